@@ -1,0 +1,112 @@
+"""Hashes of Arrow values, as one or two 64-bit lanes. Ledgers store them: they must not change."""
+
+from collections.abc import Iterable
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import xxhash
+
+from splitcli.arrays.bridge import Array, offsets_of, present, ranges, running_total, to_numpy
+
+_LANE_SEEDS = np.array([[0x243F6A8885A308D3], [0x13198A2E03707344]], np.uint64)
+_LOW_BYTES = np.array([(1 << 8 * count) - 1 for count in range(9)], np.uint64)
+_LONG = 192  # from here on, a call to xxhash for each value beats NumPy's word-by-word passes
+_NULL = np.uint64(0xA4093822299F31D0)
+
+
+def mix(state: Array) -> Array:
+    """Scramble 64-bit words in place, so that each bit depends on all."""
+    state *= np.uint64(0xBF58476D1CE4E5B9)
+    state ^= state >> 32
+    state *= np.uint64(0x94D049BB133111EB)
+    state ^= state >> 29
+    return state
+
+
+def hash_words(words: Array, lanes: int = 1) -> Array:
+    return mix(words.astype(np.uint64, copy=False) ^ _LANE_SEEDS[:lanes])
+
+
+def hash_spans(data: Array, starts: Array, lengths: Array, lanes: int = 1) -> Array:
+    if len(data) < 8 or (len(starts) and (starts + lengths).max() + 8 > len(data)):
+        data = np.concatenate([data, np.zeros(8, np.uint8)])
+    words = np.ndarray(len(data) - 7, "<u8", data, strides=(1,))
+    hashes = hash_words(lengths, lanes)
+    if len(long := np.flatnonzero(lengths > _LONG)):
+        view = data.data
+        spans = zip(starts[long].tolist(), (starts + lengths)[long].tolist(), strict=True)
+        digests = b"".join([xxhash.xxh3_128_digest(view[start:end]) for start, end in spans])
+        hashes[:, long] = np.frombuffer(digests, "<u8").reshape(-1, 2).T[:lanes]
+        lengths = np.where(lengths > _LONG, 0, lengths)
+    rows: Array | slice = slice(None)
+    state, left, at = hashes, lengths.astype(np.intp), starts.astype(np.intp)
+    while len(left):
+        if (shortest := left.min()) <= 0:
+            hashes[:, rows] = state
+            going = np.flatnonzero(left > 0)
+            rows = going if isinstance(rows, slice) else rows[going]
+            state, left, at = state[:, going], left[going], at[going]
+            continue
+        state ^= words[at] if shortest >= 8 else words[at] & _LOW_BYTES.take(left, mode="clip")
+        mix(state)
+        at += 8
+        left -= 8
+    return hashes
+
+
+def combine(hashes: Iterable[Array]) -> Array:
+    """One hash from several, in which their order counts."""
+    columns = iter(hashes)
+    state = next(columns)
+    for column in columns:
+        state = mix(state) + column
+    return state
+
+
+def hash_values(array: pa.Array, lanes: int = 1) -> Array:
+    """Equal values of one type hash alike. The result has a row for each lane."""
+    hashes = _hash_present(array, lanes)
+    if array.null_count:
+        hashes[:, ~present(array)] = _NULL
+    return hashes
+
+
+def _hash_present(array: pa.Array, lanes: int) -> Array:
+    kind, types = array.type, pa.types
+    if array.null_count == len(array):
+        return np.zeros((lanes, len(array)), np.uint64)
+    if isinstance(kind, pa.BaseExtensionType):
+        return hash_values(array.storage, lanes)
+    if types.is_dictionary(kind):
+        return hash_values(array.dictionary, lanes).take(to_numpy(array.indices), 1, mode="clip")
+    if types.is_struct(kind):
+        return combine(hash_values(child, lanes) for child in array.flatten())
+    if types.is_nested(kind):
+        return _hash_lists(array, lanes)
+    if types.is_primitive(kind):
+        values = to_numpy(array)
+        return hash_words(values.view(f"u{values.itemsize}"), lanes)
+    if types.is_decimal(kind) or types.is_fixed_size_binary(kind):
+        starts = (array.offset + np.arange(len(array))) * kind.byte_width
+        data = np.frombuffer(array.buffers()[1], np.uint8)
+        return hash_spans(data, starts, np.full(len(array), kind.byte_width), lanes)
+    if types.is_string_view(kind) or types.is_binary_view(kind):
+        array = array.cast(pa.binary())
+    data, offsets = offsets_of(array)
+    return hash_spans(data, offsets[:-1], np.diff(offsets), lanes)
+
+
+def list_items(array: pa.Array) -> tuple[pa.Array, Array]:
+    """The items of a list or map array, and how many each row has."""
+    if pa.types.is_map(kind := array.type):
+        array = array.cast(pa.list_(pa.struct([kind.key_field, kind.item_field])))
+    return pc.list_flatten(array), to_numpy(pc.list_value_length(array)) * present(array)
+
+
+def _hash_lists(array: pa.Array, lanes: int) -> Array:
+    items, lengths = list_items(array)
+    placed = mix(hash_values(items, lanes) + hash_words(ranges(0 * lengths, lengths), lanes))
+    sums = np.zeros((lanes, len(items) + 1), np.uint64)
+    np.cumsum(placed, axis=1, out=sums[:, 1:])
+    return mix(np.diff(sums[:, running_total(lengths)]) + hash_words(lengths, lanes))

@@ -1,0 +1,98 @@
+"""Any Arrow value as text."""
+
+import json
+import re
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from splitcli.arrays.bridge import (
+    encode,
+    from_strings,
+    keep,
+    offsets_of,
+    present,
+    replace_where,
+    scalar,
+    take,
+    to_arrow,
+    to_numpy,
+)
+from splitcli.errors import InputError, quote
+
+_ESCAPED_BYTE = re.compile(r"\\x[89a-f][0-9a-f]")
+
+
+def plain(array: pa.Array) -> pa.Array:
+    """The values without a dictionary or an extension type around them."""
+    if isinstance(array.type, pa.BaseExtensionType):
+        return plain(array.storage)
+    return array.dictionary_decode() if pa.types.is_dictionary(array.type) else array
+
+
+def is_bytes(kind: pa.DataType) -> bool:
+    return "binary" in str(kind) and not pa.types.is_nested(kind)
+
+
+def is_ascii(array: pa.Array) -> bool:
+    return bool(offsets_of(array)[0].max(initial=0) < 128)
+
+
+def as_text(array: pa.Array) -> pa.Array:
+    """Strings, with nulls kept. Bytes that aren't UTF-8 become `\\xNN`, so they stay distinct."""
+    array = plain(array)
+    kind = array.type
+    if pa.types.is_nested(kind):
+        texts = from_strings([json.dumps(value, default=_spelled) for value in array.to_pylist()])
+        return pc.take(texts, to_arrow(np.arange(len(array)), present(array)))
+    if pa.types.is_float16(kind):
+        array = array.cast(pa.float32())
+    try:
+        return array.cast(pa.string())
+    except pa.ArrowInvalid:
+        codes, cells = encode(array)
+        spelled = [_spelled(cell or b"") for cell in cells.to_pylist()]
+        return take(from_strings(spelled), codes)
+
+
+def _spelled(value: object) -> str:
+    return value.decode("utf-8", "backslashreplace") if isinstance(value, bytes) else str(value)
+
+
+def trimmed(array: pa.Array) -> pa.Array:
+    """Text as labels and keys compare it: no outer spaces, accents composed, null as empty."""
+    text = as_text(array)
+    if text.null_count:
+        text = pc.coalesce(text, scalar(""))
+    if is_ascii(text):
+        return pc.ascii_trim_whitespace(text)
+    return pc.utf8_trim_whitespace(pc.utf8_normalize(text, "NFC"))
+
+
+def is_undecoded(text: str) -> bool:
+    return bool(_ESCAPED_BYTE.search(text))
+
+
+def as_written(array: pa.Array) -> pa.Array:
+    """Text for a file. A whole float keeps its point, so that readers see a float."""
+    text = as_text(array)
+    if pa.types.is_floating(plain(array).type):
+        whole = pc.binary_join_element_wise(text, scalar(".0"), scalar(""))
+        return pc.if_else(pc.ascii_is_decimal(pc.ascii_ltrim(text, "-")), whole, text)
+    return text
+
+
+def as_json(array: pa.Array, name: str = "") -> pa.Array:
+    """Each value as JSON text."""
+    kind, text = plain(array).type, as_written(array)
+    if pa.types.is_floating(kind) or pa.types.is_nested(kind):
+        bare = pc.replace_substring_regex(text, r'"([^"\\]|\\.)*"', "") if kind.num_fields else text
+        if pc.match_substring_regex(bare, "(?i)nan|inf").true_count:
+            raise InputError(f"Column {quote(name)} holds NaN or infinity, which JSON can't hold.")
+    elif not (pa.types.is_integer(kind) or pa.types.is_decimal(kind) or pa.types.is_boolean(kind)):
+        special = to_numpy(pc.match_substring_regex(text, r'["\\\x00-\x1f]'))
+        escaped = [json.dumps(cell, ensure_ascii=False) for cell in keep(text, special).to_pylist()]
+        text = pc.binary_join_element_wise(scalar('"'), text, scalar('"'), scalar(""))
+        text = replace_where(text, special, from_strings(escaped))
+    return pc.coalesce(text, scalar("null"))

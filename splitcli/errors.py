@@ -1,0 +1,52 @@
+"""What can go wrong, in words meant for the user."""
+
+import re
+from collections.abc import Iterable
+from typing import NamedTuple
+
+
+class SplitError(Exception):
+    """Any failure that is not a bug in splitcli."""
+
+
+class UsageError(SplitError):
+    """Options that are malformed, contradict each other or can't be met."""
+
+
+class InputError(SplitError):
+    """Data that can't be read, or not without guessing."""
+
+
+class OutputError(SplitError):
+    """A place that can't be written, or that holds something else."""
+
+
+class Notice(NamedTuple):
+    """A warning, with a code that scripts can rely on."""
+
+    code: str
+    message: str
+
+
+def quote(value: object) -> str:
+    text = str(value)
+    return f"'{text if len(text) <= 60 else text[:57] + '...'}'"
+
+
+def listing(values: Iterable[object], most: int = 8) -> str:
+    names = list(values)
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(map(quote, names[:most])) + more
+
+
+def counted(count: int, noun: str) -> str:
+    plural = "es" if noun.endswith("s") else "s"
+    return f"{count:,} {noun}{'' if count == 1 else plural}"
+
+
+def without_secrets(text: str) -> str:
+    """Strip passwords and signed queries from every URL in the text."""
+    # Azure writes container@account, which is an address and not a login.
+    text = re.sub(r"(?<=://)(?<!abfs://)(?<!abfss://)[^\s/]*@", "", text)
+    text = re.sub(r"(?<=://)[^\s/:@]+:[^\s@]*@", "", text)
+    return re.sub(r"(://[^\s?]*)\?[^\s'\"]*=[^\s'\"]*", r"\1", text)

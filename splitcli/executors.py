@@ -1,0 +1,111 @@
+"""Where work on pieces runs: on threads here, or on a Dask cluster."""
+
+import os
+from collections import deque
+from collections.abc import Callable, Generator, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing, contextmanager
+from functools import partial
+from itertools import islice
+from typing import Any, TypeVar
+
+from splitcli.errors import SplitError, UsageError
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+Work = Callable[[Item], Result]
+Results = Generator[Result, None, None]
+Progress = Callable[[str, int, int], None]
+
+MOST_THREADS = 8  # each holds a piece in memory, and more would only wait for the disk
+
+
+def thread_count() -> int:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    asked = os.environ.get("SPLITCLI_THREADS", "")
+    return max(1, int(asked)) if asked.isdigit() else min(cores or 1, MOST_THREADS)
+
+
+class Threads:
+    """Maps a function over items, a few at a time, and gives the results in order."""
+
+    remote = False
+
+    def __init__(self, progress: Progress | None = None) -> None:
+        self.progress = progress
+
+    def each(self, work: Work[Item, Result], items: Sequence[Item], stage: str) -> Results[Result]:
+        with closing(self._results(work, items)) as results:
+            for done, result in enumerate(results, 1):
+                if self.progress and stage:
+                    self.progress(stage, done, len(items))
+                yield result
+
+    def map(self, work: Work[Item, Result], items: Sequence[Item], stage: str = "") -> list[Result]:
+        return list(self.each(work, items, stage))
+
+    def _results(self, work: Work[Item, Result], items: Sequence[Item]) -> Results[Result]:
+        if len(items) <= 1:
+            yield from map(work, items)
+            return
+        pool = ThreadPoolExecutor(thread_count())
+        try:
+            for future in [pool.submit(work, item) for item in items]:
+                yield future.result()
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+
+class Cluster(Threads):
+    remote = True
+    _AHEAD = 256  # tasks in flight: enough to fill a cluster, few enough to free results early
+
+    def __init__(self, client: Any, progress: Progress | None = None) -> None:
+        super().__init__(progress)
+        self.client = client
+
+    def _results(self, work: Work[Item, Result], items: Sequence[Item]) -> Results[Result]:
+        from distributed import KilledWorker
+        from distributed.client import FutureCancelledError
+
+        # The partial hides the item from Dask, which would take tuples for tasks of its own.
+        futures = (self.client.submit(partial(work, item), pure=False) for item in items)
+        flying: deque[Future[Result]] = deque(islice(futures, self._AHEAD))
+        try:
+            while flying:
+                yield flying.popleft().result()
+                flying.extend(islice(futures, 1))
+        except (KilledWorker, FutureCancelledError) as error:
+            raise SplitError(f"The --cluster failed: {error}") from error
+        finally:
+            for future in flying:
+                future.cancel()
+
+
+@contextmanager
+def executor_for(address: str | None, progress: Progress | None = None) -> Iterator[Threads]:
+    if address is None:
+        yield Threads(progress)
+        return
+    try:
+        import dask
+        from distributed import Client
+    except ImportError:
+        raise UsageError(missing_extra("--cluster", "cluster")) from None
+    with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1TB"}):
+        try:
+            if address == "local":
+                client = Client(n_workers=thread_count(), dashboard_address=None, silence_logs=50)
+            else:
+                client = Client(address, timeout=10, set_as_default=False)
+        except (OSError, ValueError) as error:
+            raise UsageError(f"--cluster {address} can't be reached: {error}") from error
+        with client:
+            yield Cluster(client, progress)
+
+
+def missing_extra(feature: str, extra: str) -> str:
+    return (
+        f"{feature} needs the '{extra}' extra (splitcli-ml[{extra}]). "
+        f"In splitcli's checkout, run: pip install '.[{extra}]'"
+    )

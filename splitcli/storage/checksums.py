@@ -1,0 +1,60 @@
+"""Checksums of files, as `xxhsum -H2` gives them."""
+
+import io
+from typing import IO, Any
+
+import xxhash
+
+from splitcli.storage.places import Place
+
+_BLOCK = 1 << 19  # stays in the cache between the read and the hash
+_REMOTE_BLOCK = 1 << 24
+
+
+class Tap(io.RawIOBase):
+    """A stream that sums what is read from it or written to it."""
+
+    def __init__(self, stream: IO[bytes] | None) -> None:
+        self.stream = stream
+        self.size = 0
+        self._state = xxhash.xxh3_128()
+
+    def _count(self, data: Any) -> int:
+        self._state.update(data)
+        self.size += len(data)
+        return len(data)
+
+    def read(self, size: int = -1) -> bytes:
+        assert self.stream
+        self._count(data := self.stream.read(size))
+        return data
+
+    def write(self, data: Any) -> int:
+        if self.stream:
+            self.stream.write(data)
+        return self._count(data)
+
+    def tell(self) -> int:
+        return self.size
+
+    def readable(self) -> bool:
+        return True
+
+    def writable(self) -> bool:
+        return True
+
+    def summary(self) -> dict[str, Any]:
+        return {"bytes": self.size, "checksum": f"xxh3-128:{self._state.hexdigest()}"}
+
+
+def summarize(file: Place, copy_to: IO[bytes] | None = None) -> dict[str, Any]:
+    tap = Tap(copy_to)
+    with file.open() as stream:
+        while block := stream.read(_REMOTE_BLOCK if file.remote else _BLOCK):
+            tap.write(block)
+    return tap.summary()
+
+
+def differs(file: Place, entry: dict[str, Any]) -> bool:
+    """Whether the file is not the one that a manifest's entry describes."""
+    return file.stamp().size != entry["bytes"] or summarize(file)["checksum"] != entry["checksum"]

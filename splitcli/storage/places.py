@@ -1,0 +1,142 @@
+"""One door to every file: a local path, or a URL that fsspec knows."""
+
+import os
+import posixpath
+import re
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import IO, NamedTuple
+
+from splitcli.errors import SplitError, without_secrets
+
+
+class Stamp(NamedTuple):
+    """A file's size, and whatever else changes when it is written."""
+
+    size: int
+    version: object
+
+
+class Place:
+    """A local path. `Remote` does the same things for a URL."""
+
+    remote = False
+
+    def __init__(self, address: str, path: str = "") -> None:
+        self.address = address  # as the user wrote it
+        self.path = path or os.path.abspath(address)  # right in a worker's folder too
+
+    def __str__(self) -> str:
+        return without_secrets(self.address)
+
+    def __truediv__(self, name: str) -> "Place":
+        return type(self)(f"{self.address.rstrip('/')}/{name}", f"{self.path}/{name}")
+
+    @property
+    def name(self) -> str:
+        return posixpath.basename(str(self).replace(os.sep, "/").rstrip("/"))
+
+    @property
+    def parent(self) -> "Place":
+        return type(self)(os.path.dirname(self.address) or ".", os.path.dirname(self.path))
+
+    @property
+    def identity(self) -> str:
+        """The same for every name of one place."""
+        return os.path.realpath(self.path).replace(os.sep, "/")
+
+    def relative_to(self, folder: "Place") -> str:
+        if folder.remote:
+            return self.name
+        try:
+            here = os.path.join(self.parent.identity, os.path.basename(self.path))
+            return os.path.relpath(here, folder.identity).replace(os.sep, "/")
+        except ValueError:  # on another drive
+            return self.name
+
+    def resolve(self, relative: str) -> "Place":
+        """The place that `relative_to` described."""
+        if "://" in relative:
+            return place(relative)
+        found = os.path.normpath(os.path.join(self.identity, relative))
+        with suppress(ValueError):
+            found = min(found, os.path.relpath(found), key=len)
+        return Place(found)
+
+    def open(self, mode: str = "rb") -> IO[bytes]:
+        return open(self.path, mode)
+
+    def read(self, start: int = 0, stop: int | None = None) -> bytes:
+        with open(self.path, "rb", buffering=0) as file:
+            file.seek(start)
+            return file.read(-1 if stop is None else stop - start)
+
+    def stamp(self) -> Stamp:
+        stat = os.stat(self.path)
+        return Stamp(stat.st_size, (stat.st_ino, stat.st_mtime_ns, stat.st_ctime_ns))
+
+    def exists(self) -> bool:
+        return os.path.lexists(self.path)
+
+    def is_folder(self) -> bool:
+        return os.path.isdir(self.path)
+
+    def is_stream(self) -> bool:
+        """Whether it can be read only once, from start to end, like a pipe."""
+        return not os.path.isfile(self.path)
+
+    def files(self) -> list[str]:
+        """Every file below this folder, as relative names."""
+        return [
+            os.path.relpath(os.path.join(folder, name), self.path).replace(os.sep, "/")
+            for folder, _, names in os.walk(self.path, onerror=_raise, followlinks=True)
+            for name in names
+        ]
+
+    def glob(self) -> list["Place"]:
+        from glob import glob
+
+        return [Place(match) for match in glob(self.address, recursive=True)]
+
+    def make_folder(self) -> None:
+        os.makedirs(self.path, exist_ok=True)
+
+    def move_to(self, target: "Place") -> None:
+        target.parent.make_folder()
+        os.replace(self.path, target.path)
+
+    def remove(self) -> None:
+        with suppress(FileNotFoundError):
+            os.remove(self.path)
+
+    def remove_tree(self) -> None:
+        shutil.rmtree(self.path, ignore_errors=True)
+
+    def remove_if_empty(self) -> None:
+        with suppress(OSError):
+            os.rmdir(self.path)
+
+
+def _raise(error: OSError) -> None:
+    raise error
+
+
+def place(address: str | os.PathLike[str]) -> Place:
+    address = os.fspath(address).removeprefix("file://")
+    if not re.match(r"[A-Za-z][\w+:]+://", address):
+        return Place(address)
+    from splitcli.storage.remote import Remote
+
+    return Remote(address)
+
+
+@contextmanager
+def blaming(where: object, fault: type[SplitError], verb: str) -> Iterator[None]:
+    """Turn the system's complaints into an error that names the place."""
+    try:
+        yield
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise fault(f"Can't {verb} {where}: {error.strerror or error}") from error
