@@ -1,0 +1,175 @@
+"""What every format provides: a source, cut into pieces, read in batches, and an output."""
+
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, ClassVar, Protocol
+
+import numpy as np
+import pyarrow as pa
+
+from splitcli.arrays.bridge import Array, from_strings, take
+from splitcli.errors import InputError, Notice
+from splitcli.formats.files import File
+from splitcli.recipe import Reading
+from splitcli.storage.checksums import Tap
+
+MOST_COLUMNS = 100_000
+Columns = Mapping[str, pa.Array]
+# New values for some columns of a batch, given its first row's number within the piece.
+Edit = Callable[["Batch", int], Columns]
+
+
+class Batch(ABC):
+    """Some rows in memory."""
+
+    source: "Source"
+    rows: int
+
+    @abstractmethod
+    def stored(self, names: Sequence[str]) -> list[pa.Array]:
+        """Columns that the file itself holds. Text comes unquoted, as bytes."""
+
+    def stored_identity(self, names: Sequence[str]) -> list[pa.Array]:
+        return self.stored(names)
+
+    def columns(self, names: Sequence[str]) -> list[pa.Array]:
+        hive = self.source.hive
+        stored = iter(self.stored([name for name in names if name not in hive]))
+        return [self._constant(hive[name]) if name in hive else next(stored) for name in names]
+
+    def identity(self, names: Sequence[str]) -> list[pa.Array]:
+        """Arrays that are equal, row by row, exactly when the columns are."""
+        own = [name for name in names if name not in self.source.hive]
+        constants = self.columns([name for name in names if name in self.source.hive])
+        return (self.stored_identity(own) if own else []) + constants
+
+    def _constant(self, value: str) -> pa.Array:
+        return take(from_strings([value]), np.zeros(self.rows, np.int8))
+
+
+class Piece(ABC):
+    """A stretch of a file that one task can read on its own."""
+
+    source: "Source"
+    rows: int
+    size: int  # about what its rows take in memory
+
+    @abstractmethod
+    def batches(self, names: Sequence[str], rows: Array | None = None) -> Iterator[Batch]:
+        """All rows, or those at the given ascending positions."""
+
+    @abstractmethod
+    def position(self, row: int) -> str:
+        """Where a row is, as a person would look for it: "line 12"."""
+
+    def head(self, names: Sequence[str], rows: int) -> Batch | None:
+        """About that many of the first rows."""
+        return next(self.batches(names), None)
+
+    def follows(self, previous: "Piece | None") -> bool:
+        """Whether it starts where the last one turned out to end. If not, it is restarted."""
+        return True
+
+    def restarted(self, previous: "Piece") -> "Piece":
+        return self
+
+    def blame(self, flaw: "Flaw") -> InputError:
+        return InputError(f"{self.source.name}: {flaw.message}")
+
+    def oddities(self) -> Mapping[str, tuple[int, int]]:
+        """For each kind of odd record that the scan met: how many, and the first one's line."""
+        return {}
+
+
+class Flaw(Exception):
+    """A fault inside a piece, whose line in the file is known only once those before are read."""
+
+    def __init__(self, line: int, message: str) -> None:
+        super().__init__(line, message)
+        self.line, self.message = line, message
+
+
+class Writer(Protocol):
+    def write(self, prepared: Any) -> None: ...
+
+    def close(self) -> None: ...
+
+
+class Output(ABC):
+    """Turns pieces into payloads that can be reordered, and payloads into a file."""
+
+    suffix: str
+    is_columnar = False
+
+    @abstractmethod
+    def payloads(self, piece: Piece, edit: Edit | None) -> Iterator[pa.RecordBatch]: ...
+
+    @abstractmethod
+    def writer(self, stream: Tap) -> Writer: ...
+
+    def prepare(self, payload: pa.RecordBatch) -> Any:
+        """The share of writing that can run beside other writes to the same file."""
+        return payload
+
+
+class Source(ABC):
+    """One input, opened."""
+
+    format: str
+    name: str
+    file: File
+    names: list[str]
+    written_names: Sequence[str] = ()  # before empty and repeated ones were told apart
+    hive: Mapping[str, str] = {}
+    types: Mapping[str, pa.DataType] = {}  # empty for text, whose cells have none
+    notices: Sequence[Notice] = ()
+    reading: Mapping[str, Any] = {}  # what was found out about how to read it
+
+    @abstractmethod
+    def pieces(self) -> list[Piece]: ...
+
+    @property
+    def columns(self) -> list[str]:
+        return [*self.names, *self.hive]
+
+
+class FileSource(Source):
+    """A format of files. To add one, subclass this and list it in `opening.FORMATS`."""
+
+    formats: ClassVar[tuple[str, ...]]
+
+    def __init__(self, file: File, reading: Reading, like: Source | None) -> None:
+        """`like` is the table's first file, which the rest mostly resemble."""
+        self.file, self.name = file, file.name
+
+    @staticmethod
+    @abstractmethod
+    def claims(file: File) -> bool: ...
+
+    @abstractmethod
+    def output(self, sources: Sequence[Source], changed: pa.Schema) -> Output:
+        """Write the sources' rows as they are, but for columns that are added or replaced."""
+
+    @classmethod
+    @abstractmethod
+    def conversion(cls, name: str, schema: pa.Schema, compression: str | None) -> Output:
+        """Write this format from an edit that gives every column."""
+
+
+def limit_columns(file: File, count: int) -> None:
+    if count > MOST_COLUMNS:
+        raise InputError(f"{file.name} has {count:,} columns; the limit is {MOST_COLUMNS:,}.")
+
+
+def distinct_names(names: Sequence[str]) -> list[str]:
+    """A name for each column, as pandas gives them: `Unnamed: 0`, and `x.1` for a second `x`."""
+    taken, seen, result = set(names), Counter[str](), []
+    for position, name in enumerate(names):
+        base = name = name if name.strip() else f"Unnamed: {position}"
+        while seen[name] or (name != base and name in taken):
+            name = f"{base}.{seen[base]}"
+            seen[base] += 1
+        seen[name] += 1
+        result.append(name)
+    return result

@@ -1,0 +1,157 @@
+"""Changing format without changing a value. Text becomes a number only if nothing is lost."""
+
+import json
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from splitcli.arrays.bridge import from_strings, keep, matches, offsets_of, present, scalar
+from splitcli.arrays.text import as_text, as_written, is_bytes, plain
+from splitcli.errors import InputError, quote
+from splitcli.formats.base import Batch, Columns, Edit, Output
+from splitcli.formats.jsonl import JsonBatch
+from splitcli.formats.opening import FORMATS
+from splitcli.formats.table import Table
+
+_WHOLE = r"-?(0|[1-9]\d*)"
+_SHORTEST = _WHOLE + r"(\.(0|\d*[1-9]))?([eE][-+]\d+)?"
+_BIG_INTEGER = pa.decimal128(19, 0)  # stands for an int64 that a float would round
+
+
+def _digits(numbers: pa.Array) -> pa.Array:
+    digits = pc.replace_substring_regex(numbers, r"[eE].*|\D", "")
+    return pc.ascii_trim(digits, "0")
+
+
+def _number_type(cells: pa.Array, any_spelling: bool = False) -> pa.DataType:
+    """The type that holds these cells with nothing lost. `007` and `1.10` beside `1.1` are text."""
+    if not len(cells):
+        return pa.null()
+    if len(cells) > 64 and _number_type(cells[:64], any_spelling) == pa.string():
+        return pa.string()
+    if matches(cells, "true|false").all():
+        return pa.bool_()
+    long = np.diff(offsets_of(cells)[1]) > 15
+    if matches(cells, r"0|-?[1-9]\d*").all():
+        try:
+            keep(cells, long).cast(pa.int64())
+        except pa.ArrowInvalid:
+            return pa.string()
+        return _BIG_INTEGER if long.any() else pa.int64()
+    decimals = len(cells[0].as_py().partition(".")[2])
+    spellings = [_SHORTEST, rf"{_WHOLE}\.\d{{{min(decimals, 99)}}}"]
+    if not (any_spelling or any(matches(cells, spelling).all() for spelling in spellings)):
+        return pa.string()
+    risky = keep(cells, long | matches(cells, ".*[eE].*"))
+    same = pc.equal(_digits(risky), _digits(as_text(risky.cast(pa.float64()))))
+    return pa.string() if same.false_count else pa.float64()
+
+
+def text_type(cells: pa.Array) -> pa.DataType:
+    cells = as_text(cells)
+    return _number_type(keep(cells, np.diff(offsets_of(cells)[1]) > 0))
+
+
+def _json_types(tokens: pa.Array) -> list[pa.DataType]:
+    tokens = as_text(tokens)
+    data, offsets = offsets_of(tokens)
+    first = data[offsets[:-1]]
+    kinds = [
+        kind
+        for kind, marks in ((pa.string(), b'"'), (pa.bool_(), b"tf"))
+        if np.isin(first, tuple(marks)).any()
+    ]
+    kinds.append(_number_type(keep(tokens, np.isin(first, tuple(b"-0123456789"))), True))
+    if len(nested := keep(tokens, np.isin(first, tuple(b"[{")))):
+        try:
+            kinds.append(pa.array([json.loads(token) for token in nested.to_pylist()]).type)
+        except (pa.ArrowException, OverflowError):
+            kinds += [pa.string(), pa.list_(pa.null())]  # no type holds both
+    return kinds
+
+
+def _types_seen(names: Sequence[str], batch: Batch) -> list[list[pa.DataType]]:
+    source = batch.source
+    own = [name for name in names if name not in source.hive]
+    seen = {name: [text_type(from_strings([value]))] for name, value in source.hive.items()}
+    if source.types:
+        seen |= {name: [source.types[name]] for name in own}
+    elif isinstance(batch, JsonBatch):
+        seen |= dict(zip(own, map(_json_types, batch.tokens(own)), strict=True))
+    else:
+        seen |= {n: [text_type(cells)] for n, cells in zip(own, batch.stored(own), strict=True)}
+    return [seen[name] for name in names]
+
+
+def common_type(kinds: Sequence[pa.DataType]) -> pa.DataType | None:
+    distinct = [kind for kind in dict.fromkeys(kinds) if kind != pa.null()] or [pa.string()]
+    if _BIG_INTEGER in distinct:
+        return pa.int64() if set(distinct) <= {_BIG_INTEGER, pa.int64()} else None
+    try:
+        schemas = [pa.schema([("column", kind)]) for kind in distinct]
+        return pa.unify_schemas(schemas, promote_options="permissive").types[0]
+    except pa.ArrowException:
+        return None
+
+
+def hive_schema(table: Table) -> pa.Schema:
+    """Whole numbers, if that is what every folder gives. Else text."""
+    names = list(table.sources[0].hive)
+    values = (from_strings([source.hive[name] for source in table.sources]) for name in names)
+    kinds = (pa.int64() if text_type(cells) == pa.int64() else pa.string() for cells in values)
+    return pa.schema(list(zip(names, kinds, strict=True)))
+
+
+def typed(schema: pa.Schema, batch: Batch, _: int = 0) -> Columns:
+    columns = {}
+    for field, values in zip(schema, batch.columns(schema.names), strict=True):
+        is_text = field.name not in batch.source.types
+        try:
+            columns[field.name] = _cast(values, field.type, is_text)
+        except (pa.ArrowException, OverflowError) as error:
+            cause = f"Arrow says: {error}"
+            if "UTF8" in str(error):
+                cause = "Its bytes are not UTF-8 text." + " Give --encoding." * is_text
+            raise InputError(
+                f"{batch.source.name}: column {quote(field.name)} can't be converted without "
+                f"changing a value. {cause}"
+            ) from error
+    return columns
+
+
+def _cast(values: pa.Array, kind: pa.DataType, is_text: bool) -> pa.Array:
+    if is_text:
+        values = values.cast(pa.string())
+        if pa.types.is_nested(kind):
+            return pa.array([cell and json.loads(cell) for cell in values.to_pylist()], kind)
+        if kind != pa.string():
+            values = pc.if_else(pc.equal(values, scalar("")), pa.nulls(len(values), "utf8"), values)
+    elif kind == pa.string() and not is_bytes(plain(values).type):
+        return as_written(values)
+    return values.cast(kind) if present(values).any() else pa.nulls(len(values), kind)
+
+
+def conversion(table: Table, name: str, added: pa.Schema) -> tuple[Output, Edit]:
+    """An output in the named format, and the edit that feeds it the table's columns."""
+    kinds: list[pa.DataType] = [pa.string()] * len(table.columns)
+    if name in ("parquet", "jsonl"):
+        seen = table.read(table.columns, partial(_types_seen, table.columns))
+        kinds = [
+            common_type([kind for batch in seen for kind in batch[at]]) for at in range(len(kinds))
+        ]
+    for at, column in enumerate(table.columns):
+        if kinds[at] is None and all(source.format == "jsonl" for source in table.sources):
+            raise InputError(
+                f"{table.name}: column {quote(column)} mixes kinds of value, so no {name} column "
+                "can hold them unchanged. Leave out --format, or use csv."
+            )
+        if kinds[at] is None or (name == "jsonl" and is_bytes(kinds[at])):
+            kinds[at] = pa.string()
+    schema = pa.schema(list(zip(table.columns, kinds, strict=True)))
+    target = next(kind for kind in FORMATS if name in kind.formats)
+    compression = table.sources[0].file.compression
+    output = target.conversion(name, pa.schema([*schema, *added]), compression)
+    return output, partial(typed, schema)

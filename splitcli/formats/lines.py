@@ -1,0 +1,185 @@
+"""What CSV and JSON Lines share: records that end in a line end, and are copied as bytes."""
+
+import re
+from abc import abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from splitcli.arrays.bridge import Array, from_offsets, offsets_of, take
+from splitcli.errors import InputError
+from splitcli.formats.base import Batch, Columns, Edit, FileSource, Flaw, Output, Piece, Writer
+from splitcli.formats.compression import compress
+from splitcli.formats.files import error_handler
+from splitcli.formats.record_index import Dialect, RecordIndex, count_lines
+from splitcli.storage.checksums import Tap
+
+MOST_RECORD_BYTES = 64 << 20
+PIECE_BYTES = 2 << 20
+_REMOTE_PIECE_BYTES = 16 << 20
+_WINDOW = 1 << 13
+TOO_LONG = "a record is over the limit of 64 MiB. Is a quote left open?"
+UNCLOSED = "a quote is opened and never closed. If quotes are plain text here, give --no-quotes."
+_LINE_END = rb"(?:\r?\n|\r(?=[^\n]))"
+_ANY_LINE_END = re.compile(_LINE_END)
+# A lone quote in mid-cell leaves any reader outside quotes; the record's end is found from there.
+_END_AFTER_QUOTE = re.compile(rb'(?<=[^"\r\n,;\t| ])"(?!")(?:[^"\r\n]++|"[^"]*+")*+' + _LINE_END)
+
+
+class LineSource(FileSource):
+    dialect: Dialect
+    start = 0  # where the rows begin
+    first_line = 1
+    line_end = b"\n"
+
+    @abstractmethod
+    def batch(self, index: RecordIndex, records: Array | slice) -> Batch: ...
+
+    @abstractmethod
+    def sift(self, index: RecordIndex) -> dict[str, Array]:
+        """The odd records of a block, by kind. Kinds named "...-skipped" are not rows."""
+
+    def pieces(self) -> list[Piece]:
+        # Each column has a fixed cost in a piece, so wide tables get larger ones.
+        step = PIECE_BYTES * min(4, 1 + len(self.names) // 200)
+        step = _REMOTE_PIECE_BYTES if self.file.plain.remote else step
+        cuts = [self.start]
+        while cuts[-1] + step < self.file.size:
+            cuts.append(self._guess_record_start(cuts[-1] + step))
+        stops = [*cuts[1:], self.file.size]
+        return [
+            LinePiece(self, *span) for span in zip(cuts, stops, strict=True) if span[0] < span[1]
+        ]
+
+    def _guess_record_start(self, position: int) -> int:
+        """A wrong guess costs time only: the piece before finds it out."""
+        size, limit = _WINDOW, position + MOST_RECORD_BYTES
+        while position <= limit:
+            window = self.file.read(position, stop := min(position + size, self.file.size))
+            quoted = self.dialect.quotes and b'"' in window
+            if end := (quoted and _END_AFTER_QUOTE.search(window)) or _ANY_LINE_END.search(window):
+                return position + end.end()
+            if stop == self.file.size:
+                return stop
+            position, size = stop - 1, min(size * 8, _REMOTE_PIECE_BYTES)
+        starts = range(0, limit - MOST_RECORD_BYTES, PIECE_BYTES)
+        line = 1 + sum(count_lines(self.file.read(at, at + PIECE_BYTES)) for at in starts)
+        raise InputError(f"{self.name}, line {line}: {TOO_LONG}")
+
+
+class LinePiece(Piece):
+    source: LineSource
+
+    def __init__(self, source: LineSource, start: int, stop: int) -> None:
+        self.source, self.start, self.stop, self.size = source, start, stop, stop - start
+        self.rows = self.lines = self.first_line = 0
+        self.offsets: Array | None = None  # of every record, known after the first reading
+        self.kept: Array | None = None  # the records that are rows, unless all are
+        self.odd: dict[str, tuple[int, int]] = {}
+
+    def _load(self) -> bytes:
+        raw = self.source.file.read(self.start, self.stop)
+        return raw + self.source.line_end if raw and raw[-1] not in b"\r\n" else raw
+
+    def batches(self, names: Sequence[str], rows: Array | None = None) -> Iterator[Batch]:
+        raw = self._load() if rows is None else offsets_of(self.records(rows))[0].tobytes()
+        index = RecordIndex(raw, self.source.dialect, len(self.source.names))
+        if self.offsets is None:
+            self._survey(index)
+        if self.rows:
+            kept = self.kept if rows is None else None
+            yield self.source.batch(index, slice(None) if kept is None else kept)
+
+    def head(self, names: Sequence[str], rows: int) -> Batch | None:
+        return next(LinePiece(self.source, self.start, self.start + self.size).batches(names), None)
+
+    def _survey(self, index: RecordIndex) -> None:
+        def line_at(offset: int) -> int:
+            return count_lines(index.raw[:offset])
+
+        end, lengths = int(index.offsets[-1]), np.diff(index.offsets, append=len(index.raw))
+        if index.left_open is not None:
+            raise Flaw(line_at(index.left_open), UNCLOSED)
+        if lengths.max() > MOST_RECORD_BYTES:
+            raise Flaw(line_at(index.offsets[lengths.argmax()]), TOO_LONG)
+        odd = {kind: found for kind, found in self.source.sift(index).items() if len(found)}
+        if end < len(index.raw):
+            if self.stop == self.source.file.size:
+                raise Flaw(line_at(max(end, index.marks[-1:].sum() + 1)), UNCLOSED)
+            self.stop = self.start + end  # the cut fell inside quotes; the next piece takes over
+        self.odd = {kind: (len(at), line_at(index.offsets[at[0]])) for kind, at in odd.items()}
+        self.offsets, self.lines, self.rows = index.offsets, index.lines, len(index.last)
+        if skipped := [found for kind, found in odd.items() if kind.endswith("skipped")]:
+            self.kept = np.delete(np.arange(self.rows, dtype=np.int32), np.concatenate(skipped))
+            self.rows = len(self.kept)
+
+    def records(self, rows: Array | None = None) -> pa.Array:
+        assert self.offsets is not None
+        raw = self._load()
+        if len(raw) != self.offsets[-1]:
+            raise self.source.file.changed()
+        if self.kept is not None:
+            rows = self.kept if rows is None else self.kept[rows]
+        records = from_offsets(raw, self.offsets)
+        return records if rows is None else take(records, rows)
+
+    def follows(self, previous: Piece | None) -> bool:
+        if not isinstance(previous, LinePiece):
+            self.first_line = self.source.first_line
+            return True
+        self.first_line = previous.first_line + previous.lines
+        return previous.stop == self.start
+
+    def restarted(self, previous: Piece) -> Piece:
+        assert isinstance(previous, LinePiece)
+        return LinePiece(self.source, previous.stop, self.start + self.size)
+
+    def blame(self, flaw: Flaw) -> InputError:
+        return InputError(f"{self.source.name}, line {self.first_line + flaw.line}: {flaw.message}")
+
+    def oddities(self) -> dict[str, tuple[int, int]]:
+        return {kind: (count, self.first_line + line) for kind, (count, line) in self.odd.items()}
+
+    def position(self, row: int) -> str:
+        assert self.offsets is not None
+        offset = self.offsets[row if self.kept is None else self.kept[row]]
+        return f"line {self.first_line + count_lines(self._load()[:offset])}"
+
+
+class LineOutput(Output):
+    def __init__(
+        self,
+        extension: str,
+        header: bytes,
+        encode: Callable[[Any, Columns], pa.Array],
+        compression: str | None,
+        encoding: str = "utf-8",
+    ) -> None:
+        self.suffix = f".{extension}.{compression}" if compression else f".{extension}"
+        self.header, self.encode = header, encode
+        self.compression, self.encoding = compression, encoding
+
+    def payloads(self, piece: Piece, edit: Edit | None) -> Iterator[pa.RecordBatch]:
+        if edit is None:
+            assert isinstance(piece, LinePiece)
+            yield pa.RecordBatch.from_arrays([piece.records()], ["record"])
+            return
+        done = 0
+        for batch in piece.batches(piece.source.columns):
+            yield pa.RecordBatch.from_arrays([self.encode(batch, edit(batch, done))], ["record"])
+            done += batch.rows
+
+    def prepare(self, payload: pa.RecordBatch) -> Any:
+        return self._stored(offsets_of(payload.column(0))[0].data)
+
+    def _stored(self, text: Any) -> Any:
+        if self.encoding != "utf-8":
+            errors = error_handler(self.encoding)
+            text = str(text, "utf-8", errors).encode(self.encoding, errors)
+        return compress(text, self.compression)
+
+    def writer(self, stream: Tap) -> Writer:
+        stream.write(self._stored(self.header))
+        return stream

@@ -1,0 +1,74 @@
+"""Opening input files as one table."""
+
+from collections.abc import Sequence
+from functools import partial
+
+from splitcli.errors import InputError, UsageError, listing, quote
+from splitcli.executors import Threads
+from splitcli.formats.base import FileSource, Piece, Source
+from splitcli.formats.delimited import Delimited
+from splitcli.formats.files import File
+from splitcli.formats.jsonl import JsonLines
+from splitcli.formats.parquet import Parquet
+from splitcli.formats.table import Table
+from splitcli.recipe import Reading, flag
+from splitcli.storage.inputs import InputFile
+from splitcli.storage.places import Place
+
+FORMATS: tuple[type[FileSource], ...] = (Parquet, JsonLines, Delimited)  # asked in this order
+
+
+def _open(
+    reading: Reading, scratch: Place, shared: bool, like: Source | None, found: InputFile
+) -> tuple[File, Source | None, list[Piece]]:
+    file = File(found.place, scratch, reading.encoding, shared)
+    if found.recorded:
+        file.require(found.recorded)
+    if file.size == 0:  # Spark leaves such shards
+        return file, None, []
+    source = next(kind for kind in FORMATS if kind.claims(file))(file, reading, like)
+    source.hive = {name: value for name, value in found.hive.items() if name not in source.names}
+    if like:
+        file.head = file.head[:4]  # a thousand shards need not keep theirs
+    return file, source, source.pieces()
+
+
+def open_table(
+    files: Sequence[InputFile], reading: Reading, scratch: Place, executor: Threads
+) -> Table:
+    work = partial(_open, reading, scratch, executor.remote)
+    opened = executor.map(partial(work, None), files[:1])
+    opened += executor.map(partial(work, opened[0][1]), files[1:], "Opening")
+    if not (sources := [source for _, source, _ in opened if source]):
+        raise InputError(f"{opened[0][0].name} is empty.")
+    pieces = [piece for _, _, pieces in opened for piece in pieces]
+    return Table([file for file, _, _ in opened], sources, pieces, executor)
+
+
+def refuse_idle_reading_options(table: Table, given: Sequence[str]) -> None:
+    formats = {source.format for source in table.sources}
+    if formats & set(Delimited.formats):
+        return
+    for option in given:
+        if option in Reading._fields and not (option == "encoding" and "jsonl" in formats):
+            raise UsageError(f"{flag(option)} has no effect on {table.name}: it is for CSV.")
+
+
+def require_same_columns(table: Table, converting: bool) -> None:
+    first = table.sources[0]
+    for other in table.sources[1:]:
+        both = f"{first.name} and {other.name}"
+        if type(other) is not type(first) and not converting:
+            raise InputError(f"{both} are in different formats. Give --format to write one.")
+        if odd := sorted(set(first.columns) ^ set(other.columns)):
+            raise InputError(f"{both} have different columns: only one has {listing(odd)}.")
+        if converting or first.format == "jsonl":
+            continue
+        if other.columns != first.columns:
+            raise InputError(f"{both} have their columns in different orders. Give --format.")
+        for name, kind in first.types.items():
+            if other.types[name] != kind:
+                raise InputError(
+                    f"{both} have different columns: {quote(name)} is {kind} in one "
+                    f"and {other.types[name]} in the other."
+                )

@@ -1,0 +1,126 @@
+"""Where the records and cells of a block of text are. Both come from one reading of it."""
+
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from splitcli.arrays.bridge import (
+    Array,
+    from_bytes,
+    from_offsets,
+    from_spans,
+    keep,
+    offsets_of,
+    replace_where,
+    to_numpy,
+)
+from splitcli.formats.quotes import CR, LF, QUOTE, SPACE, outside_quotes
+
+_QUOTED_THEN_MORE = re.compile(rb'((?:[^"]|"")*+)"?(.*)', re.DOTALL)
+
+
+class Dialect(NamedTuple):
+    delimiter: int | None  # None: a record is one line, with no cells
+    spaced: bool = False  # spaces follow the delimiter
+    quotes: bool = True
+
+
+def count_lines(text: bytes) -> int:
+    return text.count(b"\n") + text.count(b"\r") - text.count(b"\r\n")
+
+
+class RecordIndex:
+    """Indexes the whole records of a block that starts with one. An unfinished last is left."""
+
+    def __init__(self, raw: bytes, dialect: Dialect, width: int = 1) -> None:
+        self.raw, self.dialect = raw, dialect
+        self.data = data = np.frombuffer(raw, np.uint8)
+        self.has_returns = b"\r" in raw
+        self.has_quotes = dialect.quotes and b'"' in raw
+        self.left_open: int | None = None
+        is_end = data == LF
+        if self.has_returns:
+            lone = data == CR
+            lone[:-1] &= ~is_end[1:]
+            is_end |= lone
+        is_mark = is_end
+        if dialect.delimiter is not None:
+            is_mark = data == dialect.delimiter
+            is_mark |= is_end
+        if self.has_quotes:
+            outside, self.left_open = outside_quotes(data, is_mark, dialect.spaced)
+            is_mark = is_mark & outside
+        self.marks = marks = np.flatnonzero(is_mark)  # the byte that ends each cell
+        self.lines = int(np.count_nonzero(is_end))
+        if len(marks) == self.lines * width and is_end[marks[width - 1 :: width]].all():
+            self.last = np.arange(width - 1, len(marks), width)
+        else:
+            self.last = np.flatnonzero(is_end[marks])
+        self.widths = np.diff(self.last, prepend=-1)
+        self.offsets = np.zeros(len(self.last) + 1, np.int32)
+        self.offsets[1:] = marks[self.last] + 1
+        if self.offsets[-1] < len(raw):
+            self.lines -= count_lines(raw[self.offsets[-1] :])
+
+    def records(self) -> pa.Array:
+        return from_offsets(self.data, self.offsets)
+
+    def content_ends(self, ends: Array) -> Array:
+        """Move marks that end a CRLF back to its CR."""
+        if self.has_returns:
+            return ends - ((self.data[ends] == LF) & (self.data[ends - 1] == CR) & (ends > 0))
+        return ends
+
+    def spans(
+        self, records: Array | slice, columns: Sequence[int], by_row: bool = False
+    ) -> tuple[Array, Array]:
+        """Each cell's bounds, quotes included, column after column or row after row."""
+        last = self.last[records]
+        first, wanted = last - self.widths[records] + 1, np.array(columns, np.intp)
+        cells = first[:, None] + wanted if by_row else wanted[:, None] + first
+        is_short = len(last) and self.widths[records].min() <= max(columns)
+        if is_short:
+            last = last[:, None] if by_row else last
+            absent, cells = (cells > last).ravel(), np.minimum(cells, last)
+        cells = cells.ravel()
+        starts, ends = self.marks[cells - 1] + 1, self.content_ends(self.marks[cells])
+        if len(last) and first[0] == 0:
+            starts[cells == 0] = 0
+        return (np.where(absent, ends, starts) if is_short else starts), ends
+
+    def cells(
+        self, records: Array | slice, columns: Sequence[int], by_row: bool = False
+    ) -> pa.Array:
+        """The cells, unquoted. Those that a short record lacks are empty."""
+        data, (starts, ends) = self.data, self.spans(records, columns, by_row)
+        if self.dialect.spaced:
+            padded = np.arange(len(starts))
+            while len(padded := padded[(data[starts[padded]] == SPACE)]):
+                starts[padded] += 1
+        if not self.has_quotes:
+            return from_spans(data, starts, ends)
+        quoted = data[starts] == QUOTE
+        closed = quoted & (data[ends - 1] == QUOTE)
+        cells = from_spans(data, starts + quoted, ends - closed)
+        if not quoted.any() or not (offsets_of(cells)[0] == QUOTE).any():
+            return cells
+        inner = to_numpy(pc.count_substring(cells, '"')) * quoted
+        escaped = keep(cells, inner > 0)
+        plain = pc.replace_substring(escaped, '""', '"')
+        cells = replace_where(cells, inner > 0, plain)
+        # A quote without a twin closed the cell early, and what follows it is taken as it is.
+        odd = inner > 0
+        odd[odd] = inner[odd] != 2 * (np.diff(offsets_of(escaped)[1] - offsets_of(plain)[1]))
+        bounds = zip(starts[odd].tolist(), ends[odd].tolist(), strict=True)
+        mended = [_unquote(self.raw[start + 1 : end]) for start, end in bounds]
+        return replace_where(cells, odd, from_bytes(mended)) if mended else cells
+
+
+def _unquote(cell: bytes) -> bytes:
+    match = _QUOTED_THEN_MORE.match(cell)
+    assert match
+    return match[1].replace(b'""', b'"') + match[2]
