@@ -1,0 +1,40 @@
+"""A column held as each batch's distinct values, so that a value is interpreted once a batch."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow as pa
+
+from splitcli.arrays.bridge import Array, encode, narrowed, running_total
+from splitcli.arrays.text import as_text, plain
+
+CodedBatch = tuple[Array, pa.Array]
+
+
+def coded_batch(values: pa.Array) -> CodedBatch:
+    if pa.types.is_nested(values.type) or pa.types.is_float16(values.type):
+        values = as_text(values)
+    codes, distinct = encode(values if pa.types.is_dictionary(values.type) else plain(values))
+    return narrowed(codes, len(distinct)), distinct
+
+
+def joined(arrays: Sequence[pa.Array]) -> pa.Array:
+    """One array from several, as text if their types differ."""
+    is_uniform = len({array.type for array in arrays}) == 1
+    return pa.concat_arrays(arrays if is_uniform else [as_text(array) for array in arrays])
+
+
+class Coded:
+    def __init__(self, batches: Sequence[CodedBatch]) -> None:
+        self._codes = [codes for codes, _ in batches]
+        self._starts = running_total(np.array([len(distinct) for _, distinct in batches]))
+        self.values = joined([distinct for _, distinct in batches])  # in order of appearance
+        self.rows = sum(map(len, self._codes))
+
+    def expand(self, by_value: Array) -> Array:
+        """From something for each value to the same for each row."""
+        pairs = zip(self._starts, self._codes, strict=False)
+        return np.concatenate([by_value[start:].take(codes) for start, codes in pairs])
+
+    def first_row(self, flagged: Array) -> int:
+        return int(self.expand(flagged).argmax())

@@ -1,0 +1,96 @@
+"""Which rows are the same. `--duplicates`, `--extend` and `check` all ask here.
+
+A 64-bit hash of a few telling columns clears most rows. Only those that share it are read
+again, for a 128-bit hash of every compared column.
+"""
+
+from collections.abc import Sequence
+from functools import partial
+from math import log2
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from splitcli.arrays.bridge import Array
+from splitcli.arrays.hashing import combine, hash_values
+from splitcli.arrays.sorting import first_alike, run_starts
+from splitcli.columns.spelling import hash_by_value
+from splitcli.formats.base import Batch
+from splitcli.formats.table import Reader, Table
+
+_MOST_PROBED = 48
+
+
+class Comparison(NamedTuple):
+    columns: Sequence[str]
+    spelling: Literal["exact", "value", "loose"]
+
+    def hashes(self, lanes: int, batch: Batch) -> Array:
+        """A row of lanes for each row."""
+        if self.spelling == "exact":
+            parts = (hash_values(values, lanes) for values in batch.identity(self.columns))
+        else:
+            loose = self.spelling == "loose"
+            parts = (hash_by_value(values, lanes, loose) for values in batch.columns(self.columns))
+        return np.ascontiguousarray(combine(parts).T)
+
+    def reader(self, lanes: int = 2) -> Reader[Array]:
+        return Reader(self.columns, partial(self.hashes, lanes))
+
+
+def identical(table: Table, columns: Sequence[str]) -> Comparison:
+    """Cell for cell, unless the files store a value in different ways."""
+    ways = {
+        (type(source), *((source.types.get(name), name in source.hive) for name in columns))
+        for source in table.sources
+    }
+    return Comparison(columns, "exact" if len(ways) == 1 else "value")
+
+
+def telling_bits(hashes: Array) -> float:
+    """How unlikely two rows are to agree on a column by chance, from a sample of it."""
+    starts = np.flatnonzero(run_starts(np.sort(hashes)))
+    counts = np.diff(starts, append=len(hashes))
+    return log2((len(hashes) * (len(hashes) - 1) + 2) / (int(counts @ (counts - 1)) + 2))
+
+
+def _probe(table: Table, comparison: Comparison) -> Comparison | None:
+    """The fewest cheap columns that tell nearly all rows apart, if there are such."""
+    if (head := table.head) is None or table.expected_rows < 20_000:
+        return None
+    needed, options = 2 * log2(table.expected_rows) + 4, []
+    for name in comparison.columns[:_MOST_PROBED]:
+        (values,) = head.columns([name])
+        bits = telling_bits(comparison._replace(columns=[name]).hashes(1, head)[:, 0])
+        options.append((bits / (16 + values.nbytes / head.rows), bits, name))
+    chosen: list[str] = []
+    for _, bits, name in sorted(options, reverse=True):
+        chosen.append(name)
+        if (needed := needed - bits) <= 0:
+            break
+    probe = comparison._replace(columns=chosen)
+    hashes = np.sort(probe.hashes(1, head)[:, 0])
+    is_sharp = needed < 12 and run_starts(hashes).mean() > 0.9
+    return probe if is_sharp and len(chosen) < len(comparison.columns) else None
+
+
+class Repeats:
+    def __init__(self, table: Table, comparison: Comparison) -> None:
+        self.table, self.comparison = table, comparison
+        self.probe = _probe(table, comparison)
+        self.reader = self.probe.reader(1) if self.probe else comparison.reader()
+
+    def first(self) -> Array | None:
+        """For each row, the first that is the same. None if no row is repeated."""
+        hashes = np.concatenate(self.reader.drain())
+        if run_starts(np.sort(hashes[:, 0])).all():
+            return None
+        first = first_alike(hashes)
+        del hashes
+        if self.probe:
+            in_doubt = first != np.arange(len(first), dtype=np.int32)
+            in_doubt[first[in_doubt]] = True
+            rows = np.flatnonzero(in_doubt).astype(np.int32)
+            self.table.scan([whole := self.comparison.reader()], rows)
+            first[rows] = rows[first_alike(np.concatenate(whole.drain()))]
+        return first if (first != np.arange(len(first), dtype=np.int32)).any() else None

@@ -1,0 +1,107 @@
+"""Numbers as people write them: with decimal commas, thousands marks or a currency sign."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from splitcli.arrays.bridge import Array, keep, matches, offsets_of, present, to_arrow, to_numpy
+from splitcli.arrays.text import is_ascii, plain, trimmed
+from splitcli.errors import InputError, quote
+
+MISSING = r"(?i:|na|n/a|nan|null|none|<na>|-|\?|#n/a|\\n)"
+_GROUPS = r"[1-9]\d{{0,2}}(?:(?:{mark}\d{{3}})+|(?:{mark}\d\d)+{mark}\d{{3}})"
+_SPELLINGS = {
+    point: rf"[-+]?(?:(?:\d+|{_GROUPS.format(mark=marks)})(?:[{point}]\d*)?|[{point}]\d+)"
+    r"(?:[eE][-+]?\d+)?|(?i:[-+]?inf(?:inity)?)"
+    for point, marks in ((".", "[, ']"), (",", "[. ']"))
+}
+_TIDYING = (
+    ("[\u2212\u2013]", "-"),
+    ("\u2019", "'"),
+    (r"^([-(]?)[$€£¥] ?(.*\d)|(\d) ?[%$€£]$", r"\1\2\3"),
+    (r"^\((.*\d)\)$|^(\d[\d.,]*)-$", r"-\1\2"),
+)
+_FEW_VALUES = 20  # so few are classes, whose order does not matter
+
+
+class Numbers(NamedTuple):
+    values: Array  # int64 when all are whole, so that large ones stay apart; else float64
+    missing: Array
+    unread: Array  # neither a number nor missing
+    decimal: str = "."
+
+    def floats(self) -> Array:
+        return np.where(self.missing | self.unread, np.nan, self.values)
+
+
+def _from_typed(array: pa.Array) -> Numbers:
+    values = to_numpy(array)
+    missing = ~present(array) | (values != values)
+    wide = values.astype(np.float64 if values.dtype.kind == "f" else np.int64)
+    return Numbers(np.where(missing, 0, wide), missing, np.zeros(len(array), bool))
+
+
+def _from_plain_text(text: pa.Array) -> Numbers:
+    numbers = _from_typed(text.cast(pa.float64()))
+    if np.abs(numbers.values).max(initial=0) >= 2**53:
+        try:
+            return _from_typed(text.cast(pa.int64()))
+        except pa.ArrowInvalid:
+            if matches(text, r"[-+]?\d+").all():  # too long for any number type, so they are ids
+                return numbers._replace(unread=np.ones(len(text), bool))
+    return numbers
+
+
+def _spelled(text: pa.Array, fits: Array, missing: Array, point: str) -> Numbers:
+    digits = pc.replace_substring_regex(keep(text, fits), "[, ']" if point == "." else "[. ']", "")
+    read = _from_plain_text(pc.replace_substring(digits, point, "."))
+    values, unread = np.zeros(len(text), read.values.dtype), ~fits & ~missing
+    values[fits], unread[fits] = read.values, read.unread
+    return Numbers(values, missing, unread, point)
+
+
+def read_numbers(array: pa.Array, decimal: str | None = None, column: str | None = None) -> Numbers:
+    """One reading for the whole array. With `column`, a doubt that matters is an error."""
+    array = plain(array)
+    if pa.types.is_float64(array.type) or (
+        pa.types.is_integer(array.type) and array.type != "uint64"
+    ):
+        return _from_typed(array)
+    text = trimmed(array)
+    if decimal != "," and not matches(text[:200], r"-?\d{1,3}(\.\d{3})?").all():
+        filled = np.diff(offsets_of(text)[1]) > 0
+        try:
+            keep(text[:64], filled[:64]).cast(pa.float64())  # a failed cast is slow on many values
+            return _from_plain_text(pc.if_else(to_arrow(filled), text, pa.nulls(len(text), "utf8")))
+        except pa.ArrowInvalid:
+            pass
+    missing = matches(text, MISSING)
+    if not pc.match_substring_regex(text, r"\pN|(?i:^[-+]?inf)").true_count:
+        return Numbers(np.zeros(len(text)), missing, ~missing)
+    text = text if is_ascii(text) else pc.utf8_normalize(text, "NFKC")
+    if pc.match_substring_regex(text, r"[^-+\w., ']|\d-$").true_count:
+        for pattern, replacement in _TIDYING:
+            text = pc.replace_substring_regex(text, pattern, replacement)
+    fits = {point: matches(text, _SPELLINGS[point]) for point in decimal or ".,"}
+    best = max(fit.sum() for fit in fits.values())
+    readings = [_spelled(text, fit, missing, p) for p, fit in fits.items() if fit.sum() == best]
+    if column and len(readings) == 2:
+        _refuse_doubt(text, column, *readings)
+    return readings[0]
+
+
+def _refuse_doubt(text: pa.Array, column: str, point: Numbers, comma: Numbers) -> None:
+    read = ~point.missing & ~point.unread
+    in_order = comma.values[read][np.argsort(point.values[read], kind="stable")]
+    if (np.diff(in_order) < 0).any() and len(np.unique(in_order)) > _FEW_VALUES:
+        example = text[int((point.values != comma.values).argmax())].as_py()
+        raise InputError(
+            f"Column {quote(column)} is ambiguous: in {quote(example)} the mark could be for "
+            "decimals or for thousands. Give the decimal mark: --decimal . or --decimal ,"
+        )
+
+
+def spell(number: float) -> str:
+    return str(int(number)) if abs(number) < 2**63 and number == int(number) else repr(number)

@@ -1,0 +1,109 @@
+"""What kind of thing a column holds, judged from a sample."""
+
+import re
+from collections.abc import Sequence
+from functools import cached_property, partial
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from splitcli.arrays.bridge import Array, encode, matches, to_numpy
+from splitcli.arrays.hashing import hash_values
+from splitcli.arrays.text import trimmed
+from splitcli.columns.numbers import MISSING, Numbers, read_numbers
+from splitcli.formats.base import Batch
+from splitcli.formats.table import Table
+
+_ID_NAME = re.compile(
+    r"(?i:(^|[\W_])(id|uuid|guid|key|index|idx|no|nr|row|rowid|number)\W*$|^(id|unnamed)[\W_])"
+    r"|[a-z](Id|ID)$"
+)
+_DATE = r"\d{4}[-/]\d\d([-/]\d\d.*)?|\d\d?[-/.]\d\d?[-/.]\d{2,4}([ T].*)?"
+_MOST_CELLS, _MOST_BYTES = 2_000_000, 64 << 20
+
+
+class Profile:
+    def __init__(self, name: str, text: pa.Array, table_rows: int) -> None:
+        self.name, self.text, self.table_rows = name, text, table_rows
+        self.codes, self.values = encode(text)
+        self.missing = matches(self.values, MISSING)[self.codes]
+        self.filled = int((~self.missing).sum())
+        self.distinct_share = len(self.values) / max(1, self.filled)
+
+    def _share(self, by_value: Array) -> float:
+        return float(by_value[self.codes][~self.missing].sum() / max(1, self.filled))
+
+    @cached_property
+    def _read(self) -> Numbers:
+        return read_numbers(self.values)
+
+    @cached_property
+    def numeric_share(self) -> float:
+        is_hopeless = len(self.values) > 200 and read_numbers(self.values[:200]).unread.all()
+        return 0.0 if is_hopeless else self._share(~self._read.unread)
+
+    @cached_property
+    def numbers(self) -> Array | None:
+        """Floats, NaN where missing. None if the column is not numeric."""
+        if self.numeric_share < 0.99:
+            return None
+        floats = self._read.floats()[self.codes]
+        return np.where(np.isfinite(floats), floats, np.nan)
+
+    @cached_property
+    def is_date(self) -> bool:
+        return self._share(matches(self.values, _DATE)) > 0.9
+
+    @cached_property
+    def words(self) -> float:
+        """The mean number of words. Scripts that use no spaces count a character as one."""
+        return self._share(
+            to_numpy(pc.count_substring_regex(self.values, r" +|[\x{3040}-\x{9fff}]")) + 1
+        )
+
+    @property
+    def is_text(self) -> bool:
+        is_prose = self.words >= 3 and self.distinct_share >= 0.5
+        return is_prose and self.numbers is None and not self.is_date
+
+    @property
+    def is_named_id(self) -> bool:
+        return bool(_ID_NAME.search(self.name))
+
+    @cached_property
+    def is_id(self) -> bool:
+        """Whether it names rows, and says nothing about them."""
+        if self.is_named_id:
+            return self.distinct_share >= 0.5
+        if self.distinct_share < 0.95 or self.filled < 20 or self.is_date:
+            return False
+        if self.numbers is None:
+            return self.words < 1.5
+        numbers = self.numbers[np.isfinite(self.numbers)]
+        is_whole = len(numbers) and (numbers == np.round(numbers)).all()
+        return bool(is_whole and np.ptp(numbers) <= 2 * self.table_rows)
+
+    def hashes(self) -> Array:
+        hashes: Array = hash_values(self.values)[0][self.codes]
+        return hashes
+
+
+def sample_size(table: Table, most: int) -> int:
+    """As many rows as asked, unless they are very wide or long."""
+    row_bytes = sum(piece.size for piece in table.pieces) / max(1, table.expected_rows)
+    return max(500, min(most, _MOST_CELLS // len(table.columns), int(_MOST_BYTES / row_bytes)))
+
+
+def _trimmed(names: Sequence[str], batch: Batch) -> list[pa.Array]:
+    own = [name for name in names if name in set(batch.source.columns)]
+    found = dict(zip(own, batch.columns(own), strict=True))
+    return [trimmed(found.get(name, pa.nulls(batch.rows))) for name in names]
+
+
+def profiles(table: Table, names: Sequence[str], rows: Array) -> dict[str, Profile]:
+    batches = table.read(names, partial(_trimmed, names), rows)
+    columns = (pa.concat_arrays(chunks) for chunks in zip(*batches, strict=True))
+    return {
+        name: Profile(name, text, table.rows) for name, text in zip(names, columns, strict=True)
+    }

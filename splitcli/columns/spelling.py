@@ -1,0 +1,91 @@
+"""Hashes of cells that see through spelling. Each cell is judged on its own."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from splitcli.arrays.bridge import (
+    Array,
+    encode,
+    keep,
+    matches,
+    offsets_of,
+    present,
+    replace_where,
+    to_numpy,
+)
+from splitcli.arrays.hashing import hash_values, hash_words
+from splitcli.arrays.text import as_text, is_ascii, plain
+from splitcli.columns.numbers import MISSING
+
+_NUMBER = r"[-+]?((\d+\.?\d*|\.\d+)([eE][-+]?\d+)?|(?i:inf|infinity|nan))"
+_NOTHING = np.uint64(0x082EFA98EC4E6C89)
+_CANONICAL = (
+    (r"^(?:True|TRUE)$", "true"),
+    (r"^(?:False|FALSE)$", "false"),
+    (r"^(.{10})[T ](\d\d:\d\d:\d\d)(?:(\.\d*[1-9])0*|\.0*)?(?:Z|\+00:?00)?$", r"\1 \2\3"),
+    (r"^(.{10}) 00:00:00$", r"\1"),
+)
+
+
+def _of_numbers(values: Array, lanes: int) -> Array:
+    hashes = hash_words((values.astype(np.float64) + 0.0).view(np.uint64), lanes)
+    hashes[:, values != values] = _NOTHING
+    return hashes
+
+
+def _are_codes(text: pa.Array, loose: bool) -> Array:
+    """Digits that a float would spoil: long ids and, unless loose, `007`."""
+    data, offsets = offsets_of(text)
+    lengths = np.diff(offsets)
+    maybe = lengths > 15
+    if not loose:
+        first, second = (data.take(offsets[:-1] + at, mode="clip") for at in (0, 1))
+        maybe |= (lengths > 1) & (first == ord("0")) & (second != ord("."))
+    if maybe.any():
+        maybe[maybe] = matches(keep(text, maybe), r"-?\d+")
+    return maybe
+
+
+def _loosened(text: pa.Array) -> pa.Array:
+    text = (
+        pc.ascii_lower(text) if is_ascii(text) else pc.utf8_lower(pc.utf8_normalize(text, "NFKC"))
+    )
+    text = pc.utf8_trim_whitespace(text)
+    if pc.match_substring_regex(text, r"\s\s|[^\S ]|\d,\d").true_count:
+        text = pc.replace_substring_regex(text, r"\s\s+|[^\S ]", " ")
+        text = pc.replace_substring_regex(text, r"^([-+]?\d+),(\d+)$", r"\1.\2")
+    return text
+
+
+def hash_by_value(array: pa.Array, lanes: int, loose: bool = False) -> Array:
+    """Alike for a value in any format: `1.50` and 1.5, `NA` and null, a date and its text.
+
+    `loose` also sets aside case and spaces.
+    """
+    array = plain(array)
+    if pa.types.is_float64(array.type) or pa.types.is_integer(array.type):
+        values = np.where(present(array), to_numpy(array), np.nan)
+        if pa.types.is_float64(array.type) or not (np.abs(values) >= 1e14).any():
+            return _of_numbers(values, lanes)
+    if pa.types.is_timestamp(array.type) and array.type.tz:
+        array = array.cast(pa.timestamp(array.type.unit))
+    text = as_text(array)
+    try:
+        text[:16].cast(pa.float64())  # a failed cast is slow on many values
+        if not text.null_count and not _are_codes(text, loose).any():
+            return _of_numbers(to_numpy(text.cast(pa.float64())), lanes)
+    except pa.ArrowInvalid:
+        pass
+    codes, text = encode(text)
+    text = _loosened(text) if loose else text
+    is_number = matches(text, _NUMBER)
+    is_number[is_number] = ~_are_codes(keep(text, is_number), loose) if is_number.any() else False
+    odd = matches(text, r"(?i)true|false|\d{4}-\d\d-\d\d[t ]\d\d:\d\d:\d\d.*")
+    respelled = keep(text, odd)
+    for pattern, replacement in _CANONICAL if len(respelled) else ():
+        respelled = pc.replace_substring_regex(respelled, f"(?i){pattern}", replacement)
+    hashes = hash_values(replace_where(text, odd, respelled), lanes)
+    hashes[:, is_number] = _of_numbers(to_numpy(keep(text, is_number).cast(pa.float64())), lanes)
+    hashes[:, matches(text, MISSING) | ~present(text)] = _NOTHING
+    return hashes.take(codes, axis=1)

@@ -1,0 +1,126 @@
+"""One reading for a whole column of times, decided from all of its values."""
+
+import numpy as np
+import pyarrow as pa
+
+from splitcli.arrays.bridge import Array, matches
+from splitcli.arrays.text import trimmed
+from splitcli.columns.dates import NO_DATE, ORDERS, dates_and_clocks, days_since_epoch
+from splitcli.columns.numbers import Numbers, read_numbers
+from splitcli.engine.timeline import Times
+from splitcli.errors import UsageError, listing, quote
+
+EPOCHS = {"epoch-s": 1, "epoch-ms": 10**3, "epoch-us": 10**6, "epoch-ns": 10**9}
+READINGS = ("iso", *ORDERS, *EPOCHS, "number")
+_YEAR, _MONTH, _DAY = r"(1[89]|2[01])\d\d", "(0[1-9]|1[0-2])", r"(0[1-9]|[12]\d|3[01])"
+_DATE_IN_DIGITS = (
+    rf"{_YEAR}({_MONTH}({_DAY}(([01]\d|2[0-3])([0-5]\d){{1,2}})?)?)?|{_MONTH}\.{_YEAR}"
+)
+_ADVICE = "Give --time-format, such as '%d/%m/%Y %H:%M'."
+
+
+class UnreadableTime(Exception):
+    def __init__(self, flagged: Array, cause: str) -> None:
+        self.flagged, self.cause = flagged, cause
+
+
+def _require(good: Array, cause: str) -> None:
+    if not good.all():
+        raise UnreadableTime(~good, cause)
+
+
+def parse_times(values: pa.Array, reading: str | None, decimal: str | None = None) -> Times:
+    if reading and "%" not in reading and reading not in READINGS:
+        raise UsageError(
+            f"--time-format {quote(reading)} is not a pattern such as '%d/%m/%Y', "
+            f"nor one of {listing(READINGS, 20)}."
+        )
+    text = trimmed(values)
+    _require(~matches(text, "(?i)|na|n/a|nan|nat|null|none"), "is missing. Every row needs a time.")
+    if reading and "%" in reading:
+        return _by_pattern(text, reading)
+    if reading in ("iso", *ORDERS):
+        return _from_dates(text, reading)
+    starts_as_numbers = read_numbers(text[:100], decimal).unread.mean() < 0.5
+    if reading or (starts_as_numbers and not matches(text, _DATE_IN_DIGITS).all()):
+        numbers = read_numbers(values, decimal, "--time")
+        _require(~numbers.unread & np.isfinite(numbers.values), f"is not a number. {_ADVICE}")
+        return _from_numbers(numbers, reading or _numeric_reading(text, numbers))
+    return _from_dates(text, None)
+
+
+def _numeric_reading(text: pa.Array, numbers: Numbers) -> str:
+    # As numbers, 31012023 would come after 01022023.
+    backwards = matches(text, rf"(0?[1-9]|[12]\d|3[01]){_DAY}(19|20)\d\d")
+    if backwards.all():
+        raise UnreadableTime(backwards, "is ambiguous. Give --time-format '%d%m%Y', or number.")
+    for reading, per_second in EPOCHS.items():  # from 1973 to 2128
+        if 10**8 * per_second <= numbers.values.min() <= numbers.values.max() < 5e9 * per_second:
+            return reading
+    return "number"
+
+
+def _from_numbers(numbers: Numbers, reading: str) -> Times:
+    values = numbers.values
+    if (
+        values.dtype.kind == "f"
+        and (values == np.round(values)).all()
+        and abs(values).max() < 2**62
+    ):
+        values = values.astype(np.int64)
+    if reading == "number":
+        return Times(values, None, reading)
+    per_second = EPOCHS[reading]
+    if values.dtype.kind == "f":
+        finer = max(1, 10**6 // per_second)
+        values, per_second = np.round(values * finer).astype(np.int64), per_second * finer
+    return Times(values, per_second, reading, is_utc=True)
+
+
+def _by_pattern(text: pa.Array, pattern: str) -> Times:
+    import pandas as pd
+
+    try:
+        parsed = pd.to_datetime(text.to_pandas(), format=pattern, errors="coerce", utc=True)
+    except ValueError as error:
+        raise UsageError(f"--time-format {quote(pattern)} can't be used: {error}") from None
+    _require(parsed.notna().to_numpy(), f"does not fit --time-format {quote(pattern)}.")
+    per_second = EPOCHS[f"epoch-{parsed.dt.unit}"]
+    return Times(parsed.astype("int64").to_numpy(), per_second, pattern, "%z" in pattern.lower())
+
+
+def _from_dates(text: pa.Array, reading: str | None) -> Times:
+    codes, dates, clock = dates_and_clocks(text)
+    _require(clock.readable, f"can't be read as a time. {_ADVICE}")
+    if reading is None and clock.has_offset.any():
+        cause = "has no offset, but others have. Give --time-format iso to take it as UTC."
+        _require(clock.has_offset, cause)
+    orders = {"iso": "", **ORDERS}
+    days = {
+        name: days_since_epoch(dates, orders[name]) for name in ([reading] if reading else orders)
+    }
+    reading = reading or _only_order(days, codes)
+    _require((days[reading] != NO_DATE)[codes], f"can't be read as a date ({reading}). {_ADVICE}")
+    per_second = next(n for n in (1, 10**6, 10**9) if not (clock.nanoseconds % (10**9 // n)).any())
+    per_second = min(per_second, 10**6) if abs(days[reading]).max() > 106_000 else per_second
+    ticks = days[reading][codes] * (86400 * per_second) + clock.nanoseconds // (10**9 // per_second)
+    return Times(ticks, per_second, reading, bool(clock.has_offset.any()))
+
+
+def _only_order(days: dict[str, Array], codes: Array) -> str:
+    failures = {name: int((values == NO_DATE).sum()) for name, values in days.items()}
+    fitting = [name for name in days if failures[name] == 0]
+    if not fitting or "iso" in fitting:
+        return min(failures, key=failures.__getitem__)
+    # 31/01/23 could be in 2031, but days read as years scatter a column over decades.
+    spans = {name: int(np.ptp(days[name])) for name in fitting}
+    year_last = [name for name in fitting if name != "year-first"]
+    if year_last and "year-first" in fitting:
+        shortest = min(spans[name] for name in year_last)
+        if spans["year-first"] > 3 * shortest:
+            fitting = year_last
+        elif 3 * spans["year-first"] < shortest:
+            fitting = ["year-first"]
+    agree = np.all([days[name] == days[fitting[0]] for name in fitting], axis=0)
+    _require(agree[codes], f"is ambiguous. Give --time-format {' or '.join(fitting)}.")
+    return fitting[0]

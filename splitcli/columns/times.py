@@ -1,0 +1,88 @@
+"""A time column, from cells or Parquet's own types to instants."""
+
+from contextlib import suppress
+from fractions import Fraction
+from functools import partial
+from math import ceil
+
+import numpy as np
+import pyarrow as pa
+
+from splitcli.arrays.bridge import from_strings, to_numpy
+from splitcli.arrays.text import as_text, is_bytes, plain
+from splitcli.columns.coded import Coded, CodedBatch, coded_batch
+from splitcli.columns.time_text import EPOCHS, UnreadableTime, parse_times
+from splitcli.engine.timeline import Times
+from splitcli.errors import InputError, UsageError, quote
+from splitcli.formats.base import Batch
+from splitcli.formats.table import Reader, Table
+
+_ISO_TYPES = [pa.timestamp(unit, zone) for unit in ("s", "us", "ns") for zone in (None, "UTC")]
+TimeBatch = pa.Array | CodedBatch
+
+
+def _as_timestamps(cells: pa.Array) -> pa.Array | None:
+    text = as_text(cells)
+    for kind in _ISO_TYPES:
+        with suppress(pa.ArrowInvalid):
+            text[:16].cast(kind)  # a failed cast is slow on many values
+            return text.cast(kind)
+    return None
+
+
+def _reduce(name: str, reading: str | None, batch: Batch) -> TimeBatch:
+    """ISO text and typed times are read on the spot. The rest waits for the whole column."""
+    values = plain(batch.columns([name])[0])
+    kind, read = values.type, None
+    if pa.types.is_date(kind) or pa.types.is_timestamp(kind):
+        read = values if pa.types.is_timestamp(kind) else values.cast(pa.timestamp("ms"))
+    elif pa.types.is_temporal(kind):
+        values = values.view(f"int{kind.bit_width}")
+    elif reading in (None, "iso") and (is_bytes(kind) or "string" in str(kind)):
+        read = _as_timestamps(values)
+    return coded_batch(values) if read is None or read.null_count else read
+
+
+def time_reader(name: str, reading: str | None) -> Reader[TimeBatch]:
+    return Reader([name], partial(_reduce, name, reading))
+
+
+def read_times(
+    table: Table, reader: Reader[TimeBatch], reading: str | None, decimal: str | None
+) -> Times:
+    batches, (name,) = reader.drain(), reader.columns
+    typed = [batch for batch in batches if not isinstance(batch, tuple)]
+    if len(typed) == len(batches) and len({batch.type.tz is None for batch in typed}) == 1:
+        scales = [EPOCHS[f"epoch-{batch.type.unit}"] for batch in typed]
+        finest = max(scales)
+        ticks = [to_numpy(batch) for batch in typed]
+        pairs = list(zip(ticks, scales, strict=True))
+        if all(s == finest or abs(t).max() < 2**63 // (finest // s) for t, s in pairs):
+            values = np.concatenate([t if s == finest else t * (finest // s) for t, s in pairs])
+            return Times(values, finest, "iso", typed[0].type.tz is not None)
+    coded = Coded([b if isinstance(b, tuple) else coded_batch(as_text(b)) for b in batches])
+    try:
+        times = parse_times(coded.values, reading, decimal)
+    except UnreadableTime as fault:
+        row = coded.first_row(fault.flagged)
+        value = quote(table.cell(name, row))
+        raise InputError(
+            f"{table.locate(row)}: time {value} in {quote(name)} {fault.cause}"
+        ) from None
+    return times._replace(values=coded.expand(times.values))
+
+
+def read_cutoff(text: str, times: Times) -> float:
+    """A cutoff in the column's ticks. It may be spelled like the column, or in ISO."""
+    readings = [times.reading] if times.per_second is None else ["iso", times.reading, None]
+    for reading in readings:
+        with suppress(UnreadableTime):
+            cutoff = parse_times(from_strings([text]), reading)
+            value: float = cutoff.values[0].item()
+            if times.per_second is None:
+                return value
+            if cutoff.per_second:
+                ticks = ceil(Fraction(value) * times.per_second / cutoff.per_second)
+                return max(-(2**63), min(ticks, 2**63 - 1))
+    example = "a number" if times.per_second is None else "a date, such as 2023-01-31"
+    raise UsageError(f"--cutoff {quote(text)} can't be read: give {example}.")

@@ -1,0 +1,1 @@
+"""Arrays in, assignments out. Nothing here knows of files."""

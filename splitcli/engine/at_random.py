@@ -1,0 +1,117 @@
+"""Hold-outs and folds that are drawn by the seed or by a key."""
+
+from collections.abc import Iterator, Sequence
+from fractions import Fraction
+from itertools import accumulate
+from typing import NamedTuple
+
+import numpy as np
+
+from splitcli.arrays.bridge import Array, narrowed
+from splitcli.arrays.sorting import numbered
+from splitcli.engine.assign import assign
+from splitcli.engine.plan import TEST, Plan, Round, fold_round
+from splitcli.engine.priority import Use, derive
+from splitcli.engine.problem import UNPLACED, Problem
+from splitcli.engine.strata import Strata
+from splitcli.errors import UsageError
+from splitcli.recipe import DEFAULT_FOLDS, MOST_FOLDS, ROLES, Recipe
+from splitcli.sizes import exact_rows, none_empty
+
+
+class Rows(NamedTuple):
+    """What is known of each row."""
+
+    total: int
+    strata: Strata
+    first: Array | None = None  # the first row of its unit
+    pinned: Array | None = None  # its role or, with folds, its mark in an earlier split
+    draws: Array | None = None  # the hash of its key
+
+    def subset(self, kept: Array) -> "Rows":
+        """The flagged rows, which must hold whole units."""
+        first = (
+            None if self.first is None else (np.cumsum(kept, dtype=np.int32) - 1)[self.first[kept]]
+        )
+        pinned, draws = (None if a is None else a[kept] for a in (self.pinned, self.draws))
+        return Rows(int(kept.sum()), self.strata.subset(kept), first, pinned, draws)
+
+
+def _by_key(draws: Array, weights: Sequence[Fraction]) -> Array:
+    """The range of hashes is cut in the weights' proportions, lowest first."""
+    edges = [int(edge * 2**64 / sum(weights)) for edge in accumulate(weights[:-1])]
+    return narrowed(np.searchsorted(np.array(edges, np.uint64), draws, "right"), len(weights))
+
+
+def _choose(recipe: Recipe, rows: Rows, sizes: list[int], seed: int, is_hold_out: bool) -> Array:
+    units = None if rows.first is None else numbered(rows.first)[0]
+    limits = recipe.min_per_class or 0, is_hold_out, bool(recipe.group)
+    return assign(Problem(np.array(sizes), rows.strata, seed, units, rows.pinned, *limits))
+
+
+def hold_out(recipe: Recipe, rows: Rows) -> Plan:
+    sizes = recipe.part_sizes()
+    exact, roles = exact_rows(sizes, rows.total), np.array([ROLES.index(r) for r in sizes], "i1")
+    counts = none_empty(exact, rows.total)
+    if rows.draws is not None:
+        # Test comes first, so that it stays the same when val is added or changed.
+        return Plan.hold_out(roles[::-1][_by_key(rows.draws, exact[::-1])], list(sizes))
+    if rows.pinned is not None:
+        position = np.full(len(ROLES) + 1, UNPLACED, np.int8)
+        position[roles] = range(len(roles))
+        rows = rows._replace(pinned=position[rows.pinned])
+    parts = _choose(recipe, rows, counts, recipe.random_seed, is_hold_out=True)
+    codes = parts if roles[-1] == len(roles) - 1 else parts * roles[-1]
+    plan = Plan.hold_out(codes, list(sizes))
+    plan.asked = dict(zip(sizes, counts, strict=True))
+    return plan
+
+
+def _marks(recipe: Recipe, rows: Rows, count: int, asked: dict[str, int]) -> Iterator[Array]:
+    """For each repeat, every row's fold from 1, or 0 for test."""
+    test, seed = recipe.size("test_size"), recipe.random_seed
+    exact = exact_rows({"train": None, "test": test} if test else {"train": None}, rows.total)
+    if rows.draws is not None:
+        weights = [exact[1] if test else Fraction(0), *[exact[0] / count] * count]
+        yield _by_key(rows.draws, weights)
+        return
+    in_folds = np.ones(rows.total, bool)
+    if test:
+        sizes = none_empty(exact, rows.total)
+        asked["test"] = sizes[1]
+        was = None if rows.pinned is None else np.where(rows.pinned < 0, UNPLACED, rows.pinned == 0)
+        in_folds = _choose(recipe, rows._replace(pinned=was), sizes, seed, is_hold_out=True) == 0
+        rows = rows.subset(in_folds)
+    if rows.pinned is not None:
+        rows = rows._replace(pinned=np.maximum(rows.pinned - 1, UNPLACED))
+    for repeat in range(recipe.repeats or 1):
+        if recipe.leave_one_out:
+            folds = np.arange(rows.total) if rows.first is None else numbered(rows.first)[0]
+            if not 2 <= (count := int(folds.max()) + 1) <= MOST_FOLDS:
+                raise UsageError(
+                    f"--leave-one-out would make {count:,} fold folders; it needs 2, and the "
+                    f"limit is {MOST_FOLDS:,}. Use --folds, or a --group with fewer values."
+                )
+        else:
+            sizes = none_empty([1] * count, rows.total)
+            asked |= {f"fold-{repeat * count + at + 1}/val": size for at, size in enumerate(sizes)}
+            folds = _choose(recipe, rows, sizes, derive(seed, Use.STAGE, repeat), is_hold_out=False)
+        marks = narrowed(np.zeros(len(in_folds), np.int8), count + 1)
+        marks[in_folds] = folds
+        marks += in_folds
+        yield marks
+
+
+def folds(recipe: Recipe, rows: Rows) -> Plan:
+    asked: dict[str, int] = {}
+    count = recipe.folds or DEFAULT_FOLDS
+    repeats = list(_marks(recipe, rows, count, asked))
+    count = int(repeats[0].max()) if recipe.leave_one_out else count
+
+    def rounds() -> Iterator[Round]:
+        for at in range(total := count * len(repeats)):
+            marks = repeats[at // count]
+            codes = (marks == at % count + 1).view(np.int8) + (marks == 0).view(np.int8) * TEST
+            yield fold_round(at + 1, total, codes, has_test=recipe.test_size is not None)
+
+    return Plan(rounds, asked, marks=repeats[0])

@@ -1,0 +1,148 @@
+"""Splits by time: the past in train, the future in val and test."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+
+from splitcli.arrays.bridge import Array
+from splitcli.engine.cuts import asked_rows, place_cuts, walk_forward_sizes
+from splitcli.engine.plan import DROPS, TEST, TRAIN, VAL, Plan, Round, fold_round
+from splitcli.engine.series import Series
+from splitcli.engine.timeline import Times
+from splitcli.errors import Notice, UsageError, counted, quote
+from splitcli.recipe import ROLES, Recipe
+from splitcli.sizes import Size
+
+
+@dataclass
+class Timeline:
+    """What is known of each row. Rows are tied by the first row that they share a value with."""
+
+    times: Times
+    cutoffs: Sequence[float]
+    label_ends: Array | None = None
+    per: Array | None = None
+    groups: Array | None = None
+    repeats: Array | None = None
+
+    def subset(self, kept: Array) -> "Timeline":
+        arrays = (None if a is None else a[kept] for a in (self.label_ends, self.per, self.groups))
+        return Timeline(self.times._replace(values=self.times.values[kept]), self.cutoffs, *arrays)
+
+
+class _Cutter:
+    def __init__(self, recipe: Recipe, rows: Timeline, sizes: Sequence[Size | None]) -> None:
+        cutoffs = rows.cutoffs
+        self.recipe, self.rows = recipe, rows
+        self.per = None if rows.per is None else np.unique(rows.per, return_inverse=True)[1]
+        self.series = series = Series(rows.times, self.per)
+        cuts = [series.first(at) for at in cutoffs] or place_cuts(series, sizes)
+        bounds = [series.starts, *cuts, series.ends]
+        self.is_short = np.any([end <= start for start, end in pairwise(bounds)], axis=0)
+        self.cuts = [np.where(self.is_short, series.ends, cut) for cut in cuts]
+        self.instants = [np.full(1, at) for at in cutoffs] or [series.at(cut) for cut in self.cuts]
+
+    def _gap_start(self, cut: int) -> Array:
+        gap, position = self.recipe.size("gap"), self.cuts[cut]
+        if gap is None:
+            return position
+        return np.where(
+            self.is_short, position, self.series.before(position, self.instants[cut], gap)
+        )
+
+    def codes(self, roles: Sequence[int], cuts: Sequence[int]) -> Array:
+        """`cuts` numbers the cut at which each role but the first begins."""
+        series, stretches = self.series, []
+        if window := self.recipe.size("window"):
+            start = series.before(self.cuts[cuts[0]], self.instants[cuts[0]], window)
+            stretches.append((np.where(self.is_short, series.starts, start), DROPS["window"]))
+        for role, cut, next_cut in zip(roles, [-1, *cuts], [*cuts, None], strict=True):
+            end = self.cuts[cut + 1] if cut + 1 < len(self.cuts) and role != TRAIN else series.ends
+            if next_cut is not None:
+                end = self.cuts[next_cut] if role == TRAIN else end
+                stretches += [
+                    (np.minimum(end, self._gap_start(next_cut)), role),
+                    (end, DROPS["gap"]),
+                ]
+                stretches.append((self.cuts[next_cut], DROPS["later"]))
+            else:
+                stretches += [(end, role), (series.ends, DROPS["later"])]
+        codes = series.paint(stretches)
+        if self.rows.label_ends is not None:
+            series_of = 0 if self.per is None else self.per
+            for role, cut in zip(roles, cuts, strict=False):
+                is_late = self.rows.label_ends >= self.instants[cut][series_of]
+                codes[(codes == role) & is_late & ~self.is_short[series_of]] = DROPS["label-end"]
+        for reason, ties in (("group", self.rows.groups), ("duplicate", self.rows.repeats)):
+            if ties is not None:
+                self._drop_seen(codes, ties, roles, reason)
+        return codes
+
+    def _drop_seen(self, codes: Array, ties: Array, roles: Sequence[int], reason: str) -> None:
+        """Drop a group's rows after its first part."""
+        is_seen = np.zeros(int(ties.max()) + 1, bool)
+        for role in roles:
+            if role == TEST and self.recipe.folds:  # every fold must agree on test
+                is_seen[ties[codes != TEST]] = True
+            held = codes == role
+            lost = held & is_seen[ties]
+            if 2 * lost.sum() > held.sum() and reason == "group":
+                raise UsageError(
+                    f"--group would drop {lost.sum():,} of the {held.sum():,} rows of {ROLES[role]}"
+                    ", whose groups appear earlier too. To test on later rows of the same groups, "
+                    f"leave out --group, or cut each on its own with --per {quote(self.recipe.group[0])}."
+                )
+            codes[lost] = DROPS[reason]
+            is_seen[ties[held]] = True
+
+    def require_parts(self) -> None:
+        if self.is_short.all():
+            times = self.rows.times
+            first, last = times.show(times.values.min()), times.show(times.values.max())
+            flags = "--cutoff" if self.recipe.cutoff else "the sizes"
+            whose = " for every value of --per" * (self.per is not None)
+            raise UsageError(
+                f"A part would be empty{whose}: the times run from {first} to {last}, and rows of "
+                f"one instant stay together. Check {flags}."
+            )
+
+
+def split_by_time(recipe: Recipe, rows: Timeline) -> Plan:
+    parts, folds = recipe.part_sizes(), recipe.folds
+    if list(rows.cutoffs) != sorted(set(rows.cutoffs)):
+        raise UsageError("The first --cutoff must be earlier than the second.")
+    sizes = list(parts.values())
+    if folds:
+        sizes = walk_forward_sizes(folds, recipe.size("val_size"), recipe.size("test_size"))
+    cutter = _Cutter(recipe, rows, sizes)
+    cutter.require_parts()
+
+    def rounds() -> Iterator[Round]:
+        assert folds
+        has_test = recipe.test_size is not None
+        for fold in range(folds):
+            roles, cuts = (TRAIN, VAL, TEST)[: 2 + has_test], (fold, folds)[: 1 + has_test]
+            yield fold_round(fold + 1, folds, cutter.codes(roles, cuts), has_test)
+
+    if folds:
+        plan = Plan(rounds)
+        names = ["", *(f"fold-{fold + 1}/val" for fold in range(folds)), "test"]
+    else:
+        roles, names = [ROLES.index(part) for part in parts], list(parts)
+        plan = Plan.hold_out(cutter.codes(roles, range(len(roles) - 1)), names)
+    plan.order = cutter.series.time_order
+    if not (recipe.cutoff or recipe.per):
+        bounds = np.diff([0, *(int(cut[0]) for cut in cutter.cuts), len(rows.times.values)])
+        asked = asked_rows(sizes, len(rows.times.values))
+        plan.asked = {name: rows for name, rows in zip(names, asked, strict=False) if name}
+        plan.before_drops = dict(zip(names, bounds.tolist(), strict=False))
+    if short := int(cutter.is_short.sum()):
+        held = int((cutter.series.ends - cutter.series.starts)[cutter.is_short].sum())
+        message = (
+            f"{counted(short, 'value')} of {quote(recipe.per)} had too few rows to cut, "
+            f"so {counted(held, 'row')} stayed in train."
+        )
+        plan.notices.append(Notice("series-short", message))
+    return plan
