@@ -1,0 +1,80 @@
+"""Writing to the terminal. Rich is loaded only when there is one, and never reads markup."""
+
+import os
+import sys
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from shutil import get_terminal_size
+from typing import Any, TextIO
+
+from splitcli.errors import Notice, without_secrets
+from splitcli.reports.text import Line, visible
+
+_PROGRESS_AFTER = 0.7  # seconds
+_IN_ASCII = str.maketrans({"━": "=", "╸": "-", "…": "~"})
+
+
+def width() -> int:
+    return get_terminal_size((100, 24)).columns
+
+
+def show(lines: Iterable[Line], stream: TextIO) -> None:
+    is_unicode = (stream.encoding or "").lower().startswith("utf")
+    lines = [
+        [(text if is_unicode else text.translate(_IN_ASCII), style) for text, style in line]
+        for line in lines
+    ]
+    if stream.isatty() and not os.environ.get("NO_COLOR"):
+        from rich.console import Console
+        from rich.text import Text
+
+        console = Console(file=stream, highlight=False)
+        with console.capture() as capture:
+            for line in lines:
+                (text := Text.assemble(*line)).rstrip()
+                console.print(text, soft_wrap=True)
+        stream.write(capture.get())
+    else:
+        stream.write("".join("".join(text for text, _ in line).rstrip() + "\n" for line in lines))
+    stream.flush()
+
+
+def _say(label: str, style: str, message: str) -> None:
+    show([[(f"{label}: ", style), (visible(without_secrets(message)), "")]], sys.stderr)
+
+
+def error(message: str) -> None:
+    _say("error", "bold red", message)
+
+
+def warn(notices: Iterable[Notice]) -> None:
+    for notice in notices:
+        _say("warning", "bold yellow", notice.message)
+
+
+def emit(data: bytes) -> None:
+    sys.stdout.buffer.write(data)
+    sys.stdout.buffer.flush()
+
+
+@contextmanager
+def progress_bar(quiet: bool) -> Iterator[Any]:
+    """A callback that starts to draw once a run has proved long."""
+    if quiet or not sys.stderr.isatty():
+        yield None
+        return
+    began, bars = time.monotonic(), list[Any]()
+    with ExitStack() as stack:
+
+        def advance(stage: str, done: int, total: int) -> None:
+            if not bars and time.monotonic() - began > _PROGRESS_AFTER:
+                from rich.console import Console
+                from rich.progress import Progress
+
+                bar = Progress(console=Console(stderr=True), transient=True, redirect_stdout=False)
+                bars.extend([stack.enter_context(bar), bar.add_task(stage)])
+            if bars:
+                bars[0].update(bars[1], description=stage, completed=done, total=total)
+
+        yield advance

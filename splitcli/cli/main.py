@@ -1,0 +1,69 @@
+"""The entry point, and the one place where a failure becomes an exit status."""
+
+import gc
+import os
+import signal
+import sys
+from contextlib import suppress
+from typing import NoReturn
+
+from splitcli.errors import SplitError, without_secrets
+
+
+def run(arguments: list[str]) -> int:
+    try:
+        return _dispatch(arguments)
+    except KeyboardInterrupt:
+        return 130
+    except BrokenPipeError:
+        return 141
+
+
+def _dispatch(arguments: list[str]) -> int:
+    import typer
+
+    from splitcli.cli import console
+    from splitcli.cli.app import build_app
+
+    try:
+        command = typer.main.get_command(build_app(arguments))
+        status = command.main(arguments or ["--help"], "splitcli", standalone_mode=False)
+        sys.stdout.flush()
+        return int(status or 0) if arguments else 2
+    except SystemExit as stop:  # Typer and Rich exit with 1 when help meets a closed pipe
+        return 141 if isinstance(stop.__context__, BrokenPipeError) else int(stop.code or 0)
+    except BrokenPipeError:
+        raise
+    except typer.TyperException as error:
+        console.error(f"{getattr(error, 'format_message', error.__str__)()} See: splitcli --help")
+    except (SplitError, OSError) as error:
+        console.error(str(error))
+    except MemoryError:
+        console.error(
+            "Out of memory. A split needs about 40 bytes a row; --order input needs least."
+        )
+    except Exception:
+        import traceback
+
+        sys.stderr.write(without_secrets(traceback.format_exc()))
+        console.error("This is a bug in splitcli. Please report it, with the lines above.")
+        return 3
+    return 2
+
+
+def main() -> NoReturn:
+    # Frequent collections and a BLAS thread pool only cost time here.
+    gc.set_threshold(100_000)
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    for stream in (sys.stdout, sys.stderr):
+        with suppress(AttributeError):
+            stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    status = run(sys.argv[1:])
+    if "distributed" in sys.modules and status != 141:
+        sys.exit(status)
+    # All is written and closed. Taking the interpreter down in order would add a tenth to a small run.
+    for stream in (sys.stdout, sys.stderr):
+        with suppress(OSError, AttributeError):
+            stream.flush()
+    os._exit(status)

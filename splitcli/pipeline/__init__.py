@@ -1,0 +1,1 @@
+"""Where the stages meet: scan, decide, copy, record, commit."""

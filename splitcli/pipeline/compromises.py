@@ -1,0 +1,48 @@
+"""Warnings about where a split falls short of what was asked."""
+
+import numpy as np
+
+from splitcli.arrays.bridge import Array
+from splitcli.engine.plan import Plan
+from splitcli.errors import Notice, counted, listing, quote
+from splitcli.pipeline.facts import Facts
+
+
+def missed_sizes(facts: Facts, plan: Plan, rows: dict[str, int]) -> list[Notice]:
+    total, given, recipe = facts.table.rows, {**rows, **plan.before_drops}, facts.recipe
+    missed = [name for name, asked in plan.asked.items() if 100 * abs(given[name] - asked) > total]
+    if not missed:
+        return []
+    sizes = "; ".join(
+        f"{name} has {counted(given[name], 'row')} ({100 * given[name] / total:.3g}%), "
+        f"not {plan.asked[name]:,}"
+        for name in missed[:3]
+    )
+    if recipe.by_time:
+        cause = "Rows of one instant stay together."
+    elif recipe.extend:
+        cause = "Rows of the earlier split keep their parts."
+    elif facts.units is None:
+        cause = "Sizes give way to --min-per-class."
+    else:
+        weights = np.bincount(facts.units)
+        row = int(weights.argmax())
+        what = f"the set of repeats of {facts.table.locate(row, short=True)}"
+        if recipe.group:
+            what = f"group {quote(facts.table.cell(recipe.group[0], row))}"
+        cause = f"Rows that belong together stay so, and {what} has {counted(weights[row], 'row')}."
+    return [Notice("size-missed", f"{sizes}{'; and more' * (len(missed) > 3)}. {cause}")]
+
+
+def absent_classes(names: list[str], absences: dict[str, Array]) -> list[Notice]:
+    """One warning for each role, however many folds there are."""
+    by_role: dict[str, Array] = {}
+    for part, absent in absences.items():
+        role = f"{part.rpartition('/')[2]} in some folds" if "/" in part else part
+        by_role[role] = by_role.get(role, False) | absent
+    notices = []
+    for role, absent in by_role.items():
+        if classes := [names[at] for at in np.flatnonzero(absent).tolist()]:
+            message = f"No rows of {counted(len(classes), 'class')} are in {role}: {listing(classes, 12)}."
+            notices.append(Notice("class-absent", message))
+    return notices

@@ -1,0 +1,84 @@
+"""Making a recorded split again."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from splitcli import manifest as manifests
+from splitcli.errors import InputError, UsageError, counted
+from splitcli.manifest import ALGORITHM_VERSION, Entry, Manifest
+from splitcli.pipeline.split import Earlier, run
+from splitcli.pipeline.workspace import Outcome, Settings, workspace
+from splitcli.storage.checksums import differs
+from splitcli.storage.inputs import MANIFEST, STDIN, InputFile, Inputs, find_inputs
+from splitcli.storage.places import Place, blaming, place
+
+
+def _load(address: str) -> tuple[Place, Manifest]:
+    file = place(address)
+    with blaming(file, InputError, "read"):
+        file = file / MANIFEST if file.is_folder() else file
+        if (manifest := manifests.load(file)) is None:
+            raise InputError(
+                f"{file} {'is not a splitcli manifest' if file.exists() else 'does not exist'}."
+            )
+    if manifest["algorithm_version"] > ALGORITHM_VERSION:
+        raise InputError(
+            f"{file} was made by a newer splitcli ({manifest['splitcli_version']}). Upgrade splitcli."
+        )
+    return file.parent, manifest
+
+
+def _recorded_places(folder: Place, entries: list[Entry]) -> list[Place]:
+    if entries[0]["path"] == STDIN:
+        raise UsageError(
+            "This split was read from a pipe. Give the input: splitcli replay MANIFEST INPUT"
+        )
+    places = [folder.resolve(entry["path"]) for entry in entries]
+    for file in places:
+        with blaming(file, InputError, "read"):
+            if not file.exists():
+                raise InputError(
+                    f"The input {file} does not exist. Say where it is: splitcli replay MANIFEST INPUT"
+                )
+    return places
+
+
+def _require_ledger(folder: Place, manifest: Manifest) -> None:
+    if "extend" in manifest["options"] and manifest["command"] != "scale":
+        from splitcli.pipeline.ledger import LEDGER
+
+        file = folder / LEDGER
+        if "ledger" not in manifest or not file.exists() or differs(file, manifest["ledger"]):
+            raise InputError(
+                f"This split was made with --extend, so its replay needs its ledger, {file}, "
+                "which is missing or changed. Keep it with the manifest."
+            )
+
+
+def replay(address: str, addresses: Sequence[str], settings: Settings) -> Outcome:
+    """With no `settings.out`, the files go to the manifest's folder."""
+    folder, manifest = _load(address)
+    settings = settings._replace(out=settings.out or folder.address)
+    if manifest["command"] == "scale":
+        from splitcli.pipeline.scale import replay_scaling
+
+        return replay_scaling(folder, manifest, addresses, settings)
+    _require_ledger(folder, manifest)
+    recipe, entries = manifests.recipe_of(manifest), manifest["inputs"]
+    if settings.out == STDIN and not recipe.mark:
+        raise UsageError("-o - writes one table, and this split was not made with --mark.")
+    if bool(settings.cluster) > bool(recipe.inferred.get("copied_by_tasks")):
+        recipe = replace(recipe, inferred={**recipe.inferred, "copied_by_tasks": True})
+    with workspace(settings) as space:
+        found = find_inputs(addresses, space.out).files if addresses else []
+        places = [file.place for file in found] or _recorded_places(folder, entries)
+        if len(places) != len(entries):
+            raise InputError(
+                f"The split was made from {counted(len(entries), 'file')}, not {len(places):,}."
+            )
+        files = [
+            InputFile(file, entry.get("columns", {}), entry)
+            for file, entry in zip(places, entries, strict=True)
+        ]
+        inputs = Inputs(files, sharded=False)
+        return run(recipe, inputs, settings, space, Earlier(folder, manifest, is_replayed=True), [])

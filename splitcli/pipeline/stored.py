@@ -1,0 +1,151 @@
+"""A split that lies in files, ours or anyone's, opened as one table with a part for each row."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from splitcli import manifest as manifests
+from splitcli.arrays.bridge import Array, narrowed
+from splitcli.arrays.text import trimmed
+from splitcli.columns.labels import coded_columns, label_reader
+from splitcli.errors import InputError, UsageError, listing
+from splitcli.executors import Threads
+from splitcli.formats.opening import open_table
+from splitcli.formats.table import Table
+from splitcli.manifest import Manifest
+from splitcli.recipe import ROLES, Reading
+from splitcli.storage.inputs import MANIFEST, InputFile, data_files, find_inputs, hive_of, natural
+from splitcli.storage.places import Place, blaming, place
+
+_ROLE_WORDS = {
+    "train": "train|training",
+    "val": "val|valid|validation|dev|eval",
+    "test": "test|testing|holdout",
+}
+_TABLE = re.compile(
+    r"(?i)\.(csv|tsv|txt|data|tab|psv|jsonl|ndjson|parquet|pq)(\.(gz|zst|bz2|xz))?$"
+)
+
+
+@dataclass
+class Stored:
+    """The files of each part, by names such as `train` and `fold-1/val`."""
+
+    files: dict[str, list[InputFile]]
+    folder: Place | None = None
+    manifest: Manifest | None = None
+    marked: list[InputFile] = field(default_factory=list)  # with --mark, these hold every part
+
+    def rounds(self) -> list[list[str]]:
+        """The parts that must be apart from each other: all of them, or each fold's with test."""
+        shared = [name for name in self.files if "/" not in name]
+        folds: dict[str, list[str]] = {}
+        for name in self.files:
+            if "/" in name:
+                folds.setdefault(name.rpartition("/")[0], []).append(name)
+        return [[*names, *shared] for names in folds.values()] or [shared]
+
+    def reading(self, given: Reading) -> Reading:
+        """How the parts were written, unless the user says otherwise."""
+        if self.manifest is None:
+            return given
+        recipe = manifests.recipe_of(self.manifest)
+        written = recipe.reading._replace(skip_rows=0)
+        if recipe.inferred.get("converted"):
+            written = Reading(True, "\t" if recipe.format == "tsv" else ",", None, 0, 1)
+        return written._replace(
+            **{
+                k: v
+                for k, v in given._asdict().items()
+                if v not in (None, Reading._field_defaults[k])
+            }
+        )
+
+
+class Parts:
+    """Some parts of a stored split. Scan `table` with `reader` before asking for `codes`."""
+
+    def __init__(
+        self,
+        stored: Stored,
+        names: Sequence[str],
+        reading: Reading,
+        scratch: Place,
+        executor: Threads,
+    ) -> None:
+        self.names, self.stored = list(names), stored
+        files = stored.marked or [file for name in names for file in stored.files[name]]
+        self.table: Table = open_table(files, reading, scratch, executor)
+        self.mark = self.table.columns[-1] if stored.marked else None
+        self.reader = label_reader([self.mark]) if self.mark else None
+        owners = [at for at, name in enumerate(names) for _ in stored.files[name]]
+        self.owner = dict(zip(self.table.files, owners or [0] * len(files), strict=True))
+
+    def codes(self) -> Array:
+        """Each row's place in `names`, or -1."""
+        if self.reader and self.mark:
+            coded = coded_columns(self.reader)[self.mark]
+            return coded.expand(
+                np.array(list(map(self._code_of, trimmed(coded.values).to_pylist())), np.int16)
+            )
+        owners = np.array([self.owner[piece.source.file] for piece in self.table.pieces], np.intp)
+        return np.repeat(narrowed(owners, len(self.names)), np.diff(self.table.starts))
+
+    def _code_of(self, mark: str) -> int:
+        fits = [
+            mark,
+            f"fold-{mark}/val",
+            *(n for n in self.names if n.endswith("/train") and mark.isdigit()),
+        ]
+        return next((self.names.index(name) for name in fits if name in self.names), -1)
+
+
+def from_manifest(folder: Place, manifest: Manifest) -> Stored:
+    def inputs(holder: Mapping[str, list[dict[str, str]]]) -> list[InputFile]:
+        return [InputFile(folder / entry["path"], {}) for entry in holder.get("files", ())]
+
+    files = {name: inputs(part) for name, part in manifest["parts"].items()}
+    return Stored(files, folder, manifest, inputs(manifest))
+
+
+def _from_names(folder: Place) -> Stored:
+    found: dict[tuple[str, int], list[InputFile]] = {}
+    for name in filter(_TABLE.search, data_files(folder)):
+        words = set(re.split("[^a-z]+", _TABLE.sub("", name).lower()))
+        roles = [at for at, role in enumerate(ROLES) if words & set(_ROLE_WORDS[role].split("|"))]
+        if len(roles) == 1 and not words & {"submission", "labels", "y"}:
+            fold = re.match(r"(?i)(fold[-_ ]?\d+)[/_-]", name)
+            file = folder / name
+            found.setdefault((f"{fold[1]}/" if fold else "", roles[0]), []).append(
+                InputFile(file, hive_of(file, folder.path))
+            )
+    ordered = sorted(found, key=lambda key: (not key[0], natural(key[0]), key[1]))
+    stored = Stored({prefix + ROLES[role]: found[prefix, role] for prefix, role in ordered}, folder)
+    if any(len(names) < 2 for names in stored.rounds()):
+        raise InputError(
+            f"{folder} has no {MANIFEST}, and its file names don't show a train part and a val or "
+            f"test part (found: {listing(stored.files) or 'none'}). Name the files: TRAIN [VAL] TEST."
+        )
+    return stored
+
+
+def find_stored(addresses: Sequence[str]) -> Stored:
+    if len(addresses) in (2, 3):
+        names = ROLES if len(addresses) == 3 else ROLES[::2]
+        return Stored({n: find_inputs([a]).files for n, a in zip(names, addresses, strict=True)})
+    if len(addresses) != 1:
+        raise UsageError("Give a folder, or two or three files: TRAIN [VAL] TEST.")
+    folder = place(addresses[0])
+    folder = folder.parent if folder.name == MANIFEST else folder
+    with blaming(folder, InputError, "read"):
+        if not folder.is_folder():
+            what = (
+                "is one file. Give a folder, or TRAIN [VAL] TEST"
+                if folder.exists()
+                else "does not exist"
+            )
+            raise InputError(f"{folder} {what}.")
+    manifest = manifests.load_from(folder)
+    return from_manifest(folder, manifest) if manifest else _from_names(folder)

@@ -1,0 +1,1 @@
+"""What people read. Nothing here prints: each returns text, or lines to be styled."""

@@ -1,0 +1,1 @@
+"""Copying rows to their parts, in the order asked."""

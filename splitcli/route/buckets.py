@@ -1,0 +1,113 @@
+"""Reordering in bounded memory.
+
+Rows are scattered into buckets by their place in the output, and each bucket is then sorted on
+its own. Past a budget, the scattered rows wait on disk.
+"""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from threading import Lock
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from splitcli.arrays.bridge import Array, running_total, take
+from splitcli.arrays.sorting import stable_order
+from splitcli.executors import Threads
+from splitcli.route.order import Order
+from splitcli.storage.places import Place
+
+MEMORY_BUDGET = 640 << 20
+LEAST_BUCKET_BYTES, _USUAL_BUCKET_BYTES = 4 << 20, 32 << 20
+_MOST_RUNS, _MOST_BUCKETS = 256, 1024
+Payloads = Callable[[int], Iterator[pa.RecordBatch]]
+
+
+class Run(NamedTuple):
+    """Consecutive input rows, grouped by bucket."""
+
+    held: pa.RecordBatch | str  # or the file that they were spilled to
+    rows: Array
+    bounds: Array
+
+    def bucket(self, number: int) -> pa.RecordBatch:
+        if isinstance(self.held, str):
+            with pa.OSFile(self.held) as file:
+                return pa.ipc.open_file(file).get_batch(number)
+        start, stop = self.bounds[number : number + 2].tolist()
+        return self.held.slice(start, stop - start)
+
+
+def joined(batches: Sequence[pa.RecordBatch]) -> pa.RecordBatch:
+    return batches[0] if len(batches) == 1 else pa.concat_batches(batches)
+
+
+def stretches(sizes: Sequence[int], least: int) -> list[range]:
+    """Consecutive items, grouped until each group has that size."""
+    groups, start, held = [], 0, 0
+    for at, size in enumerate(sizes, 1):
+        if (held := held + size) >= least or at == len(sizes):
+            groups.append(range(start, at))
+            start, held = at, 0
+    return groups
+
+
+class Buckets:
+    def __init__(self, order: Order, sizes: Sequence[int], is_columnar: bool, scratch: Place):
+        self.order, self.sizes, self.scratch = order, sizes, scratch
+        total = sum(sizes)
+        # Each column has a fixed cost in each bucket, which larger buckets spread.
+        least = LEAST_BUCKET_BYTES * (4 if is_columnar else 1)
+        size = max(min(max(total // 128, least), _USUAL_BUCKET_BYTES), total // _MOST_BUCKETS)
+        self.count = max(1, -(-total // size))
+        self.run_bytes = max(least // 4, total // _MOST_RUNS)
+        self.runs: list[Run] = []
+        self._held, self._lock = 0, Lock()
+
+    def fill(self, payloads: Payloads, starts: Array, threads: Threads) -> None:
+        def scatter(pieces: range) -> list[Run]:
+            runs, pending, first, size = [], [], int(starts[pieces[0]]), 0
+            for batch in (batch for piece in pieces for batch in payloads(piece)):
+                pending.append(batch)
+                if (size := size + batch.get_total_buffer_size()) >= self.run_bytes:
+                    runs.append(self._run(joined(pending), first))
+                    pending, first, size = [], first + len(runs[-1].rows), 0
+            return [*runs, self._run(joined(pending), first)] if pending else runs
+
+        results = threads.map(scatter, stretches(self.sizes, self.run_bytes), "Ordering")
+        self.runs = [run for runs in results for run in runs]
+
+    def _run(self, batch: pa.RecordBatch, first: int) -> Run:
+        rows = np.arange(first, first + batch.num_rows, dtype=np.int32)
+        buckets = (self.order.keys(rows).astype(np.int64) * self.count // self.order.span).astype(
+            "u2"
+        )
+        if self.count > 1:
+            order = stable_order(buckets)
+            batch, rows = take(batch, order), order + first
+        run = Run(batch, rows, running_total(np.bincount(buckets, minlength=self.count)))
+        with self._lock:
+            self._held += batch.get_total_buffer_size()
+            if self._held <= MEMORY_BUDGET:
+                return run
+        self.scratch.make_folder()
+        path = (self.scratch / os.urandom(8).hex()).path
+        with pa.ipc.new_file(path, batch.schema) as file:
+            for number in range(self.count):
+                file.write_batch(run.bucket(number))
+        return run._replace(held=path)
+
+    def sorted(self, number: int) -> tuple[pa.RecordBatch, Array, Array] | None:
+        """A bucket's payload, its rows' numbers and the order to write them in."""
+        runs = [run for run in self.runs if run.bounds[number] < run.bounds[number + 1]]
+        if not runs:
+            return None
+        rows = np.concatenate(
+            [run.rows[run.bounds[number] : run.bounds[number + 1]] for run in runs]
+        )
+        return (
+            joined([run.bucket(number) for run in runs]),
+            rows,
+            stable_order(self.order.keys(rows)),
+        )
