@@ -95,6 +95,16 @@ class Recipe:
             and (value := getattr(self, option.name)) != option.default
         }
 
+    def updated(self, options: Mapping[str, Any]) -> "Recipe":
+        kept = {"command": self.command, "inferred": self.inferred}
+        return Recipe.of({**self.given(), **options, **kept})
+
+    @property
+    def key_columns(self) -> set[str]:
+        """The columns that are not features."""
+        single = self.time, self.per, self.label_end, self.key, self.id
+        return {*self.target, *self.group, *filter(None, single)}
+
     @property
     def random_seed(self) -> int:
         return DEFAULT_SEED if self.seed is None else self.seed

@@ -1,5 +1,7 @@
 """Which options go together. One that could have no effect is refused."""
 
+from collections.abc import Collection, Iterable
+
 from splitcli.errors import UsageError, listing, quote
 from splitcli.recipe import DEFAULT_FOLDS, MOST_FOLDS, Recipe, flag
 
@@ -31,7 +33,6 @@ _LEAST |= {"skip_rows": 0, "header_rows": 1}
 _NEEDS_ONE_OF = {
     **dict.fromkeys(_TIME_ONLY, ("time",)),
     "bins": ("target", "balance"),
-    "decimal": ("target", "balance", "time"),
     "multilabel": ("target",),
     "min_per_class": ("target",),
     "label_sep": ("multilabel",),
@@ -68,15 +69,20 @@ def validate(recipe: Recipe) -> None:
                 f"{flag(option)} has no effect on {recipe.command}; it is for {takers}."
                 + hint.get(option, "")
             )
-        if (needed := _NEEDS_ONE_OF.get(option)) and not given.keys() & needed:
-            raise UsageError(f"{flag(option)} needs {' or '.join(map(flag, needed))}.")
         for other in _EXCLUDES.get(option, ()):
             if other in given:
                 instead = _INSTEAD.get((option, other), "")
                 raise UsageError(f"{flag(option)} can't be used with {flag(other)}.{instead}")
+    validate_needs(given, given)
     for broken, message in _other_rules(recipe):
         if broken:
             raise UsageError(message)
+
+
+def validate_needs(options: Iterable[str], present: Collection[str]) -> None:
+    for option in options:
+        if (needed := _NEEDS_ONE_OF.get(option)) and not any(name in present for name in needed):
+            raise UsageError(f"{flag(option)} needs {' or '.join(map(flag, needed))}.")
 
 
 def validate_values(recipe: Recipe) -> None:

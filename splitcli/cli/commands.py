@@ -55,7 +55,8 @@ def replay(paths: list[str], options: Options) -> int:
 
 
 def scale(paths: list[str], options: Options) -> int:
-    from splitcli.pipeline.scale import Scaling, scale
+    from splitcli.pipeline.fitting import Scaling
+    from splitcli.pipeline.scale import scale
 
     if options["out"] is None:
         raise UsageError("scale needs a folder for the scaled parts: -o OUT.")
@@ -80,6 +81,6 @@ def check(paths: list[str], options: Options) -> int:
     if wants_json:
         console.emit(as_json(report).encode())
     elif not quiet:
-        console.show(verdict(report, console.width()), sys.stdout)
+        console.show(verdict(report, console.width() if sys.stdout.isatty() else None), sys.stdout)
     console.warn(report.warnings)
     return 0 if report.ok else 1

@@ -84,6 +84,7 @@ def near_texts(sketches: Sequence[Sketch], fetch: Callable[[Array], pa.Array], b
     own = np.arange(len(whole), dtype=np.int32)
     first = np.where(whole == 0, own, first_alike(whole[:, None]))
     leaders = np.flatnonzero((first == own) & (whole != 0))
+    leaders = leaders[stable_order(whole[leaders])]  # so that the rows' order changes no pair
     pairs = np.unique(np.concatenate(list(_candidates(minima[leaders]))))
     for start in range(0, len(pairs), block):
         left, right = (leaders[side] for side in np.divmod(pairs[start : start + block], 2**32))

@@ -1,5 +1,6 @@
 """Numbers as people write them: with decimal commas, thousands marks or a currency sign."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +10,7 @@ import pyarrow.compute as pc
 from splitcli.arrays.bridge import Array, keep, matches, offsets_of, present, to_arrow, to_numpy
 from splitcli.arrays.text import is_ascii, plain, trimmed
 from splitcli.errors import InputError, quote
+from splitcli.formats.base import Batch
 
 MISSING = r"(?i:|na|n/a|nan|null|none|<na>|-|\?|#n/a|\\n)"
 _GROUPS = r"[1-9]\d{{0,2}}(?:(?:{mark}\d{{3}})+|(?:{mark}\d\d)+{mark}\d{{3}})"
@@ -101,6 +103,12 @@ def _refuse_doubt(text: pa.Array, column: str, point: Numbers, comma: Numbers) -
             f"Column {quote(column)} is ambiguous: in {quote(example)} the mark could be for "
             "decimals or for thousands. Give the decimal mark: --decimal . or --decimal ,"
         )
+
+
+def float_columns(decimals: Mapping[str, str], batch: Batch) -> Array:
+    """A row of floats for each column, read with its decimal mark. NaN where there is no number."""
+    columns = zip(batch.columns(list(decimals)), decimals.values(), strict=True)
+    return np.array([read_numbers(cells, decimal).floats() for cells, decimal in columns])
 
 
 def spell(number: float) -> str:

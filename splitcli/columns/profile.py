@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from splitcli.arrays.bridge import Array, encode, matches, to_numpy
+from splitcli.arrays.bridge import Array, encode, matches, take, to_numpy
 from splitcli.arrays.hashing import hash_values
 from splitcli.arrays.text import trimmed
 from splitcli.columns.numbers import MISSING, Numbers, read_numbers
@@ -16,7 +16,7 @@ from splitcli.formats.base import Batch
 from splitcli.formats.table import Table
 
 _ID_NAME = re.compile(
-    r"(?i:(^|[\W_])(id|uuid|guid|key|index|idx|no|nr|row|rowid|number)\W*$|^(id|unnamed)[\W_])"
+    r"(?i:(^|[\W_])(id|uuid|guid|key|index|idx|no|nr|row|rowid)\W*$|^(id|unnamed)[\W_])"
     r"|[a-z](Id|ID)$"
 )
 _DATE = r"\d{4}[-/]\d\d([-/]\d\d.*)?|\d\d?[-/.]\d\d?[-/.]\d{2,4}([ T].*)?"
@@ -84,6 +84,29 @@ class Profile:
         is_whole = len(numbers) and (numbers == np.round(numbers)).all()
         return bool(is_whole and np.ptp(numbers) <= 2 * self.table_rows)
 
+    @property
+    def is_feature(self) -> bool:
+        return bool(self.filled) and not (self.is_id or self.is_named_id or self.is_date)
+
+    @property
+    def decimal(self) -> str:
+        return self._read.decimal
+
+    @cached_property
+    def measure(self) -> Array | None:
+        """The numbers or, for prose, the lengths."""
+        if self.numbers is None and self.is_text:
+            return np.where(self.missing, np.nan, to_numpy(pc.utf8_length(self.text)))
+        return self.numbers
+
+    def categories(self, most: int) -> tuple[Array, list[str]]:
+        """Each row's category and the categories' names, with the rarest pooled."""
+        common = np.argsort(-np.bincount(self.codes), kind="stable")[:most]
+        ids = np.full(len(self.values), len(common))
+        ids[common] = np.arange(len(common))
+        names = take(self.values, common).to_pylist() + ["(other)"] * (len(self.values) > most)
+        return ids[self.codes], names
+
     def hashes(self) -> Array:
         hashes: Array = hash_values(self.values)[0][self.codes]
         return hashes
@@ -96,9 +119,7 @@ def sample_size(table: Table, most: int) -> int:
 
 
 def _trimmed(names: Sequence[str], batch: Batch) -> list[pa.Array]:
-    own = [name for name in names if name in set(batch.source.columns)]
-    found = dict(zip(own, batch.columns(own), strict=True))
-    return [trimmed(found.get(name, pa.nulls(batch.rows))) for name in names]
+    return [trimmed(values) for values in batch.columns(names)]
 
 
 def profiles(table: Table, names: Sequence[str], rows: Array) -> dict[str, Profile]:

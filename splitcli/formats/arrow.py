@@ -77,8 +77,8 @@ class MemoryPiece(Piece):
         self.rows, self.size = len(self.table), self.table.nbytes
 
     def batches(self, names: Sequence[str], rows: Array | None = None) -> Iterator[Batch]:
-        table = self.table.select(list(dict.fromkeys(names))).combine_chunks()
-        batches = selected(table.to_batches() if names else [], rows)
+        own = [name for name in dict.fromkeys(names) if name in self.source.positions]
+        batches = selected(self.table.select(own or [0]).combine_chunks().to_batches(), rows)
         return (ArrowBatch(self.source, batch) for batch in batches)
 
     def position(self, row: int) -> str:

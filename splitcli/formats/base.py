@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cached_property
 from typing import Any, ClassVar, Protocol
 
 import numpy as np
@@ -34,9 +35,10 @@ class Batch(ABC):
         return self.stored(names)
 
     def columns(self, names: Sequence[str]) -> list[pa.Array]:
-        hive = self.source.hive
-        stored = iter(self.stored([name for name in names if name not in hive]))
-        return [self._constant(hive[name]) if name in hive else next(stored) for name in names]
+        """A column that this batch's file lacks is all nulls."""
+        own = [name for name in names if name in self.source.positions]
+        stored = dict(zip(own, self.stored(own), strict=True))
+        return [stored[name] if name in stored else self._constant(name) for name in names]
 
     def identity(self, names: Sequence[str]) -> list[pa.Array]:
         """Arrays that are equal, row by row, exactly when the columns are."""
@@ -44,8 +46,10 @@ class Batch(ABC):
         constants = self.columns([name for name in names if name in self.source.hive])
         return (self.stored_identity(own) if own else []) + constants
 
-    def _constant(self, value: str) -> pa.Array:
-        return take(from_strings([value]), np.zeros(self.rows, np.int8))
+    def _constant(self, name: str) -> pa.Array:
+        if name not in self.source.hive:
+            return pa.nulls(self.rows, pa.string())
+        return take(from_strings([self.source.hive[name]]), np.zeros(self.rows, np.int8))
 
 
 class Piece(ABC):
@@ -132,6 +136,16 @@ class Source(ABC):
     @property
     def columns(self) -> list[str]:
         return [*self.names, *self.hive]
+
+    @cached_property
+    def positions(self) -> dict[str, int]:
+        return {name: position for position, name in enumerate(self.names)}
+
+    @property
+    def form(self) -> tuple[object, ...]:
+        """The same for files whose rows can be copied into one."""
+        spelling = self.reading.get("delimiter"), self.reading.get("encoding")
+        return self.format, *spelling, *self.columns, *self.types.values()
 
 
 class FileSource(Source):

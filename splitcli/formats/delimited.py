@@ -103,7 +103,6 @@ class Delimited(LineSource):
         layout = self.layout
         self.dialect, self.start, self.line_end = layout.dialect, layout.start, layout.line_end
         self.names, self.written_names = distinct_names(layout.names), layout.names
-        self.positions = {name: position for position, name in enumerate(self.names)}
         self.delimiter = bytes([self.dialect.delimiter or 0])
         self.first_line = 1 + count_lines(layout.skipped + layout.header)
         self.format = "tsv" if self.delimiter == b"\t" else "csv"

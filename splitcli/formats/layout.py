@@ -1,6 +1,7 @@
 """Finding a delimited file's separator and header from its first lines."""
 
 import codecs
+import itertools
 import re
 from collections import Counter
 from typing import NamedTuple
@@ -48,7 +49,7 @@ class _Sample:
         self.index = index = RecordIndex(text, dialect)
         self.delimiter = bytes([dialect.delimiter])
         bounds = index.offsets[: 2 * _SAMPLE_RECORDS + 1].tolist()
-        lines = [text[start:end] for start, end in zip(bounds, bounds[1:], strict=False)]
+        lines = [text[start:end] for start, end in itertools.pairwise(bounds)]
         blank = b' \t"\r\n' + self.delimiter
         self.lines = {at: line for at, line in enumerate(lines) if line.strip(blank)}
         widths = {at: int(index.widths[at]) for at in self.lines}

@@ -97,9 +97,12 @@ class Table:
                     for reader, result in zip(wanted, reduced, strict=True):
                         reader.results.append(result)
         if is_first:
-            self.starts = running_total(np.array([piece.rows for piece in self.pieces], np.int64))
-            if self.rows > MOST_ROWS:
-                raise InputError(f"{self.name} has {self.rows:,} rows; the limit is {MOST_ROWS:,}.")
+            self.count_rows()
+
+    def count_rows(self) -> None:
+        self.starts = running_total(np.array([piece.rows for piece in self.pieces], np.int64))
+        if self.rows > MOST_ROWS:
+            raise InputError(f"{self.name} has {self.rows:,} rows; the limit is {MOST_ROWS:,}.")
 
     def _tasks(self, rows: Array | None) -> list[tuple[Piece, Array | None]]:
         if rows is None:

@@ -18,7 +18,7 @@ from splitcli.manifest import Manifest
 from splitcli.pipeline import ledger as ledgers
 from splitcli.pipeline.facts import Facts
 from splitcli.pipeline.ledger import ENTRY, GROUP, PRESENT, REMOVED
-from splitcli.pipeline.stored import Parts, from_manifest
+from splitcli.pipeline.stored import from_manifest, open_parts
 from splitcli.recipe import DEFAULT_FOLDS, ROLES, Reading, Recipe
 from splitcli.storage.checksums import differs
 from splitcli.storage.places import Place
@@ -91,13 +91,9 @@ class Extension:
         return self._from_parts(folder, earlier, scratch)
 
     def _from_parts(self, folder: Place, earlier: Manifest, scratch: Place) -> Array:
-        for entry in manifests.data_files_of(earlier):
-            if not (file := folder / entry["path"]).exists() or differs(file, entry):
-                raise InputError(
-                    f"{file} is missing or edited, and --extend needs it. Run: splitcli replay {folder}"
-                )
         stored = from_manifest(folder, earlier)
-        parts = Parts(
+        stored.require_intact()
+        parts = open_parts(
             stored, list(self.codes), stored.reading(Reading()), scratch, self.table.executor
         )
         held = set(parts.table.columns) - {parts.mark}
@@ -111,7 +107,7 @@ class Extension:
         facts, hashes = Facts(parts.table, Recipe(group=groups)), _RowHashes(self.match_by)
         facts.scan([hashes.reader, parts.reader])
         facts.read()
-        codes = np.array(list(self.codes.values()))[parts.codes()]
+        codes = np.array(list(self.codes.values()))[parts.codes_and_sizes()[0]]
         entries = [ledgers.entries(ledgers.told_apart(hashes.read(parts.table)), codes, PRESENT)]
         for rows, group_hashes in map(ledgers.groups_of, facts.group_columns):
             entries.append(ledgers.entries(group_hashes, codes[rows], GROUP))

@@ -1,5 +1,6 @@
 """Hints that a shuffled split may be the wrong kind, judged from the first rows."""
 
+import itertools
 import re
 import shlex
 
@@ -24,7 +25,7 @@ def _runs_in_time(cells: list[str]) -> bool:
     keys = [date.group(1, 2, 3, 4) if date[1] else date.group(7, 6, 5, 8) for date in dates if date]
     if len(keys) < len(cells) or len(set(keys)) < 10:
         return False
-    steps = [(a < b) - (a > b) for a, b in zip(keys, keys[1:], strict=False) if a != b]
+    steps = [(a < b) - (a > b) for a, b in itertools.pairwise(keys) if a != b]
     return abs(sum(steps)) >= 0.9 * len(steps)
 
 

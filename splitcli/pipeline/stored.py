@@ -16,6 +16,7 @@ from splitcli.formats.opening import open_table
 from splitcli.formats.table import Table
 from splitcli.manifest import Manifest
 from splitcli.recipe import ROLES, Reading
+from splitcli.storage.checksums import differs
 from splitcli.storage.inputs import MANIFEST, InputFile, data_files, find_inputs, hive_of, natural
 from splitcli.storage.places import Place, blaming, place
 
@@ -63,43 +64,64 @@ class Stored:
             }
         )
 
+    def require_intact(self) -> None:
+        for entry in manifests.data_files_of(self.manifest) if self.manifest else ():
+            assert self.folder
+            if not (file := self.folder / entry["path"]).exists() or differs(file, entry):
+                raise InputError(
+                    f"{file} is missing or edited. Run: splitcli replay {self.folder} --force"
+                )
+
 
 class Parts:
-    """Some parts of a stored split. Scan `table` with `reader` before asking for `codes`."""
+    """Some parts of a split. Scan `table` with `reader` before asking for the codes."""
 
     def __init__(
-        self,
-        stored: Stored,
-        names: Sequence[str],
-        reading: Reading,
-        scratch: Place,
-        executor: Threads,
+        self, stored: Stored, names: Sequence[str], table: Table, owners: Sequence[int]
     ) -> None:
-        self.names, self.stored = list(names), stored
-        files = stored.marked or [file for name in names for file in stored.files[name]]
-        self.table: Table = open_table(files, reading, scratch, executor)
-        self.mark = self.table.columns[-1] if stored.marked else None
+        """`owners` gives each source's place in `names`."""
+        self.stored, self.names, self.table = stored, list(names), table
+        self.owner = dict(zip(table.sources, owners, strict=True))
+        self.mark = table.columns[-1] if stored.marked else None
         self.reader = label_reader([self.mark]) if self.mark else None
-        owners = [at for at, name in enumerate(names) for _ in stored.files[name]]
-        self.owner = dict(zip(self.table.files, owners or [0] * len(files), strict=True))
 
-    def codes(self) -> Array:
-        """Each row's place in `names`, or -1."""
+    def codes_and_sizes(self) -> tuple[Array, list[int]]:
+        """Each row's place in `names`, or -1, and the rows of each part."""
         if self.reader and self.mark:
             coded = coded_columns(self.reader)[self.mark]
-            return coded.expand(
-                np.array(list(map(self._code_of, trimmed(coded.values).to_pylist())), np.int16)
-            )
-        owners = np.array([self.owner[piece.source.file] for piece in self.table.pieces], np.intp)
-        return np.repeat(narrowed(owners, len(self.names)), np.diff(self.table.starts))
+            by_value = list(map(self._code_of, trimmed(coded.values).to_pylist()))
+            codes = coded.expand(np.array(by_value, np.int16))
+        else:
+            owners = np.array([self.owner[piece.source] for piece in self.table.pieces], np.intp)
+            codes = np.repeat(narrowed(owners, len(self.names)), np.diff(self.table.starts))
+        sizes = [int(np.count_nonzero(codes == at)) for at in range(len(self.names))]
+        if 0 in sizes:
+            name = self.names[sizes.index(0)]
+            files = self.stored.marked or self.stored.files.get(name)
+            raise InputError(f"{files[0].place if files else 'The table'} has no rows for {name}.")
+        return codes, sizes
 
     def _code_of(self, mark: str) -> int:
-        fits = [
-            mark,
-            f"fold-{mark}/val",
-            *(n for n in self.names if n.endswith("/train") and mark.isdigit()),
-        ]
-        return next((self.names.index(name) for name in fits if name in self.names), -1)
+        trains = [name for name in self.names if name.endswith("/train") and mark.isdigit()]
+        fits = [name for name in (mark, f"fold-{mark}/val", *trains) if name in self.names]
+        return self.names.index(fits[0]) if fits else -1
+
+    def only(self, part: int) -> Table:
+        sources = [source for source in self.table.sources if self.owner[source] == part]
+        pieces = [piece for piece in self.table.pieces if self.owner[piece.source] == part]
+        table = Table([source.file for source in sources], sources, pieces, self.table.executor)
+        table.count_rows()
+        return table
+
+
+def open_parts(
+    stored: Stored, names: Sequence[str], reading: Reading, scratch: Place, executor: Threads
+) -> Parts:
+    owned = [(file, 0) for file in stored.marked]
+    owned += [(file, at) for at, name in enumerate(names) for file in stored.files[name]]
+    table = open_table([file for file, _ in owned], reading, scratch, executor)
+    owner = {file: at for file, (_, at) in zip(table.files, owned, strict=True)}
+    return Parts(stored, names, table, [owner[source.file] for source in table.sources])
 
 
 def from_manifest(folder: Place, manifest: Manifest) -> Stored:

@@ -23,12 +23,10 @@ MARKED = "data"
 
 def is_conversion(table: Table, recipe: Recipe) -> bool:
     """Whether --format asks for something other than the input's own bytes."""
-    ways = {
-        (s.format, s.reading.get("delimiter"), s.file.encoding, *s.columns, *s.types.values())
-        for s in table.sources
-    }
-    name, delimiter, *_ = next(iter(ways))
-    is_already = len(ways) == 1 and name == recipe.format and delimiter in (None, ",", "\t")
+    first = table.sources[0]
+    is_uniform = len({source.form for source in table.sources}) == 1
+    is_plain = first.reading.get("delimiter") in (None, ",", "\t")
+    is_already = is_uniform and is_plain and first.format == recipe.format
     return recipe.format is not None and not is_already
 
 

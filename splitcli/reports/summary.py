@@ -6,7 +6,7 @@ from typing import Any
 
 from splitcli.errors import counted
 from splitcli.manifest import Manifest
-from splitcli.reports.text import Line, class_name, fitted, percent, visible, width_of
+from splitcli.reports.text import Line, class_name, fitted, percent, period, visible, width_of
 
 _MOST_CLASSES, _MOST_PARTS, _LONGEST_BAR = 11, 13, 30
 _COLOURS = {"train": "blue", "val": "magenta", "test": "green"}
@@ -27,13 +27,6 @@ def _bar(part: str, share: float, width: int) -> tuple[str, str]:
     return bar.ljust(width), _COLOURS.get(part.rpartition("/")[2], "")
 
 
-def _period(time: dict[str, Any]) -> str:
-    ends = [str(time[end]) for end in ("first", "last")]
-    if all(end.endswith("T00:00:00") for end in ends):
-        ends = [end[:-9] for end in ends]
-    return " to ".join(end.replace("T", " ").replace("+00:00", "Z") for end in ends)
-
-
 def _parts(parts: dict[str, Any], width: int) -> list[Line]:
     shown = (
         dict(list(parts.items())[: _MOST_PARTS - 3]) if len(parts) > _MOST_PARTS else dict(parts)
@@ -43,7 +36,7 @@ def _parts(parts: dict[str, Any], width: int) -> list[Line]:
         name: "  ".join(
             [
                 *([counted(part["groups"], "group")] if "groups" in part else []),
-                *([_period(part["time"])] if "time" in part else []),
+                *([period(part["time"])] if "time" in part else []),
             ]
         )
         for name, part in shown.items()

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Sequence
+from os.path import commonpath
 from typing import Any, NamedTuple
 from urllib.parse import unquote
 
@@ -76,7 +77,7 @@ def find_inputs(addresses: Sequence[str], out: Place | None = None) -> Inputs:
     if not ordered:
         raise InputError("No data files were given.")
     folders = [root.replace(os.sep, "/").rstrip("/") + "/" for root in roots]
-    root = os.path.commonprefix(folders).rpartition("/")[0]
+    root = commonpath(folders).rpartition("/")[0]
     return Inputs([InputFile(file, hive_of(file, root)) for file in ordered], sharded)
 
 

@@ -1,0 +1,160 @@
+"""The Python API. It runs the command's own pipeline, raises `SplitError` and prints nothing."""
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, TypeVar, Unpack
+
+import numpy as np
+import pyarrow as pa
+
+from splitcli.api_options import CheckOptions, SplitOptions
+from splitcli.arrays.sorting import stable_order
+from splitcli.checks.finding import Report as Report
+from splitcli.columns.names import with_real_names
+from splitcli.errors import InputError, Notice, UsageError
+from splitcli.executors import Threads
+from splitcli.formats.arrow import Memory
+from splitcli.formats.opening import refuse_idle_reading_options
+from splitcli.formats.table import Table
+from splitcli.manifest import Manifest
+from splitcli.pipeline.decide import decide
+from splitcli.pipeline.split import split_files
+from splitcli.pipeline.workspace import Settings
+from splitcli.recipe import ROLES, Recipe, flag
+from splitcli.rules import validate, validate_values
+
+Data = TypeVar("Data")
+Path = str | os.PathLike[str]
+
+
+class Split(Mapping[str, Data]):
+    """The parts of a table by name. Each is taken from the table when it is asked for."""
+
+    def __init__(
+        self, data: Data, recipe: Recipe, manifest: Manifest, positions: dict[str, Any]
+    ) -> None:
+        self._data, self.recipe, self.manifest = data, recipe, manifest
+        self.positions: dict[str, np.ndarray[Any, np.dtype[np.int32]]] = positions
+        self.warnings = [Notice(**warning) for warning in manifest["warnings"]]
+
+    def __getitem__(self, part: str) -> Data:
+        rows: Data = self._data.take(self.positions[part])  # type: ignore[attr-defined]
+        return rows
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.positions)
+
+    def __len__(self) -> int:
+        return len(self.positions)
+
+
+def _recipe(command: str | None, options: Mapping[str, Any]) -> Recipe:
+    if command is None:
+        has_folds = options.get("folds") or options.get("repeats") or options.get("leave_one_out")
+        by_target = "stratify" if options.get("target") is not None else "random"
+        command = "timeseries" if options.get("time") else "kfold" if has_folds else by_target
+    return Recipe.of({**options, "command": command})
+
+
+def _arrow(data: Any) -> pa.Table:
+    if isinstance(data, pa.Table):
+        return data
+    if not hasattr(data, "iloc") or data.ndim != 2:
+        raise UsageError(f"Give a pandas DataFrame or an Arrow table, not {type(data).__name__}.")
+    columns = []
+    for _, column in data.items():
+        try:
+            columns.append(pa.array(column))
+        except (pa.ArrowException, OverflowError):  # mixed objects compare by their text
+            columns.append(pa.array(column.map(str, na_action="ignore")))
+    return pa.table(columns, names=list(map(str, data.columns)))
+
+
+def _table(tables: Mapping[str, Any]) -> Table:
+    sources = [Memory(_arrow(data), name) for name, data in tables.items()]
+    pieces = [piece for source in sources for piece in source.pieces()]
+    if not pieces:
+        raise InputError("The table has no rows.")
+    return Table([], list(sources), pieces, Threads())
+
+
+def split(
+    source: Path | Sequence[Path],
+    out: Path = "splits",
+    command: str | None = None,
+    *,
+    force: bool = False,
+    dry_run: bool = False,
+    strict: bool = False,
+    cluster: str | None = None,
+    **options: Unpack[SplitOptions],
+) -> Manifest:
+    """Split files into a folder, as the command does, and return the manifest.
+
+    With no `command`, the options choose: by `time`, in `folds`, by `target`, or at random.
+    Its `warnings` include those that the command only prints.
+    """
+    paths = [source] if isinstance(source, str | os.PathLike) else source
+    if not isinstance(paths, list | tuple):
+        raise UsageError("split takes paths. For a table in memory, call split_table.")
+    settings = Settings(os.fspath(out), force, dry_run, strict, cluster)
+    outcome = split_files(_recipe(command, options), list(map(os.fspath, paths)), settings)
+    return {**outcome.manifest, "warnings": [warning._asdict() for warning in outcome.warnings]}
+
+
+def split_table(
+    data: Data, command: str | None = None, **options: Unpack[SplitOptions]
+) -> Split[Data]:
+    """Split a pandas DataFrame or an Arrow table. It gets the split that its file would."""
+    validate(recipe := _recipe(command, options))
+    for option in recipe.given().keys() & {"extend", "mark", "format"}:
+        raise UsageError(f"{flag(option)} is for files, and has no effect on a table in memory.")
+    table = _table({"the table": data})
+    refuse_idle_reading_options(table, list(recipe.given()))
+    recipe = with_real_names(recipe, table)
+    plan, order, manifest = decide(table, recipe)
+    rows = np.arange(table.rows, dtype=np.int32)
+    rows = rows if order is None else stable_order(order.keys(rows))
+    positions = {
+        name: rows[each.codes[rows] == role]
+        for each in plan.rounds()
+        for name, role in each.parts().items()
+    }
+    return Split(data, recipe, manifest, positions)
+
+
+def check(*parts: Any, **options: Unpack[CheckOptions]) -> Report:
+    """Audit a folder, a `Split`, or train, [val,] test as paths or as tables in memory."""
+    from splitcli.checks.audit import Audit, Policy, check_files
+    from splitcli.pipeline.stored import Parts, Stored
+
+    rules: dict[str, Any] = {
+        name: value for name, value in options.items() if name in Policy._fields
+    }
+    rules |= {
+        name: [value]
+        for name, value in rules.items()
+        if name in ("skip", "fail_on") and isinstance(value, str)
+    }
+    rules |= (
+        {"max_overlap": str(rules["max_overlap"])} if rules.get("max_overlap") is not None else {}
+    )
+    policy, given = Policy(**rules), Recipe.of({k: v for k, v in options.items() if k not in rules})
+    if all(isinstance(part, str | os.PathLike) for part in parts):
+        return check_files(list(map(os.fspath, parts)), given, policy)
+    validate_values(given)
+    if len(parts) == 1 and isinstance(parts[0], Split):
+        tables: Mapping[str, Any] = parts[0]
+        meant = parts[0].recipe
+    elif len(parts) in (2, 3):
+        tables, meant = (
+            dict(zip(ROLES if len(parts) == 3 else ROLES[::2], parts, strict=True)),
+            Recipe(),
+        )
+    else:
+        raise UsageError("Give a folder, a Split, or train, [val,] test.")
+    audit, stored = Audit("tables in memory", policy), Stored({name: [] for name in tables})
+    for names in (rounds := stored.rounds()):
+        table = _table({name: tables[name] for name in names})
+        audit.examine(Parts(stored, names, table, range(len(names))), meant, given, len(rounds))
+    return audit.finish()

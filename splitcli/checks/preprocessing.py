@@ -1,0 +1,134 @@
+"""Scaling or filling that was fitted on more than train.
+
+It leaves a coincidence behind: a mean of 0 and a deviation of 1, a range from 0 to 1, or a
+value that is both the commonest and the mean. The sample picks the suspects; all rows decide.
+"""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from splitcli.arrays.bridge import Array
+from splitcli.checks.finding import Finding
+from splitcli.checks.view import View
+from splitcli.columns.numbers import float_columns
+from splitcli.errors import listing
+
+WHY = "Statistics of the held-out rows reach the model, or the parts end up on different scales."
+_FIX = "Split the raw data, then fit on train alone: splitcli scale splits -o scaled"
+_MOST_VALUES = 30_000_000  # held at once
+
+
+class Column(NamedTuple):
+    whole: Array  # without missing values
+    parts: list[Array]
+    step: float  # the last decimal place that is written
+
+
+def _step(values: Array) -> float:
+    is_whole = (np.abs(values * 10**d - np.round(values * 10**d)).max() < 1e-6 for d in range(8))
+    return 10.0 ** -next((decimals for decimals, fits in enumerate(is_whole) if fits), 8)
+
+
+def _is_standard(values: Array, step: float) -> bool:
+    if (rows := len(values)) < 10:
+        return False
+    # Far closer than sampling would bring it, allowing for the rounding of each cell.
+    close = (0.002 + 1.2 * step) / np.sqrt(rows) + 2e-7
+    deviation = values.std()
+    is_unit = min(abs(deviation - 1), abs(deviation * np.sqrt(rows / (rows - 1)) - 1)) < close
+    return bool(step <= 0.01 and is_unit and abs(values.mean()) < close)
+
+
+def _spans_unit(values: Array) -> bool:
+    return bool(len(values) and abs(values.min()) < 1e-9 and abs(values.max() - 1) < 1e-9)
+
+
+def _scaling(column: Column) -> str | None:
+    whole, parts, step = column
+    if all(_is_standard(part, step) for part in parts):
+        return "standardised in each part separately"
+    if _is_standard(whole, step) and not _is_standard(parts[0], step):
+        return "standardised over all parts together"
+    if not _spans_unit(whole) or step > 1e-4:
+        return None
+    # A share that was rounded or clipped reaches 0 and 1 too, but often, and by itself.
+    ends = [max(np.count_nonzero(part < 1e-9), np.count_nonzero(part > 1 - 1e-9)) for part in parts]
+    is_fine = step * len(whole) < 0.02 or np.diff(np.unique(whole)).min() > 3 * step
+    if (
+        is_fine
+        and not _spans_unit(parts[0])
+        and min(np.count_nonzero(whole < 1e-9), np.count_nonzero(whole > 1 - 1e-9)) <= 3
+    ):
+        return "min-max scaled over all parts together"
+    is_continuous = len(np.unique(whole)) > 0.8 * len(whole)
+    if is_fine and is_continuous and all(map(_spans_unit, parts)) and max(ends) <= 2:
+        return "min-max scaled in each part separately"
+    return None
+
+
+def _spike(values: Array) -> float | None:
+    """A value near the mean that is there far more often than its neighbours."""
+    distinct, counts = np.unique(values, return_counts=True)
+    if len(distinct) < 10:
+        return None
+    near = np.flatnonzero(np.abs(distinct - values.mean()) < 0.25 * values.std())
+    if not len(near):
+        return None
+    top = near[counts[near].argmax()]
+    around = np.median(counts[max(0, top - 5) : top + 6])
+    is_odd = _step(distinct[top : top + 1]) < _step(np.delete(distinct, top))
+    return float(distinct[top]) if counts[top] >= (2 if is_odd else 3 * around + 2) else None
+
+
+def _filling(column: Column, spike: float | None) -> str | None:
+    if spike is None:
+        return None
+    close = max(min(column.step, _step(np.array([spike]))) / 2, 1e-7 * abs(spike))
+    train = column.parts[0]
+    # Rounded coarsely, a common value could sit on the mean by luck.
+    is_telling = (
+        close < 0.02 * column.whole.std() / np.sqrt(len(train) + 1) or not spike.is_integer()
+    )
+    if is_telling and abs(column.whole.mean() - spike) <= close < abs(train.mean() - spike) / 1.5:
+        return "filled with the mean of all parts together"
+    return None
+
+
+def _is_suspect(values: Array) -> bool:
+    looks_standard = abs(values.mean()) < 0.3 and 0.6 < values.std() < 1.4
+    return bool(
+        looks_standard or (values.min() >= 0 and values.max() <= 1 and _step(values) <= 1e-4)
+    )
+
+
+def run(view: View) -> Iterator[Finding]:
+    samples = {
+        c.name: c.numbers[~np.isnan(c.numbers)] for c in view.features if c.numbers is not None
+    }
+    spikes = {name: _spike(values) for name, values in samples.items()}
+    suspects = [
+        n
+        for n, values in samples.items()
+        if len(values) and (spikes[n] is not None or _is_suspect(values))
+    ]
+    found: dict[str, list[str]] = {}
+    at_once = max(1, _MOST_VALUES // view.table.rows)
+    for names in (suspects[at : at + at_once] for at in range(0, len(suspects), at_once)):
+        decimals = {name: view.profiles[name].decimal for name in names}
+        batches = view.table.read(names, partial(float_columns, decimals))
+        for at, name in enumerate(names):
+            values = np.concatenate([batch[at] for batch in batches])
+            known = np.isfinite(values)
+            parts = [values[known & (view.codes == part)] for part in range(len(view.names))]
+            column = Column(values[known], parts, _step(samples[name]))
+            for told in (
+                (_scaling(column), _filling(column, spikes[name])) if all(map(len, parts)) else ()
+            ):
+                if told:
+                    found.setdefault(told, []).append(name)
+    for told, names in found.items():
+        message = f"{listing(names)} {'was' if len(names) == 1 else 'were'} {told}."
+        yield Finding("warn", view.names, message, _FIX, view.sizes[-1], names[0])

@@ -1,0 +1,146 @@
+"""One round of a split as the checks see it: a table, and a part for each row."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property
+from itertools import combinations
+from typing import NamedTuple
+
+import numpy as np
+
+from splitcli.arrays.bridge import Array
+from splitcli.checks.finding import Plot
+from splitcli.checks.mending import Mender
+from splitcli.columns.identity import Repeats, identical
+from splitcli.columns.names import compared_columns
+from splitcli.columns.profile import Profile, profiles, sample_size
+from splitcli.engine.priority import sample_of
+from splitcli.errors import InputError, quote
+from splitcli.pipeline.facts import Facts
+from splitcli.pipeline.stored import Parts
+from splitcli.recipe import Recipe
+from splitcli.sizes import Size
+
+SAMPLE_ROWS = 20_000
+FALSE_ALARMS = 0.005  # the chance that one statistical check fires on an honest split
+_EXAMPLES = 3
+
+
+class Crossing(NamedTuple):
+    """Rows of a later part, each with a row of an earlier part that it is tied to."""
+
+    pair: tuple[int, int]
+    rows: Array
+    twins: Array
+
+
+class View:
+    def __init__(
+        self, parts: Parts, recipe: Recipe, rounds: int, compares_rows: bool, tolerance: Size | None
+    ) -> None:
+        table, names = parts.table, parts.names
+        self.table, self.names, self.recipe, self.tolerance = table, names, recipe, tolerance
+        held = [set(source.columns) for source in table.sources]
+        self.columns = [n for n in table.columns if n != parts.mark and all(n in h for h in held)]
+        for name in (*recipe.group, recipe.time, recipe.per):
+            if name and name not in self.columns:
+                raise InputError(
+                    f"Column {quote(name)} is not in every part, so it can't be checked."
+                )
+        self.compared = compared_columns(self.columns, recipe.ignore) if self.columns else []
+        self.repeats = (
+            Repeats(table, identical(table, self.compared))
+            if self.compared and compares_rows
+            else None
+        )
+        self.facts = Facts(table, replace(recipe, balance=(), label_end=None))
+        self.facts.scan([parts.reader, self.repeats.reader if self.repeats else None])
+        self.codes, self.sizes = parts.codes_and_sizes()
+        self.facts.read()
+        self.parts, self.mender = parts, Mender(parts, recipe, self.sizes)
+        self.chance = FALSE_ALARMS / (rounds * (len(names) - 1))
+        self.plots: list[Plot] = []
+
+    def named(self, pair: Sequence[int]) -> list[str]:
+        return [self.names[at] for at in pair]
+
+    def share_of(self, rows: int, part: int) -> str:
+        share = 100 * rows / self.sizes[part]
+        return f"{rows:,} of the {self.sizes[part]:,} rows of {self.names[part]} ({share:.3g}%)"
+
+    @cached_property
+    def identical(self) -> Array | None:
+        return self.repeats.first() if self.repeats else None
+
+    def crossings(self, first: Array | None) -> Iterator[Crossing]:
+        """For each two parts that a set of rows lies across."""
+        if first is None:
+            return
+        is_mixed = np.zeros(len(first), bool)
+        is_mixed[first[self.codes[first] != self.codes]] = True
+        rows = np.flatnonzero(is_mixed[first])
+        for earlier, later in combinations(range(len(self.names)), 2) if len(rows) else ():
+            twin = np.full(len(first), -1, np.int32)
+            before, after = (rows[self.codes[rows] == part] for part in (earlier, later))
+            twin[first[before[::-1]]] = before[::-1]
+            if len(tied := after[twin[first[after]] >= 0]):
+                yield Crossing((earlier, later), tied, twin[first[tied]])
+
+    def examples(
+        self, rows: Array, columns: Sequence[str], twins: Array | None = None
+    ) -> list[str]:
+        if not len(rows := rows[:_EXAMPLES]):
+            return []
+        cells = zip(*(c.to_pylist() for c in self.table.texts(columns[:12], rows)), strict=True)
+        return [
+            self.table.locate(row)
+            + ("" if twins is None else f" and {self.table.locate(twins[at])}")
+            + f": {quote(', '.join(cell or '' for cell in shown))}"
+            for at, (row, shown) in enumerate(zip(rows, cells, strict=True))
+        ]
+
+    @cached_property
+    def class_counts(self) -> Array | None:
+        """Rows by class and part. A part that ships without its target has none."""
+        if (labels := self.facts.labels) is None:
+            return None
+        counts = labels.strata.table(self.codes, len(self.names))
+        if "" in labels.names:
+            counts[:, counts[labels.names.index("")] == self.sizes] = 0
+        return counts
+
+    def labelled_later_parts(self) -> list[int]:
+        counts = self.class_counts
+        if counts is None or not counts[:, 0].any():
+            return []
+        return [part for part in range(1, len(self.names)) if counts[:, part].any()]
+
+    @cached_property
+    def sample(self) -> Array:
+        """Ascending rows, as many from each part as there is room for."""
+        count = sample_size(self.table, SAMPLE_ROWS * len(self.names)) // len(self.names)
+        rows = (np.flatnonzero(self.codes == at) for at in range(len(self.names)))
+        return np.sort(np.concatenate([held[sample_of(len(held), count, seed=0)] for held in rows]))
+
+    @cached_property
+    def profiles(self) -> dict[str, Profile]:
+        return profiles(self.table, self.columns, self.sample) if self.columns else {}
+
+    def _candidates(self) -> list[Profile]:
+        keys = self.recipe.key_columns
+        return [self.profiles[name] for name in self.compared if name not in keys]
+
+    @cached_property
+    def features(self) -> list[Profile]:
+        """The columns that a model would learn from."""
+        return [column for column in self._candidates() if column.is_feature]
+
+    @property
+    def dates(self) -> list[Profile]:
+        return [column for column in self._candidates() if column.is_date]
+
+    def rows_in_classes(self, flagged: Array, part: int) -> Array:
+        assert self.facts.labels
+        strata = self.facts.labels.strata
+        entries = np.flatnonzero(flagged[strata.ids] & (strata.per_entry(self.codes) == part))
+        return entries if strata.rows is None else np.unique(strata.rows[entries])

@@ -1,0 +1,88 @@
+"""An audit for the terminal, and as JSON."""
+
+import json
+from collections import Counter
+from dataclasses import asdict
+from textwrap import wrap
+
+from splitcli.checks.finding import SEVERITIES, Finding, Report
+from splitcli.errors import counted
+from splitcli.reports.text import Line, visible
+
+_STYLES = {"fail": "bold red", "warn": "bold yellow", "note": "bold cyan"}
+_NOUNS = {"fail": "failure", "warn": "warning", "note": "note"}
+_MOST_OF_A_CHECK = 3
+
+
+def headline(report: Report) -> str:
+    counts = Counter(finding.severity for finding in report.findings)
+    found = ", ".join(counted(counts[kind], _NOUNS[kind]) for kind in SEVERITIES if counts[kind])
+    return f"{'Passed' if report.ok else 'Failed'}: {found or 'no findings'}"
+
+
+def footnotes(report: Report) -> list[str]:
+    flagged = {finding.check for finding in report.findings}
+    notes = (
+        [f"Clean: {', '.join(clean)}."]
+        if (clean := [c for c in report.checks if c not in flagged])
+        else []
+    )
+    if report.sampled:
+        notes.append(
+            f"Statistical checks used a seeded sample of {report.sampled:,} rows; the rest read every row."
+        )
+    return notes
+
+
+def _wrapped(text: str, style: str, width: int | None, indent: int = 2) -> list[Line]:
+    text = visible(text)
+    lines = wrap(text, max(20, width - indent), break_on_hyphens=False) if width else [text]
+    return [[(" " * indent + line, style)] for line in lines]
+
+
+def _finding(finding: Finding, width: int | None) -> list[Line]:
+    lines: list[Line] = [
+        [(finding.severity.upper(), _STYLES[finding.severity]), (f" {finding.check}", "bold")]
+    ]
+    lines += _wrapped(finding.message, "", width)
+    if finding.severity != "note":
+        lines += [
+            line for example in finding.examples for line in _wrapped(example, "dim", width, 4)
+        ]
+    lines += _wrapped(finding.why, "dim", width)
+    return [*lines, [("  Fix: ", "green"), (visible(finding.fix), "")]]  # one line, to be copied
+
+
+def verdict(report: Report, width: int | None) -> list[Line]:
+    """With no width, nothing is wrapped, which suits grep."""
+    lines: list[Line] = [[(headline(report), "bold green" if report.ok else "bold red")]]
+    sizes = [f"{name} {part['rows']:,}" for name, part in report.parts.items()]
+    lines += _wrapped(
+        f"{report.subject}: {', '.join(sizes[:6] + ['...'] * (len(sizes) > 6))}", "dim", width, 0
+    )
+    seen = Counter[tuple[str, str]]()
+    for finding in report.findings:
+        seen[key := (finding.check, finding.severity)] += 1
+        if seen[key] <= (1 if finding.severity == "note" else _MOST_OF_A_CHECK):
+            lines += [[], *_finding(finding, width)]
+    more = [
+        f"{hidden:,} of {check}"
+        for (check, severity), count in seen.items()
+        if (hidden := count - (1 if severity == "note" else _MOST_OF_A_CHECK)) > 0
+    ]
+    notes = [f"More findings are in --json and --report: {', '.join(more)}."] * bool(
+        more
+    ) + footnotes(report)
+    return [*lines, [], *(line for note in notes for line in _wrapped(note, "dim", width, 0))]
+
+
+def as_json(report: Report) -> str:
+    order = ("check", "severity", "parts", "column", "rows", "message", "fix", "why", "examples")
+    findings = [{key: fields[key] for key in order} for fields in map(asdict, report.findings)]
+    body = {
+        "ok": report.ok,
+        "findings": findings,
+        "checks": report.checks,
+        "sampled": report.sampled,
+    }
+    return json.dumps(body, indent=2, default=int) + "\n"
