@@ -50,3 +50,10 @@ def without_secrets(text: str) -> str:
     text = re.sub(r"(?<=://)(?<!abfs://)(?<!abfss://)[^\s/]*@", "", text)
     text = re.sub(r"(?<=://)[^\s/:@]+:[^\s@]*@", "", text)
     return re.sub(r"(://[^\s?]*)\?[^\s'\"]*=[^\s'\"]*", r"\1", text)
+
+
+def missing_extra(feature: str, extra: str) -> str:
+    return (
+        f"{feature} needs the '{extra}' extra (splitcli-ml[{extra}]). "
+        f"In splitcli's checkout, run: pip install '.[{extra}]'"
+    )

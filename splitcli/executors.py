@@ -9,7 +9,7 @@ from functools import partial
 from itertools import islice
 from typing import Any, TypeVar
 
-from splitcli.errors import SplitError, UsageError
+from splitcli.errors import SplitError, UsageError, missing_extra
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -48,6 +48,9 @@ class Threads:
         if len(items) <= 1:
             yield from map(work, items)
             return
+        # Once glibc has freed one large block, it stops returning each task's memory to the
+        # system and faulting it in again, which otherwise takes more time than the work.
+        bytes(30 << 20)
         pool = ThreadPoolExecutor(thread_count())
         try:
             for future in [pool.submit(work, item) for item in items]:
@@ -102,10 +105,3 @@ def executor_for(address: str | None, progress: Progress | None = None) -> Itera
             raise UsageError(f"--cluster {address} can't be reached: {error}") from error
         with client:
             yield Cluster(client, progress)
-
-
-def missing_extra(feature: str, extra: str) -> str:
-    return (
-        f"{feature} needs the '{extra}' extra (splitcli-ml[{extra}]). "
-        f"In splitcli's checkout, run: pip install '.[{extra}]'"
-    )

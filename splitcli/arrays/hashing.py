@@ -28,11 +28,17 @@ def hash_words(words: Array, lanes: int = 1) -> Array:
     return mix(words.astype(np.uint64, copy=False) ^ _LANE_SEEDS[:lanes])
 
 
-def hash_spans(data: Array, starts: Array, lengths: Array, lanes: int = 1) -> Array:
+_BY_LENGTH = hash_words(np.arange(_LONG + 1), 2)
+
+
+def hash_spans(
+    data: Array, starts: Array, lengths: Array, lanes: int = 1, most: int | None = None
+) -> Array:
+    lengths = np.minimum(lengths, most) if most else lengths
     if len(data) < 8 or (len(starts) and (starts + lengths).max() + 8 > len(data)):
         data = np.concatenate([data, np.zeros(8, np.uint8)])
     words = np.ndarray(len(data) - 7, "<u8", data, strides=(1,))
-    hashes = hash_words(lengths, lanes)
+    hashes: Array = _BY_LENGTH[:lanes].take(lengths, axis=1, mode="clip")
     if len(long := np.flatnonzero(lengths > _LONG)):
         view = data.data
         spans = zip(starts[long].tolist(), (starts + lengths)[long].tolist(), strict=True)
@@ -41,17 +47,20 @@ def hash_spans(data: Array, starts: Array, lengths: Array, lanes: int = 1) -> Ar
         lengths = np.where(lengths > _LONG, 0, lengths)
     rows: Array | slice = slice(None)
     state, left, at = hashes, lengths.astype(np.intp), starts.astype(np.intp)
-    while len(left):
-        if (shortest := left.min()) <= 0:
+    shortest, longest = int(left.min(initial=_LONG)), int(left.max(initial=0))
+    for done in range(0, longest, 8):
+        if shortest <= done:
             hashes[:, rows] = state
-            going = np.flatnonzero(left > 0)
+            going = np.flatnonzero(left > done)
             rows = going if isinstance(rows, slice) else rows[going]
-            state, left, at = state[:, going], left[going], at[going]
-            continue
-        state ^= words[at] if shortest >= 8 else words[at] & _LOW_BYTES.take(left, mode="clip")
+            state, left, at = state.take(going, axis=1), left[going], at[going]
+            shortest = int(left.min())
+        word = words[done:][at]
+        if shortest < done + 8:
+            word &= _LOW_BYTES.take(left - done, mode="clip")
+        state ^= word
         mix(state)
-        at += 8
-        left -= 8
+    hashes[:, rows] = state
     return hashes
 
 
@@ -64,22 +73,24 @@ def combine(hashes: Iterable[Array]) -> Array:
     return state
 
 
-def hash_values(array: pa.Array, lanes: int = 1) -> Array:
-    """Equal values of one type hash alike. The result has a row for each lane."""
-    hashes = _hash_present(array, lanes)
+def hash_values(array: pa.Array, lanes: int = 1, most: int | None = None) -> Array:
+    """Equal values of one type hash alike, a row for each lane. Text is cut to `most` bytes."""
+    hashes = _hash_present(array, lanes, most)
     if array.null_count:
         hashes[:, ~present(array)] = _NULL
     return hashes
 
 
-def _hash_present(array: pa.Array, lanes: int) -> Array:
+def _hash_present(array: pa.Array, lanes: int, most: int | None) -> Array:
     kind, types = array.type, pa.types
     if array.null_count == len(array):
         return np.zeros((lanes, len(array)), np.uint64)
     if isinstance(kind, pa.BaseExtensionType):
         return hash_values(array.storage, lanes)
     if types.is_dictionary(kind):
-        return hash_values(array.dictionary, lanes).take(to_numpy(array.indices), 1, mode="clip")
+        return hash_values(array.dictionary, lanes, most).take(
+            to_numpy(array.indices), 1, mode="clip"
+        )
     if types.is_struct(kind):
         return combine(hash_values(child, lanes) for child in array.flatten())
     if types.is_nested(kind):
@@ -94,7 +105,7 @@ def _hash_present(array: pa.Array, lanes: int) -> Array:
     if types.is_string_view(kind) or types.is_binary_view(kind):
         array = array.cast(pa.binary())
     data, offsets = offsets_of(array)
-    return hash_spans(data, offsets[:-1], np.diff(offsets), lanes)
+    return hash_spans(data, offsets[:-1], np.diff(offsets), lanes, most)
 
 
 def list_items(array: pa.Array) -> tuple[pa.Array, Array]:

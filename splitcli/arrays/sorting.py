@@ -4,7 +4,7 @@ NumPy sorts plain integers far faster than it finds their order, so positions ar
 the low bits of the keys. That also leaves no ties for an unstable sort to break.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -100,6 +100,35 @@ def numbered(first: Array) -> tuple[Array, Array]:
     """From each row's first alike: its set's number by first appearance, and each set's first."""
     leads = first == np.arange(len(first), dtype=np.int32)
     return (np.cumsum(leads, dtype=np.int32) - 1)[first], np.flatnonzero(leads)
+
+
+def tied_rows(first: Array) -> Array:
+    """Flags the rows that are not alone in their set."""
+    flags: Array = first != np.arange(len(first), dtype=np.int32)
+    flags[first[flags]] = True
+    return flags
+
+
+def among(first: Array, kept: Array) -> Array:
+    """The same sets for the flagged rows, numbered anew. No set may be cut."""
+    renumbered: Array = np.cumsum(kept, dtype=np.int32)[first[kept]] - 1
+    return renumbered
+
+
+def shared_hashes(batches: Sequence[Array]) -> tuple[Array, Array]:
+    """Every row whose hash another row has too, with few others: their numbers and hashes."""
+    ordered = np.concatenate([batch[:, 0] for batch in batches])
+    ordered.sort()
+    shared = ordered[1:][ordered[1:] == ordered[:-1]]
+    del ordered
+    if not len(shared):
+        return np.zeros(0, np.int32), batches[0][:0]
+    shift = np.uint64(64 - min(27, len(shared).bit_length() + 8))
+    is_shared = np.zeros(2**64 >> int(shift), bool)
+    is_shared[shared >> shift] = True
+    flags = [is_shared.take((batch[:, 0] >> shift).view(np.int64)) for batch in batches]
+    rows = np.flatnonzero(np.concatenate(flags)).astype(np.int32)
+    return rows, np.concatenate([batch[kept] for batch, kept in zip(batches, flags, strict=True)])
 
 
 def linked(first: Array, left: Array, right: Array) -> Array:

@@ -7,6 +7,8 @@ import sys
 from contextlib import suppress
 from typing import NoReturn
 
+from splitcli.cli import console, quick
+from splitcli.cli.usage import usage_of
 from splitcli.errors import SplitError, without_secrets
 
 
@@ -19,23 +21,23 @@ def run(arguments: list[str]) -> int:
         return 141
 
 
+def _run_command(arguments: list[str]) -> int:
+    if plain := quick.parse(arguments):
+        return usage_of(arguments[0]).run(*plain)
+    from splitcli.cli.app import parse
+
+    if isinstance(parsed := parse(arguments), int):
+        return parsed
+    return usage_of(parsed[0]).run(*parsed[1:])
+
+
 def _dispatch(arguments: list[str]) -> int:
-    import typer
-
-    from splitcli.cli import console
-    from splitcli.cli.app import build_app
-
     try:
-        command = typer.main.get_command(build_app(arguments))
-        status = command.main(arguments or ["--help"], "splitcli", standalone_mode=False)
+        status = _run_command(arguments)
         sys.stdout.flush()
-        return int(status or 0) if arguments else 2
-    except SystemExit as stop:  # Typer and Rich exit with 1 when help meets a closed pipe
-        return 141 if isinstance(stop.__context__, BrokenPipeError) else int(stop.code or 0)
+        return status
     except BrokenPipeError:
         raise
-    except typer.TyperException as error:
-        console.error(f"{getattr(error, 'format_message', error.__str__)()} See: splitcli --help")
     except (SplitError, OSError) as error:
         console.error(str(error))
     except MemoryError:
@@ -62,7 +64,7 @@ def main() -> NoReturn:
     status = run(sys.argv[1:])
     if "distributed" in sys.modules and status != 141:
         sys.exit(status)
-    # All is written and closed. Taking the interpreter down in order would add a tenth to a small run.
+    # All is written and closed, and an orderly shutdown would add a tenth to a small run.
     for stream in (sys.stdout, sys.stderr):
         with suppress(OSError, AttributeError):
             stream.flush()

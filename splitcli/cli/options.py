@@ -1,13 +1,8 @@
 """Every option, declared once. A command picks those that it takes."""
 
-from collections.abc import Iterable
-from inspect import Parameter
 from typing import Any, NamedTuple
 
-import typer
-
 from splitcli.recipe import flag
-from splitcli.rules import CHOICES
 
 
 class Option(NamedTuple):
@@ -110,33 +105,12 @@ PANELS: dict[str, dict[str, Option]] = {
 }
 
 
+OPTIONS = {name: option for panel in PANELS.values() for name, option in panel.items()}
+
+
+def flags_of(name: str) -> tuple[str, ...]:
+    return OPTIONS[name].flags or (flag(name),)
+
+
 def names_in(*panels: str) -> list[str]:
     return [name for panel in panels for name in PANELS[panel]]
-
-
-def parameters(names: Iterable[str], hidden: Iterable[str] = (), **helps: str) -> list[Parameter]:
-    """Hidden options are parsed all the same, so that a refusal can say where they belong."""
-    wanted, unlisted, result = set(names), set(hidden), []
-    for panel, options in PANELS.items():
-        for name, option in options.items():
-            if name in wanted:
-                declaration = typer.Option(
-                    False if option.kind is bool else None,
-                    *(option.flags or [flag(name)]),
-                    metavar=option.metavar,
-                    help=helps.get(name, option.help),
-                    show_default=False,
-                    hidden=name in unlisted,
-                    rich_help_panel=panel,
-                    autocompletion=_completer(CHOICES[name]) if name in CHOICES else None,
-                )
-                result.append(
-                    Parameter(
-                        name, Parameter.KEYWORD_ONLY, default=declaration, annotation=option.kind
-                    )
-                )
-    return result
-
-
-def _completer(choices: tuple[str, ...]) -> Any:
-    return lambda: list(choices)

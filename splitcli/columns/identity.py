@@ -12,26 +12,26 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from splitcli.arrays.bridge import Array
-from splitcli.arrays.hashing import combine, hash_values
-from splitcli.arrays.sorting import first_alike, run_starts
+from splitcli.arrays.hashing import combine
+from splitcli.arrays.sorting import first_alike, run_starts, shared_hashes, tied_rows
 from splitcli.columns.spelling import hash_by_value
 from splitcli.formats.base import Batch
 from splitcli.formats.table import Reader, Table
 
-_MOST_PROBED = 48
+_MOST_PROBED, _PROBED_BYTES = 48, 32
 
 
 class Comparison(NamedTuple):
     columns: Sequence[str]
     spelling: Literal["exact", "value", "loose"]
+    most_bytes: int | None = None  # of each cell; only a probe may look at less than all
 
     def hashes(self, lanes: int, batch: Batch) -> Array:
         """A row of lanes for each row."""
         if self.spelling == "exact":
-            parts = (hash_values(values, lanes) for values in batch.identity(self.columns))
-        else:
-            loose = self.spelling == "loose"
-            parts = (hash_by_value(values, lanes, loose) for values in batch.columns(self.columns))
+            return np.ascontiguousarray(batch.hashes(self.columns, lanes, self.most_bytes).T)
+        loose = self.spelling == "loose"
+        parts = (hash_by_value(values, lanes, loose) for values in batch.columns(self.columns))
         return np.ascontiguousarray(combine(parts).T)
 
     def reader(self, lanes: int = 2) -> Reader[Array]:
@@ -59,19 +59,21 @@ def _probe(table: Table, comparison: Comparison) -> Comparison | None:
     if (head := table.head) is None or table.expected_rows < 20_000:
         return None
     needed, options = 2 * log2(table.expected_rows) + 4, []
+    glance = comparison._replace(most_bytes=_PROBED_BYTES)
     for name in comparison.columns[:_MOST_PROBED]:
-        (values,) = head.columns([name])
-        bits = telling_bits(comparison._replace(columns=[name]).hashes(1, head)[:, 0])
-        options.append((bits / (16 + values.nbytes / head.rows), bits, name))
+        bits = telling_bits(glance._replace(columns=[name]).hashes(1, head)[:, 0])
+        options.append((bits / (16 + head.columns([name])[0].nbytes / head.rows), bits, name))
+        if sum(bits for _, bits, _ in options) > 3 * needed:
+            break
     chosen: list[str] = []
     for _, bits, name in sorted(options, reverse=True):
         chosen.append(name)
         if (needed := needed - bits) <= 0:
             break
-    probe = comparison._replace(columns=chosen)
-    hashes = np.sort(probe.hashes(1, head)[:, 0])
-    is_sharp = needed < 12 and run_starts(hashes).mean() > 0.9
-    return probe if is_sharp and len(chosen) < len(comparison.columns) else None
+    probe = glance._replace(columns=chosen)
+    is_sharp = needed < 12 and run_starts(np.sort(probe.hashes(1, head)[:, 0])).mean() > 0.9
+    is_cheaper = len(chosen) < len(comparison.columns) or table.pieces[0].size > 200 * head.rows
+    return probe if is_sharp and is_cheaper else None
 
 
 class Repeats:
@@ -82,15 +84,12 @@ class Repeats:
 
     def first(self) -> Array | None:
         """For each row, the first that is the same. None if no row is repeated."""
-        hashes = np.concatenate(self.reader.drain())
-        if run_starts(np.sort(hashes[:, 0])).all():
-            return None
-        first = first_alike(hashes)
-        del hashes
-        if self.probe:
-            in_doubt = first != np.arange(len(first), dtype=np.int32)
-            in_doubt[first[in_doubt]] = True
-            rows = np.flatnonzero(in_doubt).astype(np.int32)
+        rows, hashes = shared_hashes(self.reader.drain())
+        if self.probe and len(rows := rows[tied_rows(first_alike(hashes))]):
             self.table.scan([whole := self.comparison.reader()], rows)
-            first[rows] = rows[first_alike(np.concatenate(whole.drain()))]
-        return first if (first != np.arange(len(first), dtype=np.int32)).any() else None
+            hashes = np.concatenate(whole.drain())
+        if not len(rows) or not tied_rows(alike := first_alike(hashes)).any():
+            return None
+        first = np.arange(self.table.rows, dtype=np.int32)
+        first[rows] = rows[alike]
+        return first

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from splitcli.arrays.bridge import Array, offsets_of, scalar, take
+from splitcli.arrays.bridge import Array, offsets_of, scalar, take, to_numpy
 from splitcli.arrays.hashing import hash_spans, hash_words, mix
 from splitcli.arrays.sorting import first_alike, linked, stable_order
 from splitcli.arrays.text import as_text, is_ascii
@@ -18,7 +18,7 @@ from splitcli.formats.base import Batch
 from splitcli.formats.table import Reader
 
 LEAST_WORDS = 5
-LEAST_SIMILARITY = 0.85
+LEAST_SIMILARITY, _SHORT_TEXT, _LEAST_WHEN_SHORT = 0.85, 50, 0.9
 _HASHES, _LEAST_AGREEING = 12, 4
 _MULTIPLIERS = hash_words(np.arange(_HASHES))[0].astype(np.uint32) | 1
 _MOST_CHARACTERS = 20_000
@@ -94,5 +94,11 @@ def near_texts(sketches: Sequence[Sketch], fetch: Callable[[Array], pa.Array], b
         scores = process.cpdist(
             *sides, scorer=Indel.normalized_similarity, workers=-1, score_cutoff=LEAST_SIMILARITY
         )
-        first = linked(first, left[scores > 0], right[scores > 0])
+        # In a short text, one other word makes another message.
+        is_long = (
+            to_numpy(pc.utf8_length(texts))[np.searchsorted(rows, [left, right])].min(axis=0)
+            >= _SHORT_TEXT
+        )
+        is_near = scores >= np.where(is_long, LEAST_SIMILARITY, _LEAST_WHEN_SHORT)
+        first = linked(first, left[is_near], right[is_near])
     return first

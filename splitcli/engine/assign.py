@@ -7,35 +7,55 @@ exact table. Only if that falls short does a search follow.
 import numpy as np
 
 from splitcli.arrays.bridge import Array, narrowed
+from splitcli.arrays.sorting import among, numbered, tally, tied_rows
 from splitcli.engine.deal import deal
+from splitcli.engine.priority import sample_of
 from splitcli.engine.problem import UNPLACED, Problem
 from splitcli.errors import UsageError, counted
+
+_SPARE_SINGLES = 100_000  # a search may trade these too; it has no use for more
+
+
+def _involved(problem: Problem, rows: int) -> Array | None:
+    """Flags the rows that the bundles must know of, if that is far from all."""
+    if problem.first is None or problem.pinned is not None or problem.strata.rows is not None:
+        return None
+    flags = tied_rows(problem.first)
+    flags[sample_of(rows, _SPARE_SINGLES, problem.seed)] = True
+    return flags if 4 * np.count_nonzero(flags) < 3 * rows else None
 
 
 def assign(problem: Problem) -> Array:
     strata, count, rows = problem.strata, len(problem.sizes), int(problem.sizes.sum())
-    if problem.units is None and problem.pinned is None and strata.rows is None:
+    if problem.first is None and problem.pinned is None and strata.rows is None:
         return deal(problem.quotas(), strata, problem.seed)
     from splitcli.engine.bundles import Bundles
 
-    units = np.arange(rows, dtype=np.int32) if problem.units is None else problem.units
-    weights = np.bincount(units).astype(np.int32)
-    if len(weights) < count:
+    flags = _involved(problem, rows)
+    involved = slice(None) if flags is None else np.flatnonzero(flags)
+    if problem.first is None:
+        units = np.arange(rows, dtype=np.int32)
+    else:
+        units = numbered(problem.first if flags is None else among(problem.first, flags))[0]
+    unit_parts = narrowed(np.full(int(units.max()) + 1, UNPLACED, np.int8), count)
+    if len(unit_parts) < count:
         kind = "group" if problem.has_groups else "distinct row"
         raise UsageError(
-            f"{counted(len(weights), kind)} can't fill {count:,} parts without a leak."
+            f"{counted(len(unit_parts), kind)} can't fill {count:,} parts without a leak."
         )
-    unit_parts = narrowed(np.full(len(weights), UNPLACED), count)
     if problem.pinned is not None:
         known = problem.pinned != UNPLACED
         unit_parts[units[known]] = problem.pinned[known]
-    bundles = Bundles(problem, units, weights, unit_parts)
+    bundles = Bundles(problem, strata if flags is None else strata.subset(flags), units, unit_parts)
     bundles.deal()
-    parts = unit_parts[units]
+    parts = np.full(rows, UNPLACED, unit_parts.dtype)
+    parts[involved] = unit_parts[units]
+    table = strata.table(parts, count)
     if (free := parts == UNPLACED).any():
-        placed = strata.table(parts, count)
-        parts[free] = deal(
-            bundles.problem.quotas(placed) - placed, strata.subset(free), problem.seed
-        )
-        unit_parts[units[free]] = parts[free]
-    return unit_parts[units] if bundles.improve(strata.table(parts, count)) else parts
+        placed, table = table, bundles.problem.quotas(table)
+        parts[free] = deal(table - placed, strata.subset(free), problem.seed)
+        unit_parts[units] = parts[involved]
+    sizes = tally(parts, count) if strata.rows is not None else table.sum(axis=0)
+    if bundles.improve(table, sizes):
+        parts[involved] = unit_parts[units]
+    return parts

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from splitcli.arrays.bridge import Array, narrowed
-from splitcli.arrays.sorting import numbered
+from splitcli.arrays.sorting import among, numbered
 from splitcli.engine.assign import assign
 from splitcli.engine.plan import TEST, Plan, Round, fold_round
 from splitcli.engine.priority import Use, derive
@@ -30,9 +30,7 @@ class Rows(NamedTuple):
 
     def subset(self, kept: Array) -> "Rows":
         """The flagged rows, which must hold whole units."""
-        first = (
-            None if self.first is None else (np.cumsum(kept, dtype=np.int32) - 1)[self.first[kept]]
-        )
+        first = None if self.first is None else among(self.first, kept)
         pinned, draws = (None if a is None else a[kept] for a in (self.pinned, self.draws))
         return Rows(int(kept.sum()), self.strata.subset(kept), first, pinned, draws)
 
@@ -44,9 +42,8 @@ def _by_key(draws: Array, weights: Sequence[Fraction]) -> Array:
 
 
 def _choose(recipe: Recipe, rows: Rows, sizes: list[int], seed: int, is_hold_out: bool) -> Array:
-    units = None if rows.first is None else numbered(rows.first)[0]
     limits = recipe.min_per_class or 0, is_hold_out, bool(recipe.group)
-    return assign(Problem(np.array(sizes), rows.strata, seed, units, rows.pinned, *limits))
+    return assign(Problem(np.array(sizes), rows.strata, seed, rows.first, rows.pinned, *limits))
 
 
 def hold_out(recipe: Recipe, rows: Rows) -> Plan:

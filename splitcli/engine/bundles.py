@@ -5,13 +5,14 @@ from dataclasses import replace
 import numpy as np
 
 from splitcli.arrays.bridge import Array
-from splitcli.arrays.sorting import place_in_run, stable_order
+from splitcli.arrays.sorting import place_in_run, stable_order, tally
 from splitcli.engine.broad_search import search_broadly
 from splitcli.engine.deal import interleaved, reachable
 from splitcli.engine.fine_search import search_finely
 from splitcli.engine.priority import Draws, Priority, Use
 from splitcli.engine.problem import UNPLACED, Problem
 from splitcli.engine.score import GRAIN, WHOLE, Goal, State, Vectors
+from splitcli.engine.strata import Strata
 
 _POOL = 200_000  # units that a search may move; more add time and no choice
 _FINE_WORK = 240_000_000
@@ -20,8 +21,10 @@ _FINE_WORK = 240_000_000
 class Bundles:
     """Fills in and improves `parts`, which holds a part for each unit."""
 
-    def __init__(self, problem: Problem, units: Array, weights: Array, parts: Array) -> None:
-        self.units, self.weights, self.parts = units, weights, parts
+    def __init__(self, problem: Problem, strata: Strata, units: Array, parts: Array) -> None:
+        """`strata` and `units` may cover only some rows, if the others are single."""
+        weights = tally(units, len(parts)).astype(np.int32)
+        self.strata, self.units, self.weights, self.parts = strata, units, weights, parts
         self.problem = self._placing_giants(problem)
         self.is_movable = parts == UNPLACED
         is_multilabel = problem.strata.rows is not None
@@ -47,7 +50,7 @@ class Bundles:
         return replace(problem, sizes=sizes)
 
     def _vectors(self, chosen: Array) -> Vectors:
-        strata = self.problem.strata
+        strata = self.strata
         position = np.full(len(self.weights), -1, np.int32)
         position[chosen] = np.arange(len(chosen))
         owner = position[strata.per_entry(self.units)]
@@ -60,7 +63,7 @@ class Bundles:
         """Line them up by what they mostly hold and by size, and give the parts turns."""
         if not len(self.bundles):
             return
-        problem, strata = self.problem, self.problem.strata
+        problem, strata = self.problem, self.strata
         self.vectors = vectors = self._vectors(self.bundles)
         share = (vectors.counts << 30) // np.r_[problem.totals, 2**62][vectors.features]
         lead = np.maximum.reduceat(share << 32 | vectors.features, vectors.offsets[:-1]) % 2**32
@@ -114,9 +117,8 @@ class Bundles:
         chosen.append(self.bundles[self.line[self.place_in_line < each]])
         return np.intersect1d(np.concatenate(chosen), movable)
 
-    def improve(self, table: Array) -> bool:
+    def improve(self, table: Array, sizes: Array) -> bool:
         """Search from the assignment whose counts are `table`. False if it was right already."""
-        sizes = np.bincount(self.parts, self.weights, table.shape[1]).astype(np.int64)
         if not len(self.bundles):
             return False
         goal, counts = self._goal(), np.c_[table.T, sizes]

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from splitcli.arrays.bridge import Array, narrowed, ranges
-from splitcli.arrays.sorting import stable_order
+from splitcli.arrays.bridge import Array, narrowed, ranges, running_total
+from splitcli.arrays.sorting import chunks, place_in_run, stable_order, tally
 from splitcli.engine.priority import Priority, Use
 from splitcli.engine.rounding import round_table
 from splitcli.engine.strata import Strata
@@ -20,19 +20,36 @@ def interleaved(table: Array, seed: int) -> Array:
     return narrowed(part, table.shape[1])[stable_order(stratum.astype(np.int64) << 30 | position)]
 
 
+def _by_priority(table: Array, ids: Array, seed: int) -> Array:
+    """Within each stratum, the rows of lowest priority go to the first part, and so on.
+
+    Rows are counted into buckets of priority, so only the buckets that a cut runs through need
+    sorting.
+    """
+    priority, (strata, count) = Priority(seed, Use.DEAL), table.shape
+    bits = max(1, 13 - strata.bit_length())
+    buckets = np.empty(len(ids), np.min_scalar_type(strata << bits))
+    for rows in chunks(len(ids)):
+        low = priority.of(np.arange(rows.start, rows.stop, dtype=np.uint32)) >> (32 - bits)
+        buckets[rows] = low | ids[rows].astype(np.uint32) << bits
+    starts, cuts = running_total(tally(buckets, strata << bits)), np.cumsum(table)
+    first, last = (np.searchsorted(cuts, at, "right") for at in (starts[:-1], starts[1:] - 1))
+    by_bucket = narrowed(np.where(first == last, first % count, -1), count)
+    parts = np.concatenate([by_bucket.take(buckets[rows]) for rows in chunks(len(ids))])
+    line = priority.lined_up(np.flatnonzero(parts < 0), ids)
+    places = starts[buckets[line]] + place_in_run(buckets[line])
+    parts[line] = np.searchsorted(cuts, places, "right") % count
+    return parts
+
+
 def deal(table: Array, strata: Strata, seed: int) -> Array:
     """A part for each row, as many of each stratum as the table says."""
-    count = table.shape[1]
     if strata.along is None:
-        ids = strata.ids if strata.count > 1 else None
-        order = Priority(seed, Use.DEAL).shuffled(len(strata.ids), ids)
-        turns = np.repeat(narrowed(np.tile(np.arange(count), len(table)), count), table.ravel())
-    else:
-        order = stable_order(strata.along)
-        order = order[stable_order(strata.ids[order])]
-        turns = interleaved(table, seed)
+        return _by_priority(table, strata.ids, seed)
+    order = stable_order(strata.along)
+    turns = interleaved(table, seed)
     parts = np.empty_like(turns)
-    parts[order] = turns
+    parts[order[stable_order(strata.ids[order])]] = turns
     return parts
 
 

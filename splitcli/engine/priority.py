@@ -9,7 +9,6 @@ import numpy as np
 
 from splitcli.arrays.bridge import Array
 from splitcli.arrays.hashing import hash_words
-from splitcli.arrays.sorting import chunks
 
 _MULTIPLIERS = (0x7FEB352D, 0x846CA68B, 0x9E3779B1)
 
@@ -55,18 +54,14 @@ class Priority:
             state -= key
         return state
 
-    def shuffled(self, count: int, strata: Array | None = None) -> Array:
-        """The numbers below `count`, by stratum and then by priority."""
-        keys = np.empty(count, np.uint32 if strata is None else np.uint64)
-        for rows in chunks(count):
-            keys[rows] = self.of(np.arange(rows.start, rows.stop, dtype=np.uint32))
-            if strata is not None:
-                keys[rows] |= strata[rows].astype(np.uint64) << 32
+    def lined_up(self, numbers: Array, strata: Array) -> Array:
+        """The numbers by their stratum, and then by priority."""
+        keys = self.of(numbers) | strata[numbers].astype(np.uint64) << 32
         keys.sort()
-        order = keys.astype(np.uint32, copy=False)
-        for rows in chunks(count):
-            self._undo(order[rows])
-        return order.view(np.int32)
+        return self._undo(keys.astype(np.uint32)).view(np.int32)
+
+    def shuffled(self, count: int) -> Array:
+        return self._undo(np.sort(self.of(np.arange(count)))).view(np.int32)
 
 
 class Draws:

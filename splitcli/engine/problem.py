@@ -17,7 +17,7 @@ class Problem:
     sizes: Array
     strata: Strata
     seed: int
-    units: Array | None = None  # each row's unit, numbered by first appearance
+    first: Array | None = None  # for each row, the first in its unit
     pinned: Array | None = None  # each row's part, where it has one already
     at_least: int = 0
     is_hold_out: bool = True

@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from splitcli.arrays.bridge import Array, from_strings, take
+from splitcli.arrays.hashing import combine, hash_values
 from splitcli.errors import InputError, Notice
 from splitcli.formats.files import File
 from splitcli.recipe import Reading
@@ -31,8 +32,8 @@ class Batch(ABC):
     def stored(self, names: Sequence[str]) -> list[pa.Array]:
         """Columns that the file itself holds. Text comes unquoted, as bytes."""
 
-    def stored_identity(self, names: Sequence[str]) -> list[pa.Array]:
-        return self.stored(names)
+    def stored_hashes(self, names: Sequence[str], lanes: int, most: int | None) -> Array:
+        return combine(hash_values(values, lanes, most) for values in self.stored(names))
 
     def columns(self, names: Sequence[str]) -> list[pa.Array]:
         """A column that this batch's file lacks is all nulls."""
@@ -40,11 +41,12 @@ class Batch(ABC):
         stored = dict(zip(own, self.stored(own), strict=True))
         return [stored[name] if name in stored else self._constant(name) for name in names]
 
-    def identity(self, names: Sequence[str]) -> list[pa.Array]:
-        """Arrays that are equal, row by row, exactly when the columns are."""
+    def hashes(self, names: Sequence[str], lanes: int, most: int | None) -> Array:
+        """Alike for rows whose cells in these columns are the same, as far as `most` bytes."""
         own = [name for name in names if name not in self.source.hive]
         constants = self.columns([name for name in names if name in self.source.hive])
-        return (self.stored_identity(own) if own else []) + constants
+        parts = [self.stored_hashes(own, lanes, most)] if own else []
+        return combine([*parts, *(hash_values(values, lanes) for values in constants)])
 
     def _constant(self, name: str) -> pa.Array:
         if name not in self.source.hive:
@@ -66,6 +68,10 @@ class Piece(ABC):
     @abstractmethod
     def position(self, row: int) -> str:
         """Where a row is, as a person would look for it: "line 12"."""
+
+    def batch_with(self, others: Sequence["Piece"], names: Sequence[str]) -> Batch | None:
+        """All rows of this and the following small pieces, if they can be read as one."""
+        return None
 
     def head(self, names: Sequence[str], rows: int) -> Batch | None:
         """About that many of the first rows."""
@@ -141,7 +147,7 @@ class Source(ABC):
     def positions(self) -> dict[str, int]:
         return {name: position for position, name in enumerate(self.names)}
 
-    @property
+    @cached_property
     def form(self) -> tuple[object, ...]:
         """The same for files whose rows can be copied into one."""
         spelling = self.reading.get("delimiter"), self.reading.get("encoding")

@@ -19,6 +19,7 @@ from splitcli.arrays.bridge import (
     to_arrow,
     to_numpy,
 )
+from splitcli.arrays.hashing import combine, hash_spans, hash_values
 from splitcli.arrays.text import as_written
 from splitcli.errors import InputError, Notice, counted, quote
 from splitcli.formats.base import Batch, Columns, Flaw, Output, Source, distinct_names
@@ -54,19 +55,26 @@ class DelimitedBatch(Batch):
         offsets = self.index.offsets
         return offsets[:-1][self.records], self.index.content_ends(offsets[1:][self.records] - 1)
 
-    def stored_identity(self, names: Sequence[str]) -> list[pa.Array]:
-        """The unquoted cells joined into one value, which hashes faster than they do apart."""
-        index = self.index
+    def stored_hashes(self, names: Sequence[str], lanes: int, most: int | None) -> Array:
+        """A few cells are hashed where they lie. Many are faster joined into one value."""
+        index, positions = self.index, [self.source.positions[name] for name in names]
         is_bare = not (index.has_quotes or index.dialect.spaced)
+        if most or len(names) <= 2:
+            if not is_bare:
+                cells = (index.cells(self.records, [at], most=most) for at in positions)
+                return combine(hash_values(column, lanes, most) for column in cells)
+            spans = (index.spans(self.records, [position]) for position in positions)
+            return combine(hash_spans(index.data, at, ends - at, lanes, most) for at, ends in spans)
         if is_bare and list(names) == self.source.names and self._is_regular():
-            joined = index.data.copy()
+            joined, (starts, ends) = np.zeros(len(index.data) + 8, np.uint8), self._contents()
+            joined[:-8] = index.data
             joined[index.marks] = _JOINER
-            return [from_spans(joined, *self._contents())]
-        cells = index.cells(self.records, [self.source.positions[name] for name in names], True)
-        if len(names) == 1:
-            return [cells]
-        rows = to_arrow(np.arange(0, len(cells) + 1, len(names), dtype=np.int32))
-        return [pc.binary_join(pa.ListArray.from_arrays(rows, cells), scalar(bytes([_JOINER])))]
+            return hash_spans(joined, starts, ends - starts, lanes)
+        cells = index.cells(self.records, positions, by_row=True)
+        rows = pa.ListArray.from_arrays(
+            to_arrow(np.arange(0, len(cells) + 1, len(names), "i4")), cells
+        )
+        return hash_values(pc.binary_join(rows, scalar(bytes([_JOINER]))), lanes)
 
     def rewritten(self, changes: Columns) -> pa.Array:
         """The records with cells replaced or added. Where a change is null, the old cell stays."""

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from splitcli.arrays.bridge import Array, from_offsets, offsets_of, take
+from splitcli.arrays.bridge import Array, from_offsets, offsets_of, running_total, take
 from splitcli.errors import InputError
 from splitcli.formats.base import Batch, Columns, Edit, FileSource, Flaw, Output, Piece, Writer
 from splitcli.formats.compression import compress
@@ -17,7 +17,7 @@ from splitcli.formats.record_index import Dialect, RecordIndex, count_lines
 from splitcli.storage.checksums import Tap
 
 MOST_RECORD_BYTES = 64 << 20
-PIECE_BYTES = 2 << 20
+PIECE_BYTES, _PIECE_ROWS = 1 << 20, 30_000
 _REMOTE_PIECE_BYTES = 16 << 20
 _WINDOW = 1 << 13
 TOO_LONG = "a record is over the limit of 64 MiB. Is a quote left open?"
@@ -42,8 +42,10 @@ class LineSource(FileSource):
         """The odd records of a block, by kind. Kinds named "...-skipped" are not rows."""
 
     def pieces(self) -> list[Piece]:
-        # Each column has a fixed cost in a piece, so wide tables get larger ones.
-        step = PIECE_BYTES * min(4, 1 + len(self.names) // 200)
+        # A piece has a fixed cost, and a large one falls out of the cache. Rows set the balance.
+        head = self.file.head
+        row_bytes = len(head) // (head.count(self.line_end) + 1)
+        step = max(PIECE_BYTES, min(row_bytes * _PIECE_ROWS, 4 * PIECE_BYTES))
         step = _REMOTE_PIECE_BYTES if self.file.plain.remote else step
         cuts = [self.start]
         while cuts[-1] + step < self.file.size:
@@ -91,6 +93,24 @@ class LinePiece(Piece):
         if self.rows:
             kept = self.kept if rows is None else None
             yield self.source.batch(index, slice(None) if kept is None else kept)
+
+    def batch_with(self, others: Sequence[Piece], names: Sequence[str]) -> Batch | None:
+        pieces = [piece for piece in (self, *others) if isinstance(piece, LinePiece)]
+        raws = [piece._load() for piece in pieces]
+        index = RecordIndex(b"".join(raws), self.source.dialect, len(self.source.names))
+        bounds = running_total(np.array([len(raw) for raw in raws]))
+        firsts = np.searchsorted(index.offsets, bounds)
+        # Anything odd is left to the reading of each piece alone, which knows its lines.
+        if index.left_open is not None or (index.offsets.take(firsts, mode="clip") != bounds).any():
+            return None
+        if any(map(len, self.source.sift(index).values())):
+            return None
+        for piece, raw, first, last in zip(pieces, raws, firsts, firsts[1:], strict=False):
+            piece.offsets = index.offsets[first : last + 1] - index.offsets[first]
+            piece.rows = piece.lines = int(last - first)
+            if index.lines != len(index.last):
+                piece.lines = count_lines(raw)
+        return self.source.batch(index, slice(None))
 
     def head(self, names: Sequence[str], rows: int) -> Batch | None:
         return next(LinePiece(self.source, self.start, self.start + self.size).batches(names), None)

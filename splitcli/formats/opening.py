@@ -28,9 +28,10 @@ def _open(
         return file, None, []
     source = next(kind for kind in FORMATS if kind.claims(file))(file, reading, like)
     source.hive = {name: value for name, value in found.hive.items() if name not in source.names}
+    pieces = source.pieces()
     if like:
         file.head = file.head[:4]  # a thousand shards need not keep theirs
-    return file, source, source.pieces()
+    return file, source, pieces
 
 
 def open_table(
@@ -38,7 +39,15 @@ def open_table(
 ) -> Table:
     work = partial(_open, reading, scratch, executor.remote)
     opened = executor.map(partial(work, None), files[:1])
-    opened += executor.map(partial(work, opened[0][1]), files[1:], "Opening")
+    # Opening a small local file is mostly Python, and threads would only get in each other's way.
+    first = opened[0][0]
+    is_light = first.plain is first.origin and not first.origin.remote
+    rest = partial(work, opened[0][1])
+    opened += (
+        map(rest, files[1:])
+        if is_light and not executor.remote
+        else executor.map(rest, files[1:], "Opening")
+    )
     if not (sources := [source for _, source, _ in opened if source]):
         raise InputError(f"{opened[0][0].name} is empty.")
     pieces = [piece for _, _, pieces in opened for piece in pieces]

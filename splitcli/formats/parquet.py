@@ -143,6 +143,13 @@ class ParquetPiece(Piece):
     def batches(self, names: Sequence[str], rows: Array | None = None) -> Iterator[Batch]:
         return (ArrowBatch(self.source, batch) for batch in selected(self.read(names), rows))
 
+    def batch_with(self, others: Sequence[Piece], names: Sequence[str]) -> Batch | None:
+        pieces = [piece for piece in (self, *others) if isinstance(piece, ParquetPiece)]
+        batches = [batch for piece in pieces for batch in piece.read(names)]
+        if not batches[0].num_columns or any(b.schema != batches[0].schema for b in batches):
+            return None
+        return ArrowBatch(self.source, pa.concat_batches(batches))
+
     def head(self, names: Sequence[str], rows: int) -> Batch:
         return ArrowBatch(self.source, next(self.read(names, most=rows)))
 

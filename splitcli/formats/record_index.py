@@ -56,7 +56,9 @@ class RecordIndex:
             is_mark = is_mark & outside
         self.marks = marks = np.flatnonzero(is_mark)  # the byte that ends each cell
         self.lines = int(np.count_nonzero(is_end))
-        if len(marks) == self.lines * width and is_end[marks[width - 1 :: width]].all():
+        is_grid = len(marks) == self.lines * width and is_end[marks[width - 1 :: width]].all()
+        self.stride = width if is_grid else None  # every record has that many cells
+        if is_grid:
             self.last = np.arange(width - 1, len(marks), width)
         else:
             self.last = np.flatnonzero(is_end[marks])
@@ -79,6 +81,12 @@ class RecordIndex:
         self, records: Array | slice, columns: Sequence[int], by_row: bool = False
     ) -> tuple[Array, Array]:
         """Each cell's bounds, quotes included, column after column or row after row."""
+        if self.stride and isinstance(records, slice) and len(columns) == 1:
+            at = columns[0]
+            starts = (
+                self.marks[at - 1 :: self.stride] + 1 if at else self.offsets[:-1].astype(np.intp)
+            )
+            return starts, self.content_ends(self.marks[at :: self.stride])
         last = self.last[records]
         first, wanted = last - self.widths[records] + 1, np.array(columns, np.intp)
         cells = first[:, None] + wanted if by_row else wanted[:, None] + first
@@ -93,14 +101,23 @@ class RecordIndex:
         return (np.where(absent, ends, starts) if is_short else starts), ends
 
     def cells(
-        self, records: Array | slice, columns: Sequence[int], by_row: bool = False
+        self,
+        records: Array | slice,
+        columns: Sequence[int],
+        by_row: bool = False,
+        most: int | None = None,
     ) -> pa.Array:
-        """The cells, unquoted. Those that a short record lacks are empty."""
+        """The cells, unquoted: those that a short record lacks are empty.
+
+        With `most`, only that many bytes of each are sure to be there and right.
+        """
         data, (starts, ends) = self.data, self.spans(records, columns, by_row)
         if self.dialect.spaced:
             padded = np.arange(len(starts))
             while len(padded := padded[(data[starts[padded]] == SPACE)]):
                 starts[padded] += 1
+        if most:
+            ends = np.minimum(ends, starts + 2 * most + 4)  # enough even if each is a quote
         if not self.has_quotes:
             return from_spans(data, starts, ends)
         quoted = data[starts] == QUOTE

@@ -1,8 +1,9 @@
 """Files read as one table, a piece at a time."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
 from functools import cached_property, partial
+from itertools import chain
 from typing import Any, Generic, TypeVar
 
 import numpy as np
@@ -18,6 +19,7 @@ from splitcli.formats.files import File
 Reduced = TypeVar("Reduced")
 MOST_ROWS = 2**31 - 1
 HEAD_ROWS = 1 << 14
+_TASK_BYTES = 2 << 20
 _ODDITIES = {
     "blank-skipped": "Skipped {lines} with no values",
     "header-skipped": "Skipped {lines} repeating the header",
@@ -38,14 +40,39 @@ class Reader(Generic[Reduced]):
         return results
 
 
-def _scan(
-    names: list[str], reducers: list[Callable[[Batch], Any]], task: tuple[Piece, Array | None]
-) -> tuple[Piece, list[list[Any]] | Flaw]:
-    piece, rows = task
-    try:
-        return piece, [[each(batch) for each in reducers] for batch in piece.batches(names, rows)]
-    except Flaw as flaw:
-        return piece, flaw
+Task = tuple[list[Piece], Array | None]  # one piece and some of its rows, or several whole
+Scanned = tuple[Piece, list[list[Any]] | Flaw]
+
+
+def _scan(names: list[str], reducers: list[Callable[[Batch], Any]], task: Task) -> list[Scanned]:
+    def reduced(batches: Iterable[Batch]) -> list[list[Any]] | Flaw:
+        try:
+            return [[reduce(batch) for reduce in reducers] for batch in batches]
+        except Flaw as flaw:
+            return flaw
+
+    (first, *others), rows = task
+    with suppress(Flaw):
+        if others and (batch := first.batch_with(others, names)):
+            return [(first, reduced([batch])), *((piece, []) for piece in others)]
+    return [(piece, reduced(piece.batches(names, rows))) for piece in (first, *others)]
+
+
+def _whole(pieces: list[Piece]) -> list[Task]:
+    """Small files of one form are read together, since a batch has a fixed cost."""
+    tasks: list[Task] = []
+    size, form = _TASK_BYTES, None
+    for piece in pieces:
+        before, form = form, (piece.source.form, piece.source.hive)
+        if (
+            before != form
+            or (size := size + piece.size) > _TASK_BYTES
+            or tasks[-1][0][-1].source is piece.source
+        ):
+            tasks.append(([], None))
+            size = piece.size
+        tasks[-1][0].append(piece)
+    return tasks
 
 
 class Table:
@@ -88,7 +115,7 @@ class Table:
         is_first = not len(self.starts)
         tasks = self._tasks(rows) if wanted or is_first else []
         with closing(self.executor.each(work, tasks, "Reading")) as results:
-            for at, (piece, batches) in enumerate(results):
+            for at, (piece, batches) in enumerate(chain.from_iterable(results)):
                 if is_first:
                     piece, batches = self._settle(at, piece, batches, work)
                 if isinstance(batches, Flaw):
@@ -104,12 +131,12 @@ class Table:
         if self.rows > MOST_ROWS:
             raise InputError(f"{self.name} has {self.rows:,} rows; the limit is {MOST_ROWS:,}.")
 
-    def _tasks(self, rows: Array | None) -> list[tuple[Piece, Array | None]]:
+    def _tasks(self, rows: Array | None) -> list[Task]:
         if rows is None:
-            return [(piece, None) for piece in self.pieces]
+            return _whole(self.pieces)
         cuts = np.searchsorted(rows, self.starts)
         return [
-            (self.pieces[at], rows[cuts[at] : cuts[at + 1]] - self.starts[at])
+            ([self.pieces[at]], rows[cuts[at] : cuts[at + 1]] - self.starts[at])
             for at in np.flatnonzero(np.diff(cuts))
         ]
 
@@ -118,7 +145,7 @@ class Table:
         previous = self.pieces[at - 1] if at and self.pieces[at - 1].source is source else None
         while not piece.follows(previous):
             assert previous
-            ((piece, batches),) = self.executor.map(work, [(piece.restarted(previous), None)])
+            piece, batches = self.executor.map(work, [([piece.restarted(previous)], None)])[0][0]
         piece.source = source  # a cluster sends back a copy
         self.pieces[at] = piece
         return piece, batches

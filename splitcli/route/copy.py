@@ -73,9 +73,11 @@ class Copy:
                 Sink(self.output, self.folder, one.name, self.first_shard, shard_rows)
                 for one in wave
             ]
+            # Train is the bottleneck. Written last, its turns follow each other with no pause.
+            outputs = list(zip(wave, sinks, strict=True))[::-1]
             try:
                 threads.map(
-                    partial(_guarded, work, list(zip(wave, sinks, strict=True))),
+                    partial(_guarded, work, outputs),
                     range(turns),
                     "Writing",
                 )

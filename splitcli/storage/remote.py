@@ -8,8 +8,7 @@ from typing import IO, Any, cast
 
 import fsspec
 
-from splitcli.errors import UsageError, without_secrets
-from splitcli.executors import missing_extra
+from splitcli.errors import UsageError, missing_extra, without_secrets
 from splitcli.storage.places import Place, Stamp, place
 
 _EXTRAS = {"s3": "s3", "s3a": "s3", "gs": "gcs", "gcs": "gcs"}
