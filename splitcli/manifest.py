@@ -15,8 +15,8 @@ ALGORITHM_VERSION = 1
 Manifest = dict[str, Any]
 Entry = dict[str, Any]  # a file's path, bytes and checksum
 
-_SHAPE = {"command": str, "options": dict, "inputs": list, "parts": dict, "fingerprint": str}
-_SHAPE |= {"rows": int, "warnings": list, "algorithm_version": int}
+_SHAPE: dict[str, type] = {"command": str, "options": dict, "inputs": list, "parts": dict}
+_SHAPE |= {"fingerprint": str, "rows": int, "warnings": list, "algorithm_version": int}
 
 
 def render(value: Any, indent: str = "", key: str = "") -> str:

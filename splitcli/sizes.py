@@ -9,8 +9,8 @@ from typing import Literal, NamedTuple
 from splitcli.errors import UsageError, counted, quote
 
 _DECIMAL = r"(?:\d+\.?\d*|\.\d+)(?:e-?\d{1,2})?"
-_SECONDS = {
-    **dict.fromkeys(["ms"], Fraction(1, 1000)),
+_SECONDS: dict[str, Fraction | int] = {
+    "ms": Fraction(1, 1000),
     **dict.fromkeys(["s", "sec", "second"], 1),
     **dict.fromkeys(["min", "minute"], 60),
     **dict.fromkeys(["h", "hour"], 3600),
@@ -59,7 +59,7 @@ def parse_ratios(text: str) -> list[Fraction]:
     weights = [Fraction(term) for term in terms]
     if min(weights) == 0:
         raise UsageError(f"--ratios {quote(text)} would leave a part empty: drop the 0.")
-    total = sum(weights)
+    total = sum(weights, Fraction(0))
     if max(weights) < 1 and abs(total - 1) > Fraction(1, 100):
         raise UsageError(f"--ratios {quote(text)} sums to {float(total):g}, not 1.")
     return [weight / total for weight in weights]

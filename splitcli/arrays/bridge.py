@@ -31,7 +31,7 @@ def to_numpy(array: pa.Array) -> Array:
     data = array.buffers()[1] or b""
     if pa.types.is_boolean(kind):
         bits = np.unpackbits(np.frombuffer(data, np.uint8), count=end, bitorder="little")
-        return bits[array.offset :].view(bool) & present(array)
+        return np.asarray(bits[array.offset :].view(bool) & present(array))
     letter = "f" if pa.types.is_floating(kind) else "iu"[pa.types.is_unsigned_integer(kind)]
     return np.frombuffer(data, f"{letter}{kind.byte_width}", end)[array.offset :]
 

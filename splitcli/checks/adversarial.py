@@ -56,7 +56,10 @@ def run(view: View) -> Iterator[Finding]:
             columns[at].name for at in np.argsort(-drops)[:5] if drops[at] >= drops.max() / 5
         ]
         names = view.named((0, part))
-        message = f"A model tells {names[1]} from {names[0]} with AUC {auc:.2f}, mostly by {listing(telling)}."
+        message = (
+            f"A model tells {names[1]} from {names[0]} with AUC {auc:.2f}, mostly by "
+            f"{listing(telling)}."
+        )
         if view.recipe.by_time:
             yield Finding(
                 "note",

@@ -54,7 +54,10 @@ def _category_shift(
     distance = (
         max(gaps[gaps > 0].sum(), -gaps[gaps < 0].sum()) if is_real.any() else abs(gaps[worst])
     )
-    told = f"{quote(names[worst])} is {shares[worst, 0]:.0%} of one and {shares[worst, 1]:.0%} of the other"
+    told = (
+        f"{quote(names[worst])} is {shares[worst, 0]:.0%} of one and {shares[worst, 1]:.0%} of "
+        "the other"
+    )
     return Shift(float(distance), bool(is_real.any()), told)
 
 
@@ -76,7 +79,7 @@ def _plot(view: View, column: Profile, distance: float) -> Plot:
 
 
 def run(view: View) -> Iterator[Finding]:
-    codes, distances = view.codes[view.sample], {}
+    codes, distances = view.codes[view.sample], dict[str, float]()
     groups = None if view.facts.groups is None else view.facts.groups[view.sample]
     groups = None if groups is None else np.unique(groups, return_inverse=True)[1]
     chance = view.chance / max(1, 2 * len(view.features))
@@ -114,5 +117,5 @@ def _finding(view: View, column: Profile, part: int, shift: Shift) -> Finding:
             view.sizes[part],
             column.name,
         )
-    fix = view.mender.resplit(**({} if column.is_text else {"balance": [column.name]}))
+    fix = view.mender.resplit() if column.is_text else view.mender.resplit(balance=[column.name])
     return Finding("warn", names, message, fix, view.sizes[part], column.name)

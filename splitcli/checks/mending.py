@@ -73,7 +73,8 @@ class Mender:
             (inputs, options), ending = self._from_the_parts(), ["-o", "resplit"]
             stratify, is_threeway, has_folds = bool(self.recipe.target), False, "folds" in options
         options = {"duplicates": "together", **options, **changes}
-        has_folds |= "folds" in changes
+        if "folds" in changes:  # an addition to the split, not a repair
+            has_folds, ending = True, ["-o", "folds"]
         left_out = [*_BIND_THE_OLD_SPLIT, *["seed"] * (options.get("seed") == DEFAULT_SEED)]
         left_out += ["ratios", "train_size", "val_size", "cutoff"] * ("folds" in changes)
         if "time" in options:

@@ -64,7 +64,7 @@ def _text_types(view: View) -> Iterator[Finding]:
             np.bincount(codes[f], minlength=len(view.names)) for f in (is_word, ~column.missing)
         )
         for part in range(1, len(view.names)):
-            numeric, wordy = sorted((0, part), key=lambda at: words[at] / max(1, filled[at]))
+            numeric, wordy = sorted((0, part), key=lambda at: float(words[at] / (filled[at] or 1)))
             if not words[numeric] and filled[numeric] > 1 and 2 * words[wordy] > filled[wordy]:
                 # So many words among so few numbers could be chance only in a tiny part.
                 if (1 - words[wordy] / (filled[wordy] + filled[numeric])) ** filled[numeric] > 0.3:

@@ -8,6 +8,7 @@ import numpy as np
 from splitcli.checks.finding import Finding
 from splitcli.checks.view import View
 from splitcli.errors import counted, listing
+from splitcli.pipeline.describe import count_groups
 from splitcli.recipe import DEFAULT_FOLDS
 
 WHY = "Two models whose scores differ by less than the margin can't be told apart."
@@ -19,21 +20,32 @@ def margin(rows: int) -> float:
     return min(100, 98 / sqrt(rows))
 
 
+def _too_small(view: View, part: int) -> Iterator[tuple[str, int, str | None]]:
+    labels, counts, groups = view.facts.labels, view.class_counts, view.facts.groups
+    name, rows = view.names[part], view.sizes[part]
+    size, independent = counted(rows, "row"), rows
+    if groups is not None:  # at worst, a model gets all of a group right or all wrong
+        independent = count_groups(groups, view.codes == part)
+        size += f" in {counted(independent, 'group')}"
+    if (points := margin(independent)) > WIDEST_MARGIN:
+        message = f"{name} has {size}: an accuracy's margin of error is up to ±{points:.1f} points."
+        yield message, rows, None
+    if labels and counts is not None and labels.strata.along is None and counts[:, part].any():
+        held = counts[:, part]
+        if len(few := np.flatnonzero((held < LEAST_CLASS_ROWS) & counts.any(axis=1))):
+            classes, points = listing(labels.names[at] for at in few), margin(held[few].min() or 1)
+            message = (
+                f"{name} has under {LEAST_CLASS_ROWS} rows of {classes}: "
+                f"a recall's margin of error is up to ±{points:.0f} points."
+            )
+            yield message, int(held[few].sum()), view.recipe.target[0]
+
+
 def run(view: View) -> Iterator[Finding]:
-    labels, counts = view.facts.labels, view.class_counts
-    for part, name in list(enumerate(view.names))[1:]:
-        rows, has_folds = view.sizes[part], "/" in view.names[0]
-        fix = "Average over the folds." if has_folds else view.mender.resplit(folds=DEFAULT_FOLDS)
-        if margin(rows) > WIDEST_MARGIN:
-            message = f"{name} has {counted(rows, 'row')}: an accuracy has a margin of error of up to ±{margin(rows):.1f} points."
-            yield Finding("note", [name], message, fix, rows)
-        if labels and counts is not None and labels.strata.along is None and counts[:, part].any():
-            held = counts[:, part]
-            if len(few := np.flatnonzero((held < LEAST_CLASS_ROWS) & counts.any(axis=1))):
-                message = (
-                    f"{name} has under {LEAST_CLASS_ROWS} rows of {listing(labels.names[at] for at in few)}: "
-                    f"a recall has a margin of error of ±{margin(max(1, held[few].max())):.0f} points or more."
-                )
-                yield Finding(
-                    "note", [name], message, fix, int(held[few].sum()), view.recipe.target[0]
-                )
+    for part in range(1, len(view.names)):
+        for message, rows, column in _too_small(view, part):
+            has_folds = "/" in view.names[0]
+            fix = (
+                "Average over the folds." if has_folds else view.mender.resplit(folds=DEFAULT_FOLDS)
+            )
+            yield Finding("note", [view.names[part]], message, fix, rows, column)

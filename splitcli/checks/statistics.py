@@ -35,8 +35,8 @@ def shares_differ(counts: Array, sizes: Array, effects: Array, chance: float) ->
 def ks_distance(left: Array, right: Array) -> float:
     left, right = np.sort(left), np.sort(right)
     points = np.r_[left, right]
-    below = (np.searchsorted(side, points, "right") / len(side) for side in (left, right))
-    return float(np.abs(np.subtract(*below)).max())
+    below = [np.searchsorted(side, points, "right") / len(side) for side in (left, right)]
+    return float(np.abs(below[0] - below[1]).max())
 
 
 def ks_by_chance(left: int, right: int, effect: float, chance: float) -> float:

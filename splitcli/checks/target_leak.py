@@ -37,14 +37,14 @@ def _neighbours(column: Profile, rows: Array) -> tuple[Array, Array]:
 
 def _class_skill(classes: Array, rows: Array, left: Array, right: Array, is_ordered: bool) -> float:
     shares = np.bincount(classes[rows]) / len(rows)
-    by_chance = (1 - shares @ shares) * len(left)
+    by_chance = float(1 - shares @ shares) * len(left)
     unavoidable = (
-        np.count_nonzero(shares) - 1
-    ) * is_ordered  # where one class gives way to the next
+        int(np.count_nonzero(shares) - 1) * is_ordered
+    )  # where one class gives way to the next
     errors = int((classes[left] != classes[right]).sum())
     if by_chance - unavoidable < max(_LEAST_CHANCE_ERRORS, by_chance / 2):
         return 0
-    return float(1 - max(0, errors - unavoidable) / (by_chance - unavoidable))
+    return 1 - max(0, errors - unavoidable) / (by_chance - unavoidable)
 
 
 def _value_skill(ranks: Array, rows: Array, left: Array, right: Array) -> float:
@@ -75,7 +75,13 @@ def run(view: View) -> Iterator[Finding]:
             skill = _value_skill(ranks, rows, left, right)
         if skill >= (LEAST_KAPPA if ranks is None else LEAST_R2) and 2 * len(left) >= len(rows):
             measure = "kappa" if ranks is None else "R² on ranks"
-            message = f"{quote(column.name)} alone predicts {quote(view.recipe.target[0])} ({measure} {skill:.3f})."
-            fix = f"Leave {quote(column.name)} out of the features, unless it is known before the outcome."
+            message = (
+                f"{quote(column.name)} alone predicts {quote(view.recipe.target[0])} ({measure} "
+                f"{skill:.3f})."
+            )
+            fix = (
+                f"Leave {quote(column.name)} out of the features, unless it is known before the "
+                "outcome."
+            )
             examples = view.examples(np.sort(sample[rows[:3]]), [column.name, *view.recipe.target])
             yield Finding("warn", view.names, message, fix, view.sizes[-1], column.name, examples)

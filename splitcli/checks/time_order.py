@@ -28,7 +28,10 @@ def run(view: View) -> Iterator[Finding]:
             is_early = (times.values <= ends[per.first]) & has_rows[per.first]
             when = f"ends for the same {quote(per.name)}"
         if len(rows := np.flatnonzero(after & is_early)):
-            message = f"{view.share_of(len(rows), pair[1])} are no later than {view.names[pair[0]]}, which {when}."
+            message = (
+                f"{view.share_of(len(rows), pair[1])} are no later than {view.names[pair[0]]}, "
+                f"which {when}."
+            )
             examples = view.examples(rows, [column])
             yield Finding(
                 "fail",

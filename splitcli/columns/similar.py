@@ -47,7 +47,7 @@ def _bits(column: Profile) -> float:
 
 
 def _is_free_text(column: Profile) -> bool:
-    """Not a template, such as "order 17 was sent to depot 4", whose rows all resemble each other."""
+    """Not a template, such as "order 17 was sent to depot 4", whose rows are all alike."""
     if not column.is_text or column.words < LEAST_WORDS - 1:
         return False
     text = folded([column.values[:_TEMPLATE_SAMPLE]])

@@ -4,6 +4,7 @@ from contextlib import suppress
 from fractions import Fraction
 from functools import partial
 from math import ceil
+from typing import TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -18,7 +19,7 @@ from splitcli.formats.base import Batch
 from splitcli.formats.table import Reader, Table
 
 _ISO_TYPES = [pa.timestamp(unit, zone) for unit in ("s", "us", "ns") for zone in (None, "UTC")]
-TimeBatch = pa.Array | CodedBatch
+TimeBatch: TypeAlias = "pa.Array | CodedBatch"
 
 
 def _as_timestamps(cells: pa.Array) -> pa.Array | None:

@@ -57,10 +57,11 @@ def _take_best(state: State, pair: tuple[int, int], units: Array, steps: Array) 
 
 def _exchange(state: State, pair: tuple[int, int], sides: list[Array], draws: Draws) -> None:
     directions = list(zip(sides, (pair, pair[::-1]), strict=True))
-    # Single moves go in random order: the best first would always mean the largest first.
-    movers = np.concatenate([side[_alone(state, side, *way, True) < 0] for side, way in directions])
-    movers = movers[draws.permutation(len(movers))]
-    _take_best(state, pair, movers, np.arange(len(movers)))
+    if not state.swaps_only:
+        # In random order: the best first would always mean the largest first.
+        movers = np.concatenate([s[_alone(state, s, *way, True) < 0] for s, way in directions])
+        movers = movers[draws.permutation(len(movers))]
+        _take_best(state, pair, movers, np.arange(len(movers)))
 
     weights, ranked = state.vectors.weights, []
     for side, way in directions:
@@ -93,4 +94,4 @@ def search_broadly(state: State, movable: Array, enough: int, draws: Draws) -> N
                 _exchange(state, pair, sides, draws)
             work += entries * sum(map(len, sides)) + len(movable) / 20 + 5000
         before, cost = cost, state.cost()
-        idle = idle + 1 if 100 * (before - cost) < before - enough else 0
+        idle = idle + 1 if 1000 * (before - cost) < before - enough else 0

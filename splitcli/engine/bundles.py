@@ -7,8 +7,9 @@ import numpy as np
 from splitcli.arrays.bridge import Array
 from splitcli.arrays.sorting import place_in_run, stable_order, tally
 from splitcli.engine.broad_search import search_broadly
-from splitcli.engine.deal import interleaved, reachable
+from splitcli.engine.deal import reachable
 from splitcli.engine.fine_search import search_finely
+from splitcli.engine.first_deal import in_turns, largest_first
 from splitcli.engine.priority import Draws, Priority, Use
 from splitcli.engine.problem import UNPLACED, Problem
 from splitcli.engine.score import GRAIN, WHOLE, Goal, State, Vectors
@@ -60,27 +61,32 @@ class Bundles:
         )
 
     def deal(self) -> None:
-        """Line them up by what they mostly hold and by size, and give the parts turns."""
         if not len(self.bundles):
             return
         problem, strata = self.problem, self.strata
         self.vectors = vectors = self._vectors(self.bundles)
-        share = (vectors.counts << 30) // np.r_[problem.totals, 2**62][vectors.features]
-        lead = np.maximum.reduceat(share << 32 | vectors.features, vectors.offsets[:-1]) % 2**32
-        order = Priority(problem.seed, Use.DEAL).shuffled(len(self.bundles))
-        if strata.along is not None and not problem.has_groups:
+        self.goal = self._goal()
+        held = self.parts != UNPLACED
+        taken = np.zeros(len(problem.sizes), np.int64)
+        np.add.at(taken, self.parts[held], self.weights[held])
+        # Lined up by the rarest thing that each holds, then by size.
+        rarity = np.r_[problem.totals, 2**31][vectors.features] << 31 | vectors.features
+        lead = np.minimum.reduceat(rarity, vectors.offsets[:-1]) % 2**31
+        line = Priority(problem.seed, Use.DEAL).shuffled(len(self.bundles))
+        if strata.along is not None:
             along = np.empty(len(self.weights), strata.along.dtype)
             along[self.units] = strata.along
-            order = order[stable_order(along[self.bundles[order]])]
-        self.line = order = order[stable_order((lead << 32 | vectors.weights)[order])]
-        self.place_in_line = place_in_run(lead[order])
-        held = self.parts != UNPLACED
-        taken = np.bincount(self.parts[held], self.weights[held], len(problem.sizes))
-        room = np.maximum(problem.sizes - taken.astype(np.int64), 0) + (taken == 0)
-        # A random offset rounds the turns, so that even a lone bundle has each part's chance.
-        edges = (np.cumsum(room) * len(order) + self.draws.below(int(room.sum()), 1)) // room.sum()
-        turns = interleaved(np.diff(edges, prepend=0)[None, :], problem.seed)
-        self.parts[self.bundles[order]] = np.roll(turns, self.draws.below(len(order), 1)[0])
+            line = line[stable_order(along[self.bundles[line]])]
+        line = line[stable_order((lead << 32 | vectors.weights)[line])]
+        self.rare = self.bundles[line[place_in_run(lead[line]) < max(50, _POOL // strata.count)]]
+        if problem.has_groups:
+            placed = strata.table(self.parts[self.units], len(taken)).T if held.any() else 0
+            placed = np.c_[placed + np.zeros((len(taken), strata.count), np.int64), taken]
+            dealt = largest_first(vectors, self.goal, placed, problem.is_hold_out, self.draws)
+        else:
+            room = np.maximum(problem.sizes - taken, 0) + (taken == 0)
+            dealt = in_turns(line, room, problem.seed, self.draws)
+        self.parts[self.bundles] = dealt
 
     def _goal(self) -> Goal:
         problem, sizes = self.problem, self.problem.sizes
@@ -109,40 +115,42 @@ class Bundles:
         movable = np.flatnonzero(self.is_movable)
         if len(movable) <= _POOL:
             return movable
-        chosen = [
-            self.draws.some(movable, _POOL),
-            np.flatnonzero(self.weights > self.weights.sum() // 1000),
-        ]
-        each = max(50, _POOL // self.problem.strata.count)
-        chosen.append(self.bundles[self.line[self.place_in_line < each]])
-        return np.intersect1d(np.concatenate(chosen), movable)
+        large = np.flatnonzero(self.weights > self.weights.sum() // 1000)
+        return np.intersect1d(np.r_[self.draws.some(movable, _POOL), self.rare, large], movable)
 
     def improve(self, table: Array, sizes: Array) -> bool:
         """Search from the assignment whose counts are `table`. False if it was right already."""
         if not len(self.bundles):
             return False
-        goal, counts = self._goal(), np.c_[table.T, sizes]
+        goal, counts = self.goal, np.c_[table.T, sizes]
         enough = int(goal.nearest_cells().sum())
         if goal.cells(counts).sum(dtype=object) <= enough or self._is_exact(table, goal):
             return False
         pool = self._pool()
         vectors = self.vectors if np.array_equal(pool, self.bundles) else self._vectors(pool)
         state = State(vectors, goal, self.parts[pool].astype(np.intp), counts)
-        stages, work = [np.arange(len(pool))], _FINE_WORK
-        if self.problem.is_hold_out:
-            # The best test set would be the same for every seed, and would shun large groups.
-            # So stop within a fraction of one group, and move the large ones only if need be.
-            enough += bool(goal.tolerance) * counts.size * WHOLE // (12 * len(self.weights))
-            small = np.flatnonzero(vectors.weights <= 3 * vectors.weights.mean())
-            stages, work = ([small] if len(small) < len(pool) else []) + stages, work // 4
-        for movable in stages:
+        self._search(state, enough)
+        self.parts[pool] = state.parts
+        return True
+
+    def _search(self, state: State, enough: int) -> None:
+        weights, cells = state.vectors.weights, state.counts.size
+        everything = np.arange(len(weights))
+        stages, work = [(everything, False)], _FINE_WORK
+        if self.problem.is_hold_out and self.problem.has_groups:
+            # The best test set would be the same for every seed, and made of small groups. So
+            # stop within a fraction of a group, and disturb the deal's mix of sizes only if need be.
+            enough += bool(state.goal.tolerance) * cells * WHOLE // (12 * len(self.weights))
+            modest = everything[weights <= 3 * weights.mean()]
+            stages, work = [(modest, True), (modest, False), *stages], work // 8
+        for movable, state.swaps_only in stages:
             if len(movable) > 50:
                 search_broadly(state, movable, enough, self.draws)
             search_finely(state, movable, enough, work, self.draws)
-            if goal.tolerance and state.cost() <= enough + counts.size * WHOLE // 100:
+            if state.cost() <= enough + bool(state.goal.tolerance) * min(
+                enough, cells * WHOLE // 200
+            ):
                 break
-        self.parts[pool] = state.parts
-        return True
 
     def _is_exact(self, table: Array, goal: Goal) -> bool:
         """Whether it is another rounding of the shares, and as good as the one aimed at."""

@@ -92,7 +92,8 @@ class _Cutter:
                 raise UsageError(
                     f"--group would drop {lost.sum():,} of the {held.sum():,} rows of {ROLES[role]}"
                     ", whose groups appear earlier too. To test on later rows of the same groups, "
-                    f"leave out --group, or cut each on its own with --per {quote(self.recipe.group[0])}."
+                    "leave out --group, or cut each on its own with --per "
+                    f"{quote(self.recipe.group[0])}."
                 )
             codes[lost] = DROPS[reason]
             is_seen[ties[held]] = True

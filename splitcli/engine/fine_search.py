@@ -67,18 +67,26 @@ class _Candidates:
         return np.unique(units[self.is_movable[units]])
 
 
-def search_finely(state: State, movable: Array, enough: int, work: int, draws: Draws) -> None:
-    candidates = _Candidates(state, movable, draws)
+def _kick(state: State, movable: Array, draws: Draws) -> None:
+    """Swap some large units, which no chain of good swaps would ever move."""
+    drawn = movable[draws.below(len(movable), 4 + len(movable) // 4)]
+    drawn = np.unique(drawn)
+    units = drawn[np.argsort(-state.vectors.weights[drawn], kind="stable")[:3]]
+    state.move(units, np.roll(state.parts[units], 1))
+
+
+def _descend(state: State, candidates: _Candidates, enough: int, work: int, draws: Draws) -> int:
+    """Leave the state at the best that is found before the search stalls. Gives the work left."""
+    count = len(candidates.movable)
     # With a sample of the swaps, finding no good one proves little until it has happened often.
-    patience = 0 if candidates.is_complete else 2 * (len(movable) // candidates.count + 1) ** 2
-    tenure = 2 + min(len(movable) // 6, 8)
-    free_at = np.zeros(len(state.parts), np.int64)
+    stall = 4 * count if candidates.is_complete else 20 + 3 * (count // candidates.count + 1) ** 2
+    tenure, free_at = 2 + min(count // 6, 8), np.zeros(len(state.parts), np.int64)
     best = cost = state.cost()
-    best_parts, step, best_step, idle = state.parts.copy(), 0, 0, 0
-    while best > enough and work > 0 and step - best_step < 40 * len(movable):
+    best_parts, step, best_step = state.parts.copy(), 0, 0
+    while best > enough and work > 0 and step - best_step < stall:
         step += 1
         units = candidates.draw()
-        homes = np.arange(len(state.counts))
+        homes = np.arange(0 if state.swaps_only else len(state.counts))
         homes = homes if len(homes) <= 10 else np.unique(draws.below(len(homes), 10))
         parts = np.r_[state.parts[units], homes]
         changes, alike, cells = _swap_changes(state, units, parts)
@@ -87,16 +95,27 @@ def search_finely(state: State, movable: Array, enough: int, work: int, draws: D
         barred = (is_tabu[:, None] | is_tabu) & (changes >= min(best - cost, 0))
         changes[barred | alike | (parts[:, None] == parts)] = _BARRED
         ties = np.flatnonzero(changes.ravel() == (change := int(changes.min())))
-        idle = 0 if change < 0 else idle + 1
-        if change == _BARRED or (change > 0 and idle <= patience):
+        if change == _BARRED or (change > 0 and not candidates.is_complete):
             continue
         pair = np.array(divmod(ties[draws.below(len(ties), 1)[0]], len(parts)))
         is_unit = pair < len(units)
         moved = units[pair[is_unit]]
         state.move(moved, parts[pair[::-1]][is_unit])
         free_at[moved] = step + tenure + draws.below(tenure, len(moved))
-        cost, idle = cost + change, idle * (change == 0)
-        if cost < best:
+        if (cost := cost + change) < best:
             best, best_parts, best_step = cost, state.parts.copy(), step
-    changed = np.flatnonzero(best_parts != state.parts)
-    state.move(changed, best_parts[changed])
+    state.restore(best_parts)
+    return work
+
+
+def search_finely(state: State, movable: Array, enough: int, work: int, draws: Draws) -> None:
+    candidates = _Candidates(state, movable, draws)
+    best, best_parts, failures = state.cost(), state.parts.copy(), 0
+    while best > enough and work > 0 and failures < min(len(movable), 30):
+        work = _descend(state, candidates, enough, work, draws)
+        failures = 0 if (cost := state.cost()) < best else failures + 1
+        if cost <= best:
+            best, best_parts = cost, state.parts.copy()
+        state.restore(best_parts)
+        _kick(state, movable, draws)
+    state.restore(best_parts)

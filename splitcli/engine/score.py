@@ -66,7 +66,7 @@ class Goal:
 
     def cost(self, counts: Array, parts: Array | int, features: Array) -> Array:
         sizing = self.sizing(counts, parts) * (features == self.size)
-        return self.balance(counts, parts, features) + sizing
+        return np.asarray(self.balance(counts, parts, features) + sizing)
 
     def cells(self, counts: Array) -> Array:
         parts = np.arange(len(counts))[:, None]
@@ -82,6 +82,8 @@ class Goal:
 class State:
     """An assignment of units, with its counts kept up to date."""
 
+    swaps_only = False
+
     def __init__(self, vectors: Vectors, goal: Goal, parts: Array, counts: Array) -> None:
         self.vectors, self.goal, self.parts, self.counts = vectors, goal, parts, counts
 
@@ -90,6 +92,10 @@ class State:
         np.subtract.at(self.counts, (self.parts[units][owner], features), counts)
         np.add.at(self.counts, (parts[owner], features), counts)
         self.parts[units] = parts
+
+    def restore(self, parts: Array) -> None:
+        changed = np.flatnonzero(parts != self.parts)
+        self.move(changed, parts[changed])
 
     def cost(self) -> int:
         return sum(self.goal.cells(self.counts).sum(axis=1).tolist())

@@ -35,7 +35,9 @@ class Times(NamedTuple):
         if self.per_second >= other.per_second:
             return self.values // (self.per_second // other.per_second)
         factor = other.per_second // self.per_second
-        return np.clip(self.values, -(2**63) // factor + 1, 2**63 // factor - 1) * factor
+        return np.asarray(
+            np.clip(self.values, -(2**63) // factor + 1, 2**63 // factor - 1) * factor
+        )
 
     def back(self, instants: Array, spans: Sequence[Size], with_start: bool) -> Array:
         """The earliest value within the spans before each instant, their very start or not."""
@@ -65,7 +67,7 @@ class Times(NamedTuple):
         month = days.astype("M8[D]").astype("M8[M]")
 
         def first_day(months_on: int) -> Array:
-            return (month + np.timedelta64(months_on, "M")).astype("M8[D]").astype(np.int64)
+            return np.asarray(month + np.timedelta64(months_on, "M"), "M8[D]").astype(np.int64)
 
         last_day = first_day(1 - months) - 1
         same_day = np.minimum(first_day(-months) + days - first_day(0), last_day)

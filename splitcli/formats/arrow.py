@@ -78,7 +78,9 @@ class MemoryPiece(Piece):
 
     def batches(self, names: Sequence[str], rows: Array | None = None) -> Iterator[Batch]:
         own = [name for name in dict.fromkeys(names) if name in self.source.positions]
-        batches = selected(self.table.select(own or [0]).combine_chunks().to_batches(), rows)
+        batches = selected(
+            self.table.select(own or self.source.names[:1]).combine_chunks().to_batches(), rows
+        )
         return (ArrowBatch(self.source, batch) for batch in batches)
 
     def position(self, row: int) -> str:

@@ -72,7 +72,7 @@ class DelimitedBatch(Batch):
             return hash_spans(joined, starts, ends - starts, lanes)
         cells = index.cells(self.records, positions, by_row=True)
         rows = pa.ListArray.from_arrays(
-            to_arrow(np.arange(0, len(cells) + 1, len(names), "i4")), cells
+            to_arrow(np.arange(0, len(cells) + 1, len(names), dtype=np.int32)), cells
         )
         return hash_values(pc.binary_join(rows, scalar(bytes([_JOINER]))), lanes)
 
@@ -168,7 +168,7 @@ class Delimited(LineSource):
         if not (fits := ends - starts == len(header)).any():
             return found[:0]
         records = from_spans(index.data, starts[fits], ends[fits])
-        return found[fits][to_numpy(pc.equal(records, scalar(header)))]
+        return np.asarray(found[fits][to_numpy(pc.equal(records, scalar(header)))])
 
     def _refuse_extra_cells(self, index: RecordIndex, long: Array) -> None:
         if not len(long):

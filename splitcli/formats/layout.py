@@ -186,13 +186,14 @@ def _with_header(file: File, reading: Reading, sample: _Sample, above: bytes, st
             "Give --no-header if it is data, or --header if it is the header."
         )
     below = records[1:]
-    if count and not reading.header_rows and len(below) > 3 and sample.evidence(below)[1]:
-        if sample.lines[below[0]] != sample.lines[records[0]]:
-            raise InputError(
-                f"{file.name}, line {line + count_lines(index.raw[first : index.offsets[below[0]]])}"
-                " looks like a second header row. Give --header-rows 2 to copy both into every "
-                f"part, --skip-rows {line} if it holds the names, or --header-rows 1 if it is data."
-            )
+    is_open = count and not reading.header_rows and len(below) > 3
+    if is_open and sample.lines[below[0]] != sample.lines[records[0]] and sample.evidence(below)[1]:
+        second = line + count_lines(index.raw[first : index.offsets[below[0]]])
+        raise InputError(
+            f"{file.name}, line {second} looks like a second header row. Give --header-rows 2 to "
+            f"copy both into every part, --skip-rows {second - 1} if it holds the names, or "
+            "--header-rows 1 if it is data."
+        )
     if count > len(records):
         raise InputError(f"{file.name} has a header and no rows.")
     stop = int(index.offsets[records[count - 1] + 1]) if count else first

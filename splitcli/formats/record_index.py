@@ -74,7 +74,9 @@ class RecordIndex:
     def content_ends(self, ends: Array) -> Array:
         """Move marks that end a CRLF back to its CR."""
         if self.has_returns:
-            return ends - ((self.data[ends] == LF) & (self.data[ends - 1] == CR) & (ends > 0))
+            return np.asarray(
+                ends - ((self.data[ends] == LF) & (self.data[ends - 1] == CR) & (ends > 0))
+            )
         return ends
 
     def spans(

@@ -43,6 +43,9 @@ def absent_classes(names: list[str], absences: dict[str, Array]) -> list[Notice]
     notices = []
     for role, absent in by_role.items():
         if classes := [names[at] for at in np.flatnonzero(absent).tolist()]:
-            message = f"No rows of {counted(len(classes), 'class')} are in {role}: {listing(classes, 12)}."
+            message = (
+                f"No rows of {counted(len(classes), 'class')} are in {role}: "
+                f"{listing(classes, 12)}."
+            )
             notices.append(Notice("class-absent", message))
     return notices

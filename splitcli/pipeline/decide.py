@@ -38,14 +38,14 @@ def decide(
 ) -> Decision:
     facts, duplicates = Facts(table, recipe), Duplicates(table, recipe)
     keys = draw_reader(recipe.key, recipe.random_seed) if recipe.key else None
-    facts.scan([duplicates.reader, keys, extension and extension.reader])
+    facts.scan([duplicates.reader, keys, extension.reader if extension else None])
     after_scan()
     facts.read()
     repeats, kept = duplicates.first(facts.groups), None
     if extension:
         extension.match(facts, repeats)
     if recipe.duplicates == "drop" and repeats is not None:
-        repeats, kept = None, repeats == np.arange(table.rows)
+        kept, repeats = np.equal(repeats, np.arange(table.rows, dtype=np.int32)), None
     if recipe.like_sklearn:
         from splitcli.pipeline.like_sklearn import like_sklearn
 

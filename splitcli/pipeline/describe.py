@@ -37,7 +37,7 @@ def _classes(names: list[str], counts: Array, rows: int) -> dict[str, Any]:
     return {name: {"rows": count, "share": share} for name, count, share in entries}
 
 
-def _count_groups(groups: Array, held: Array | None = None) -> int:
+def count_groups(groups: Array, held: Array | None = None) -> int:
     is_seen = np.zeros(len(groups), bool)
     is_seen[groups if held is None else groups[held]] = True
     return int(np.count_nonzero(is_seen))
@@ -58,7 +58,7 @@ def _entry(
     entry: dict[str, Any] = {"rows": rows}
     entry |= {} if held is None else {"share": round(rows / facts.table.rows, 6)}
     entry |= {} if classes is None else {"classes": classes}
-    entry |= {} if facts.groups is None else {"groups": _count_groups(facts.groups, held)}
+    entry |= {} if facts.groups is None else {"groups": count_groups(facts.groups, held)}
     return entry | ({"time": time_range(facts.times, held)} if facts.times else {})
 
 
@@ -66,8 +66,8 @@ def describe(facts: Facts, plan: Plan) -> Manifest:
     recipe, labels, total = facts.recipe, facts.labels, facts.table.rows
     shown = labels.shown_order() if labels else np.zeros(0, np.intp)
     names = [labels.names[at] for at in shown.tolist()] if labels else []
-    fingerprint, parts, absences = xxhash.xxh3_128(), {}, {}
-    dropped = Counter[str]()
+    parts: dict[str, Any] = {}
+    fingerprint, absences, dropped = xxhash.xxh3_128(), {}, Counter[str]()
     for each in plan.rounds():
         fingerprint.update(np.maximum(each.codes, -1).astype(np.int8, copy=False).data)
         table = labels.strata.table(each.codes, len(ROLES))[shown] if labels else None

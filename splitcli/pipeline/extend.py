@@ -42,7 +42,7 @@ class _RowHashes:
         if self.id is None:
             return np.concatenate(self.reader.drain())
         self.id.read(table).require_values(table, "--id")
-        return np.c_[self.id.hashes, np.ones(table.rows, np.uint64)]
+        return np.column_stack([self.id.hashes, np.ones(table.rows, np.uint64)])
 
 
 class Extension:
@@ -74,7 +74,8 @@ class Extension:
             )
         if _part_codes(before) != self.codes:
             raise UsageError(
-                f"{folder} has the parts {listing(earlier['parts'])}. --extend must ask for the same."
+                f"{folder} has the parts {listing(earlier['parts'])}. --extend must ask for the "
+                "same."
             )
         if entry := earlier.get("ledger"):
             file, match = folder / ledgers.LEDGER, entry["match"]
@@ -121,8 +122,10 @@ class Extension:
             if (clash := same[first] != same).any():
                 row = int(clash.argmax())
                 raise InputError(
-                    f"{self.table.locate(row)}: --id {quote(self.table.cell(self.recipe.id, row))} is on "
-                    f"{self.table.locate(int(first[row]), short=True)} too. If it names a group, use --group."
+                    f"{self.table.locate(row)}: --id "
+                    f"{quote(self.table.cell(self.recipe.id, row))} is on "
+                    f"{self.table.locate(int(first[row]), short=True)} too. If it names a group, "
+                    "use --group."
                 )
         # Rows and groups alike: the rows that they stand for, their hashes, and their kind.
         self.claims = [(np.arange(len(hashes)), ledgers.told_apart(hashes), PRESENT)]
@@ -164,7 +167,8 @@ class Extension:
         names = " and ".join(name for name, code in self.codes.items() if code in codes)
         return InputError(
             f"{self.table.name}: {'new ' * bool(len(new))}rows tie {names} together, by a group or "
-            f"a repeat: {lines}{'; and more' * (len(named) > 8)}. Remove them, or split afresh without --extend."
+            f"a repeat: {lines}{'; and more' * (len(named) > 8)}. Remove them, or split afresh "
+            "without --extend."
         )
 
     def write(self, plan: Plan, folder: Place) -> dict[str, Any]:

@@ -45,7 +45,8 @@ def _fit_block(values: Array, scaling: Scaling) -> dict[str, Any]:
 
 def fit(table: Table, train: Array, decimals: Mapping[str, str], scaling: Scaling) -> Fitted:
     """`decimals` names the columns, each with its decimal mark."""
-    columns, fitted, at_once = list(decimals), {}, max(1, _MOST_VALUES // len(train))
+    fitted: Fitted = {}
+    columns, at_once = list(decimals), max(1, _MOST_VALUES // len(train))
     for names in (columns[at : at + at_once] for at in range(0, len(columns), at_once)):
         batches = table.read(names, partial(float_columns, {n: decimals[n] for n in names}), train)
         values = np.concatenate(batches, axis=1).T

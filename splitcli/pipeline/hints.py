@@ -43,13 +43,15 @@ def hints(table: Table, recipe: Recipe) -> list[str]:
             and counts.max() < head.rows / 2
         ):
             return [
-                f"Values of {name!r} repeat. To keep each in one part, add: --group {shlex.quote(name)}"
+                f"Values of {name!r} repeat. To keep each in one part, add: --group "
+                f"{shlex.quote(name)}"
             ]
     names = names[:_MOST_COLUMNS]
     for name, values in zip(names, head.columns(names), strict=True):
         if _DATE.fullmatch(as_text(values[:1])[0].as_py() or "") and _runs_in_time(
             [cell or "" for cell in as_text(values[:_ROWS]).to_pylist()]
         ):
-            command = f"splitcli timeseries {shlex.quote(str(table.files[0].origin)) if len(table.files) == 1 else 'INPUT'} --time {shlex.quote(name)}"
+            source = shlex.quote(str(table.files[0].origin)) if len(table.files) == 1 else "INPUT"
+            command = f"splitcli timeseries {source} --time {shlex.quote(name)}"
             return [f"This looks like a time series. To test on the future, run: {command}"]
     return []

@@ -1,6 +1,7 @@
 """The rows and the order that `train_test_split` gives, by calling it."""
 
 import io
+from fractions import Fraction
 from functools import partial
 from typing import Any
 
@@ -10,6 +11,7 @@ import pyarrow as pa
 from sklearn.model_selection import train_test_split
 
 from splitcli.arrays.bridge import Array
+from splitcli.arrays.text import as_text
 from splitcli.engine.plan import DROPS, Plan
 from splitcli.errors import UsageError
 from splitcli.formats.base import Batch
@@ -21,15 +23,8 @@ from splitcli.sizes import Size
 def _frame(names: tuple[str, ...], batch: Batch) -> Any:
     if batch.source.types:
         return pa.table(batch.columns(names), names=list(names)).to_pandas()
-    cells = (
-        [(cell or b"").decode(errors="replace") for cell in c.to_pylist()]
-        for c in map(_bytes, batch.columns(names))
-    )
+    cells = (as_text(column).to_pylist() for column in batch.columns(names))
     return pd.DataFrame(dict(zip(names, cells, strict=True)))
-
-
-def _bytes(cells: pa.Array) -> pa.Array:
-    return cells.cast(pa.binary())
 
 
 def _labels(table: Table, names: tuple[str, ...]) -> Any:
@@ -42,6 +37,18 @@ def _labels(table: Table, names: tuple[str, ...]) -> Any:
 
 def _argument(size: Size | None) -> float | int | None:
     return size and (float(size.amount) if size.unit == "share" else int(size.amount))
+
+
+def _second_call(train: Size | None, val: Size | None, test: Size | None) -> list[Size | None]:
+    """The sizes of val and test within the rows that the first call held out."""
+    if not (given := test or val):
+        return [None, Size(Fraction(1, 2), "share")]
+    if given.unit == "share":
+        if not (val and test) and not (train and train.unit == "share"):
+            raise UsageError("--like-sklearn needs the sizes all as shares, or all as rows.")
+        held = val.amount + test.amount if val and test else 1 - (train.amount if train else 0)
+        given = given._replace(amount=given.amount / held)
+    return [None, given] if test else [given, None]
 
 
 def like_sklearn(table: Table, recipe: Recipe) -> Plan:
@@ -68,22 +75,10 @@ def like_sklearn(table: Table, recipe: Recipe) -> Plan:
     else:
         val, test = held
         if val and test and val.unit != test.unit:
-            raise UsageError("--like-sklearn needs val and test both as shares, or both as rows.")
-        if val and test:
-            first, rest = split(rows, train, test._replace(amount=val.amount + test.amount))
-        else:
-            first, rest = split(rows, train, None)
-        left = (
-            val.amount + test.amount
-            if val and test
-            else 1 - (train.amount if train and train.unit == "share" else 0)
-        )
-        val, test = (
-            s and s._replace(amount=s.amount / left) if s and s.unit == "share" else s for s in held
-        )
-        if not (val or test):
-            test = Size(left / left / 2, "share")
-        parts = [first, *split(rest, None if test else val, test)]
+            raise UsageError("--like-sklearn needs the sizes all as shares, or all as rows.")
+        both = test._replace(amount=val.amount + test.amount) if val and test else None
+        first, rest = split(rows, train, both)
+        parts = [first, *split(rest, *_second_call(train, val, test))]
     codes = np.full(table.rows, DROPS["unused"], np.int8)
     for name, part in zip(sizes, parts, strict=True):
         codes[part] = ROLES.index(name)

@@ -23,7 +23,8 @@ def _load(address: str) -> tuple[Place, Manifest]:
             )
     if manifest["algorithm_version"] > ALGORITHM_VERSION:
         raise InputError(
-            f"{file} was made by a newer splitcli ({manifest['splitcli_version']}). Upgrade splitcli."
+            f"{file} was made by a newer splitcli ({manifest['splitcli_version']}). Upgrade "
+            "splitcli."
         )
     return file.parent, manifest
 
@@ -38,7 +39,8 @@ def _recorded_places(folder: Place, entries: list[Entry]) -> list[Place]:
         with blaming(file, InputError, "read"):
             if not file.exists():
                 raise InputError(
-                    f"The input {file} does not exist. Say where it is: splitcli replay MANIFEST INPUT"
+                    f"The input {file} does not exist. Say where it is: splitcli replay MANIFEST "
+                    "INPUT"
                 )
     return places
 

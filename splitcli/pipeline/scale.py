@@ -151,7 +151,8 @@ class _Scaler:
         how = {**self.scaling._asdict(), "from": sources, "split_command": recipe.command}
         manifest["options"]["scale"] = how | {"given": self.given.given()}
         sizes = {name: part["rows"] for name, part in self.body["parts"].items()}
-        return manifest | {
+        return {
+            **manifest,
             "command": "scale",
             "inputs": [{"path": file.relative_to(out), **summarize(file)} for file in inputs],
             "rows": self.rows,

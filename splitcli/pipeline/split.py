@@ -40,7 +40,7 @@ def split_files(recipe: Recipe, addresses: Sequence[str], settings: Settings) ->
         )
     with workspace(settings) as space:
         inputs = find_inputs(addresses, space.out)
-        earlier, notices = None, []
+        earlier, notices = None, list[Notice]()
         if recipe.extend:
             earlier = _to_extend(place(recipe.extend), notices)
             is_in_place = earlier.folder.identity == space.out.identity
@@ -131,7 +131,7 @@ def run(
         warnings = [*notices, *(Notice(w["code"], w["message"]) for w in manifest["warnings"])]
         refuse_warnings(settings, warnings)
         if not settings.dry_run:
-            write_parts(table, recipe, decision, folder and folder.stage, space.scratch)
+            write_parts(table, recipe, decision, folder.stage if folder else None, space.scratch)
         if folder and extension:
             manifest["ledger"] = extension.write(decision.plan, folder.stage)
         hints = _hints(table, recipe) if settings.hints else []
@@ -201,5 +201,8 @@ def _compare_inputs(folder: Folder, manifest: Manifest) -> list[Notice]:
         if "time" in options
         else "--extend or --key"
     )
-    message = f"The input has changed since the last run, so the test set has too. To keep it stable, use {advice}."
+    message = (
+        "The input has changed since the last run, so the test set has too. To keep it stable, "
+        f"use {advice}."
+    )
     return [Notice("input-changed", message)]

@@ -148,7 +148,8 @@ def _from_names(folder: Place) -> Stored:
     if any(len(names) < 2 for names in stored.rounds()):
         raise InputError(
             f"{folder} has no {MANIFEST}, and its file names don't show a train part and a val or "
-            f"test part (found: {listing(stored.files) or 'none'}). Name the files: TRAIN [VAL] TEST."
+            f"test part (found: {listing(stored.files) or 'none'}). Name the files: TRAIN [VAL] "
+            "TEST."
         )
     return stored
 

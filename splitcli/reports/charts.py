@@ -32,7 +32,8 @@ def class_chart(parts: Mapping[str, Any]) -> str:
     rows = []
     for label in next(iter(shares.values())):
         bars = "".join(
-            f'<div class="bar"><i class="{_role(name)}" style="width:{85 * share / top:.2f}%"></i>{safe(percent(share))}</div>'
+            f'<div class="bar"><i class="{_role(name)}" style="width:{85 * share / top:.2f}%"></i>'
+            f"{safe(percent(share))}</div>"
             for name, classes in shares.items()
             for share in [classes.get(label, 0)]
         )
@@ -55,7 +56,10 @@ def time_line(parts: Mapping[str, Any]) -> str:
     length = max(last for _, last in spans.values()) - start or 1
     rows = []
     for name, (first, last) in spans.items():
-        place = f"margin-left:{99 * (first - start) / length:.2f}%;width:{99 * (last - first) / length:.2f}%"
+        place = (
+            f"margin-left:{99 * (first - start) / length:.2f}%;"
+            f"width:{99 * (last - first) / length:.2f}%"
+        )
         rows.append(
             f'<div class="label">{safe(name)}</div><div><div class="bar track">'
             f'<i class="{_role(name)}" style="{place}"></i></div>'
@@ -76,4 +80,7 @@ def histogram(plot: Plot) -> str:
         name = safe(class_name(label))
         bins.append(f'<div><div class="bin">{bars}</div><small title="{name}">{name}</small></div>')
     caption = f"<b>{safe(plot.column)}</b> distance {plot.distance:.2f}"
-    return f'<figure><figcaption>{caption}</figcaption><div class="bins">{"".join(bins)}</div></figure>'
+    return (
+        f'<figure><figcaption>{caption}</figcaption><div class="bins">{"".join(bins)}</div>'
+        "</figure>"
+    )

@@ -7,6 +7,7 @@ from splitcli.reports.charts import class_chart, histogram, legend, safe, time_l
 from splitcli.reports.verdict import footnotes, headline
 
 _MOST_PARTS = 40
+_POLICY = "default-src 'none'; style-src 'unsafe-inline'"
 
 
 def _finding(finding: Finding) -> str:
@@ -17,7 +18,8 @@ def _finding(finding: Finding) -> str:
         else safe(finding.fix)
     )
     return (
-        f'<article class="{finding.severity}"><h3><b>{finding.severity.upper()}</b>{finding.check}</h3>'
+        f'<article class="{finding.severity}"><h3><b>{finding.severity.upper()}</b>'
+        f"{finding.check}</h3>"
         f'<p>{safe(finding.message)}</p><ul class="dim">{examples}</ul>'
         f'<p class="dim">{safe(finding.why)}</p><p>Fix: {fix}</p></article>'
     )
@@ -43,8 +45,7 @@ def render(report: Report) -> str:
     return (
         '<!doctype html>\n<html lang="en"><head><meta charset="utf-8">'
         '<meta name="viewport" content="width=device-width, initial-scale=1">'
-        """<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">"""
-        f"<title>splitcli check: {headline(report)}</title><style>\n{style}</style></head>\n<body>\n"
-        + "\n".join(body)
-        + "\n</body></html>\n"
+        f'<meta http-equiv="Content-Security-Policy" content="{_POLICY}">'
+        f"<title>splitcli check: {headline(report)}</title><style>\n{style}</style></head>\n<body>"
+        "\n" + "\n".join(body) + "\n</body></html>\n"
     )

@@ -22,7 +22,7 @@ _DROPPED = {
 
 
 def _bar(part: str, share: float, width: int) -> tuple[str, str]:
-    halves = max(round(2 * share * width), share > 0)
+    halves = max(round(2 * share * width), share * width > 0)
     bar = "━" * (halves // 2) + "╸" * (halves % 2)
     return bar.ljust(width), _COLOURS.get(part.rpartition("/")[2], "")
 
@@ -95,7 +95,7 @@ def _classes(manifest: Manifest, width: int) -> list[Line]:
             share = parts[part]["classes"][name]["share"]
             lines[-1] += [
                 (f"  {percent(share):>6} ", "" if share else "red"),
-                _bar(part, share / top, bar)[: 2 if bar else 0] or ("", ""),
+                _bar(part, share / top, bar),
             ]
     more = len(classes) - len(shown)
     return lines + [[(f"  and {more:,} smaller", "dim")]] * bool(more)

@@ -29,7 +29,8 @@ def footnotes(report: Report) -> list[str]:
     )
     if report.sampled:
         notes.append(
-            f"Statistical checks used a seeded sample of {report.sampled:,} rows; the rest read every row."
+            f"Statistical checks used a seeded sample of {report.sampled:,} rows; the rest read "
+            "every row."
         )
     return notes
 

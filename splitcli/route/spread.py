@@ -1,7 +1,6 @@
 """The copy as independent tasks, for a cluster. Each takes whole files and writes whole shards."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 from itertools import groupby
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -37,16 +36,10 @@ def _stretches_of(copy: Copy) -> Iterator[tuple[Copy, slice]]:
         rows = slice(done, done := done + sum(piece.rows for piece in pieces))
         if rows.start < rows.stop:
             shard = None if copy.first_shard is None else number
-            edits, order = (part and part.within(rows) for part in (copy.edits, copy.order))
+            edits = copy.edits.within(rows) if copy.edits else None
+            order = copy.order.within(rows) if copy.order else None
             yield (
-                replace(
-                    copy,
-                    pieces=pieces,
-                    edits=edits,
-                    order=order,
-                    first_shard=shard,
-                    is_one_shard=True,
-                ),
+                Copy(pieces, copy.output, edits, order, copy.folder, shard, is_one_shard=True),
                 rows,
             )
 

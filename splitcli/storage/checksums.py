@@ -57,4 +57,5 @@ def summarize(file: Place, copy_to: IO[bytes] | None = None) -> dict[str, Any]:
 
 def differs(file: Place, entry: dict[str, Any]) -> bool:
     """Whether the file is not the one that a manifest's entry describes."""
-    return file.stamp().size != entry["bytes"] or summarize(file)["checksum"] != entry["checksum"]
+    recorded = {key: entry[key] for key in ("bytes", "checksum")}
+    return file.stamp().size != recorded["bytes"] or summarize(file) != recorded
