@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, TypeVar, Unpack
+from typing import Any, TypeVar, Unpack, cast
 
 import numpy as np
 import pyarrow as pa
@@ -13,7 +13,7 @@ from splitcli.checks.finding import Report as Report
 from splitcli.columns.names import with_real_names
 from splitcli.errors import InputError, Notice, UsageError
 from splitcli.executors import Threads
-from splitcli.formats.arrow import Memory
+from splitcli.formats.arrow import Memory, takeable
 from splitcli.formats.opening import refuse_idle_reading_options
 from splitcli.formats.table import Table
 from splitcli.manifest import Manifest
@@ -38,8 +38,12 @@ class Split(Mapping[str, Data]):
         self.warnings = [Notice(**warning) for warning in manifest["warnings"]]
 
     def __getitem__(self, part: str) -> Data:
-        rows: Data = self._data.take(self.positions[part])  # type: ignore[attr-defined]
-        return rows
+        data: Any = self._data
+        rows = self.positions[part]
+        is_arrow = isinstance(data, pa.Table)
+        return cast(
+            Data, takeable(data).take(rows).cast(data.schema) if is_arrow else data.take(rows)
+        )
 
     def __iter__(self) -> Iterator[str]:
         return iter(self.positions)

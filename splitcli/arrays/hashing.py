@@ -31,13 +31,20 @@ def hash_words(words: Array, lanes: int = 1) -> Array:
 _BY_LENGTH = hash_words(np.arange(_LONG + 1), 2)
 
 
+def first_bytes(padded: Array, starts: Array, lengths: Array) -> Array:
+    """Up to eight bytes from each start, as a word. The data must run on for eight more."""
+    words = np.ndarray(len(padded) - 7, "<u8", padded, strides=(1,))[starts]
+    if lengths.min(initial=8) < 8:
+        words &= _LOW_BYTES.take(lengths, mode="clip")
+    return words
+
+
 def hash_spans(
     data: Array, starts: Array, lengths: Array, lanes: int = 1, most: int | None = None
 ) -> Array:
     lengths = np.minimum(lengths, most) if most else lengths
     if len(data) < 8 or (len(starts) and (starts + lengths).max() + 8 > len(data)):
         data = np.concatenate([data, np.zeros(8, np.uint8)])
-    words = np.ndarray(len(data) - 7, "<u8", data, strides=(1,))
     hashes: Array = _BY_LENGTH[:lanes].take(lengths, axis=1, mode="clip")
     if len(long := np.flatnonzero(lengths > _LONG)):
         view = data.data
@@ -55,10 +62,7 @@ def hash_spans(
             rows = going if isinstance(rows, slice) else rows[going]
             state, left, at = state.take(going, axis=1), left[going], at[going]
             shortest = int(left.min())
-        word = words[done:][at]
-        if shortest < done + 8:
-            word &= _LOW_BYTES.take(left - done, mode="clip")
-        state ^= word
+        state ^= first_bytes(data[done:], at, left - done)
         mix(state)
     hashes[:, rows] = state
     return hashes
@@ -102,8 +106,6 @@ def _hash_present(array: pa.Array, lanes: int, most: int | None) -> Array:
         starts = (array.offset + np.arange(len(array))) * kind.byte_width
         data = np.frombuffer(array.buffers()[1], np.uint8)
         return hash_spans(data, starts, np.full(len(array), kind.byte_width), lanes)
-    if types.is_string_view(kind) or types.is_binary_view(kind):
-        array = array.cast(pa.binary())
     data, offsets = offsets_of(array)
     return hash_spans(data, offsets[:-1], np.diff(offsets), lanes, most)
 

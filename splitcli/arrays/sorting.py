@@ -85,14 +85,15 @@ def first_alike(hashes: Array) -> Array:
     tied[:-1] |= tied[1:]
     rows, leads = rows[tied], leads[tied]
     first[rows] = rows[leads][np.cumsum(leads, dtype=np.int32) - 1]
-    # The packed keys lost their low bits: rows that only seemed alike get another round.
+    # The packed keys lost their low bits: rows that only seemed alike are sorted in full.
     rows = rows[~leads]
     unlike = [
         some[(hashes[some] != hashes[first[some]]).any(axis=1)]
         for some in (rows[part] for part in chunks(len(rows)))
     ]
     if unlike and len(again := np.sort(np.concatenate(unlike))):
-        first[again] = again[first_alike(hashes[again])]
+        _, firsts, sets = np.unique(hashes[again], True, True, axis=0)
+        first[again] = again[firsts[sets.ravel()]]
     return first
 
 

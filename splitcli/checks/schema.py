@@ -25,11 +25,19 @@ def _stored_type(source: Source, name: str) -> str | None:
     return re.sub(r"large_|_view|(?<=list<)\w+: ", "", str(kind))
 
 
+def _is_usual(view: View, key: str, holder: int, other: int) -> bool:
+    """Whether a JSON key is too common in one part to be absent from the other by chance."""
+    (cells,) = view.table.texts([key], view.sample[view.codes[view.sample] == holder])
+    return bool((cells.null_count / len(cells)) ** view.sizes[other] < view.chance)
+
+
 def _columns(view: View, first: Source, other: Source, part: int) -> Iterator[Finding]:
     names, rows, targets = view.named((0, part)), view.sizes[part], view.recipe.target
     known = set(first.columns), set(other.columns)
     lacking = [name for name in first.columns if name not in known[1] and name not in targets]
     extra = [name for name in other.columns if name not in known[0]]
+    lacking = [n for n in lacking if other.format != "jsonl" or _is_usual(view, n, 0, part)]
+    extra = [n for n in extra if first.format != "jsonl" or _is_usual(view, n, part, 0)]
     if not targets and len(lacking) == 1 and _LIKE_A_TARGET.fullmatch(lacking[0]) and not extra:
         message = f"{other.name} has no column {quote(lacking[0])}, which looks like the target."
         yield Finding("note", names, message, "Name it with --target.", rows, lacking[0])
@@ -43,7 +51,9 @@ def _columns(view: View, first: Source, other: Source, part: int) -> Iterator[Fi
         yield Finding(
             "fail", names, f"Columns differ: {'; '.join(sides)}.", fix, rows, [*lacking, *extra][0]
         )
-    elif [name for name in first.columns if name in known[1]] != other.columns:
+    elif "jsonl" not in (first.format, other.format) and other.columns != [
+        name for name in first.columns if name in known[1]
+    ]:
         message = f"{first.name} and {other.name} have their columns in different orders."
         yield Finding("note", names, message, "Select columns by name when loading.", rows)
     for name in view.columns:

@@ -19,6 +19,7 @@ from splitcli.formats.base import Batch
 from splitcli.formats.table import Reader, Table
 
 _MOST_PROBED, _PROBED_BYTES = 48, 32
+_LEAST_PROBED_ROWS = 20_000
 
 
 class Comparison(NamedTuple):
@@ -56,7 +57,7 @@ def telling_bits(hashes: Array) -> float:
 
 def _probe(table: Table, comparison: Comparison) -> Comparison | None:
     """The fewest cheap columns that tell nearly all rows apart, if there are such."""
-    if (head := table.head) is None or table.expected_rows < 20_000:
+    if (head := table.head) is None or table.expected_rows < _LEAST_PROBED_ROWS:
         return None
     needed, options = 2 * log2(table.expected_rows) + 4, []
     glance = comparison._replace(most_bytes=_PROBED_BYTES)

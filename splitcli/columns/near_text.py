@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from splitcli.arrays.bridge import Array, offsets_of, scalar, take, to_numpy
-from splitcli.arrays.hashing import hash_spans, hash_words, mix
+from splitcli.arrays.hashing import first_bytes, hash_words, mix
 from splitcli.arrays.sorting import first_alike, linked, stable_order
 from splitcli.arrays.text import as_text, is_ascii
 from splitcli.formats.base import Batch
@@ -22,6 +22,7 @@ LEAST_SIMILARITY, _SHORT_TEXT, _LEAST_WHEN_SHORT = 0.85, 50, 0.9
 _HASHES, _LEAST_AGREEING = 12, 4
 _MULTIPLIERS = hash_words(np.arange(_HASHES))[0].astype(np.uint32) | 1
 _MOST_CHARACTERS = 20_000
+_BETWEEN_WORDS = r"[\x00-/:-`{-\x7f]{2,}|[\x00-\x1f!-/:-`{-\x7f]"
 Sketch = tuple[Array, Array]  # a hash of each text's words (0 if too few), and its MinHashes
 
 
@@ -37,9 +38,11 @@ def sketch(text: pa.Array) -> Sketch:
     edges = np.diff(in_word, prepend=False)
     # Chinese and Japanese have no spaces, so each of their characters starts a word.
     starts = np.flatnonzero((edges & in_word) | (data - 0xE3 < 7))
-    lengths = np.minimum(np.diff(starts, append=len(data)) - 1, 8)
-    lengths -= ~in_word[starts + lengths - 1]
-    words = hash_spans(data, starts, lengths)[0]
+    # A word is known by its first eight bytes, with all that is not of a word blanked.
+    lengths = np.minimum(np.diff(starts, append=len(data)), 8)
+    blanked = np.zeros(len(data) + 8, np.uint8)
+    np.multiply(data, in_word, out=blanked[:-8])
+    words = mix(first_bytes(blanked, starts, lengths))
     bounds = np.searchsorted(starts, offsets)
     long = np.diff(bounds) >= LEAST_WORDS
     whole, minima = np.zeros(len(text), np.uint64), np.zeros((len(text), _HASHES), np.uint16)
@@ -90,6 +93,7 @@ def near_texts(sketches: Sequence[Sketch], fetch: Callable[[Array], pa.Array], b
         left, right = (leaders[side] for side in np.divmod(pairs[start : start + block], 2**32))
         rows = np.union1d(left, right)
         texts = pc.utf8_slice_codeunits(fetch(rows), 0, _MOST_CHARACTERS)
+        texts = pc.utf8_trim_whitespace(pc.replace_substring_regex(texts, _BETWEEN_WORDS, " "))
         sides = (take(texts, np.searchsorted(rows, side)).to_pylist() for side in (left, right))
         scores = process.cpdist(
             *sides, scorer=Indel.normalized_similarity, workers=-1, score_cutoff=LEAST_SIMILARITY

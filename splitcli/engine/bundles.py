@@ -139,7 +139,7 @@ class Bundles:
         stages, work = [(everything, False)], _FINE_WORK
         if self.problem.is_hold_out and self.problem.has_groups:
             # The best test set would be the same for every seed, and made of small groups. So
-            # stop within a fraction of a group, and disturb the deal's mix of sizes only if need be.
+            # stop within a fraction of a group, and change the dealt mix of sizes last.
             enough += bool(state.goal.tolerance) * cells * WHOLE // (12 * len(self.weights))
             modest = everything[weights <= 3 * weights.mean()]
             stages, work = [(modest, True), (modest, False), *stages], work // 8

@@ -1,6 +1,7 @@
 """Rows that are Arrow arrays already: batches of Parquet, and tables in memory."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -17,14 +18,24 @@ class ArrowBatch(Batch):
         self.source, self.batch, self.rows = source, batch, batch.num_rows
 
     def stored(self, names: Sequence[str]) -> list[pa.Array]:
-        return [takeable(self.batch.column(name)) for name in names]
+        return [self.batch.column(name) for name in names]
 
 
-def takeable(array: pa.Array) -> pa.Array:
-    """Most of Arrow's kernels don't know the view types."""
-    if pa.types.is_string_view(array.type):
-        return array.cast(pa.string())
-    return array.cast(pa.binary()) if pa.types.is_binary_view(array.type) else array
+def _without_views(kind: pa.DataType) -> pa.DataType:
+    def child(at: int) -> pa.Field:
+        return kind.field(at).with_type(_without_views(kind.field(at).type))
+
+    if pa.types.is_struct(kind):
+        return pa.struct(map(child, range(kind.num_fields)))
+    if pa.types.is_list(kind) or pa.types.is_large_list(kind):
+        return (pa.list_ if pa.types.is_list(kind) else pa.large_list)(child(0))
+    return {"string_view": pa.large_string(), "binary_view": pa.large_binary()}.get(str(kind), kind)
+
+
+def takeable(rows: pa.RecordBatch | pa.Table) -> Any:
+    """A batch or table without the view types, which most of Arrow's kernels don't know."""
+    schema = pa.schema(field.with_type(_without_views(field.type)) for field in rows.schema)
+    return rows if schema == rows.schema else rows.cast(schema)
 
 
 def selected(batches: Iterable[pa.RecordBatch], rows: Array | None) -> Iterator[pa.RecordBatch]:
@@ -61,7 +72,7 @@ class Memory(Source):
 
     def __init__(self, table: pa.Table, name: str) -> None:
         self.name, self.names = name, distinct_names(table.column_names)
-        self.table = table.rename_columns(self.names)
+        self.table = takeable(table.rename_columns(self.names))
         self.types = dict(zip(self.names, table.schema.types, strict=True))
 
     def pieces(self) -> list[Piece]:

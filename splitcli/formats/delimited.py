@@ -24,7 +24,7 @@ from splitcli.arrays.text import as_written
 from splitcli.errors import InputError, Notice, counted, quote
 from splitcli.formats.base import Batch, Columns, Flaw, Output, Source, distinct_names
 from splitcli.formats.files import File
-from splitcli.formats.layout import Layout, find_layout
+from splitcli.formats.layout import Layout, find_layout, totals_row
 from splitcli.formats.lines import LineOutput, LineSource
 from splitcli.formats.quotes import QUOTE
 from splitcli.formats.record_index import RecordIndex, count_lines
@@ -126,6 +126,12 @@ class Delimited(LineSource):
             lines = counted(count_lines(layout.skipped), "line")
             message = f"Left out {lines} above the table in {file.origin.name}: {quote(first)}."
             self.notices = [Notice("title-skipped", message)]
+        if like is None and (total := totals_row(file, self.delimiter)):
+            message = (
+                f"The last row of {file.origin.name} looks like a total: {quote(total)}. It is "
+                "split as data."
+            )
+            self.notices = [*self.notices, Notice("total-row", message)]
 
     def is_model_for(self, file: File) -> bool:
         top = self.file.head[: self.start]

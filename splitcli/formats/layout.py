@@ -53,7 +53,9 @@ class _Sample:
         blank = b' \t"\r\n' + self.delimiter
         self.lines = {at: line for at, line in enumerate(lines) if line.strip(blank)}
         widths = {at: int(index.widths[at]) for at in self.lines}
-        data = [at for at, line in self.lines.items() if not line.startswith(b"#")] or widths
+        data = [at for at, line in self.lines.items() if not line.startswith(b"#")]
+        self.has_uncommented = len(data) > 1
+        data = data or list(widths)
         self.width = max(Counter(widths[at] for at in data).items(), key=_by_count, default=(1,))[0]
         self.records = list(self.lines)
         while find_title and len(self.records) > 1 and self._is_title(*self.records[:2]):
@@ -72,7 +74,8 @@ class _Sample:
         cells = line.split(self.delimiter, MOST_COLUMNS)
         filled = min(width, sum(bool(cell.strip(b' "\r\n')) for cell in cells))
         gap_below = following > record + 1
-        if line.startswith((b"#", b"```")) and width != self.width:
+        is_block = self.lines[following].startswith(b"#") and self.has_uncommented
+        if line.startswith((b"#", b"```")) and (width != self.width or is_block):
             return True
         if width < self.width:
             return bool(filled == 1 or 2 * filled <= self.width or (gap_below and width == 2))
@@ -103,7 +106,7 @@ class _Sample:
         cell = (
             cells[datum[0] * len(records)].as_py().decode(errors="replace") if len(datum) else None
         )
-        return cell, bool(cell is None and 2 * named.sum() > typed.sum()), bool(typed.any())
+        return cell, bool(cell is None and named.any()), bool(typed.any())
 
 
 def _by_count(width_and_count: tuple[int, int]) -> tuple[int, int]:
@@ -210,3 +213,12 @@ def _with_header(file: File, reading: Reading, sample: _Sample, above: bytes, st
         line_end,
         typed,
     )
+
+
+def totals_row(file: File, delimiter: bytes) -> str | None:
+    """The last line, if it is the only one near the end that begins with "Total"."""
+    lines = file.read(max(0, file.size - 4096), file.size).strip().splitlines()[1:]
+    is_total = re.compile(rb'(?i)"?(grand )?(totals?|sum):?"?' + re.escape(delimiter)).match
+    if len(lines) > 2 and is_total(lines[-1]) and not any(map(is_total, lines[:-1])):
+        return lines[-1].decode("utf-8", "replace")
+    return None

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from splitcli.arrays.bridge import Array, present, to_numpy
 from splitcli.errors import InputError
-from splitcli.formats.arrow import ArrowBatch, leaves, selected
+from splitcli.formats.arrow import ArrowBatch, leaves, selected, takeable
 from splitcli.formats.base import (
     Batch,
     FileSource,
@@ -47,6 +47,7 @@ class Parquet(FileSource):
         limit_columns(file, len(self.schema))
         self.names, self.written_names = distinct_names(self.schema.names), self.schema.names
         self.types = dict(zip(self.names, self.schema.types, strict=True))
+        self.has_views = any("_view" in str(kind) for kind in self.schema.types)
         stored = self.metadata.schema
         self.int96 = [at for at in range(len(stored)) if stored.column(at).physical_type == "INT96"]
         if self.int96 and not self._fits_int96("ns"):
@@ -109,7 +110,7 @@ class Parquet(FileSource):
         return [piece for piece in pieces if piece.rows]
 
     def output(self, sources: Sequence[Source], changed: pa.Schema) -> Output:
-        from splitcli.formats.parquet_output import like_sources
+        from splitcli.formats.parquet_likeness import like_sources
 
         return like_sources([source for source in sources if isinstance(source, Parquet)], changed)
 
@@ -138,7 +139,8 @@ class ParquetPiece(Piece):
         asked = [name for name in dict.fromkeys(names) if name in source.types] if by_name else None
         with source.reader(dictionaries=dictionaries) as reader:
             for batch in reader.iter_batches(rows, self.groups, asked, use_threads=False):
-                yield batch if by_name else batch.rename_columns(source.names)
+                batch = batch if by_name else batch.rename_columns(source.names)
+                yield takeable(batch) if source.has_views else batch
 
     def batches(self, names: Sequence[str], rows: Array | None = None) -> Iterator[Batch]:
         return (ArrowBatch(self.source, batch) for batch in selected(self.read(names), rows))

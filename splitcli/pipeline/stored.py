@@ -39,6 +39,10 @@ class Stored:
     manifest: Manifest | None = None
     marked: list[InputFile] = field(default_factory=list)  # with --mark, these hold every part
 
+    @property
+    def mark(self) -> str | None:
+        return self.manifest["options"].get("mark") if self.manifest else None
+
     def rounds(self) -> list[list[str]]:
         """The parts that must be apart from each other: all of them, or each fold's with test."""
         shared = [name for name in self.files if "/" not in name]
@@ -120,6 +124,9 @@ def open_parts(
     owned = [(file, 0) for file in stored.marked]
     owned += [(file, at) for at, name in enumerate(names) for file in stored.files[name]]
     table = open_table([file for file, _ in owned], reading, scratch, executor)
+    for source in table.sources:
+        if stored.manifest and source.format == "jsonl":  # a rare key may not reach every part
+            source.names = sorted(table.columns, key=lambda name: name == stored.mark)
     owner = {file: at for file, (_, at) in zip(table.files, owned, strict=True)}
     return Parts(stored, names, table, [owner[source.file] for source in table.sources])
 

@@ -1,0 +1,131 @@
+"""Settings for Parquet output that keep the input's schema, metadata, types and codec."""
+
+import base64
+import json
+from collections.abc import Sequence
+from typing import Any
+
+import pyarrow as pa
+
+from splitcli.errors import InputError, quote
+from splitcli.formats.parquet import Parquet
+from splitcli.formats.parquet_output import (
+    SAMPLE_ROWS,
+    SHAPE,
+    ParquetOutput,
+    range_index,
+    repeats,
+    stored_schema,
+)
+
+_CODECS = {"UNCOMPRESSED": "NONE", "UNKNOWN": "LZ4", "LZ4_RAW": "LZ4"}  # UNKNOWN is Hadoop's LZ4
+# Logical types that only restate the stored bytes, so that losing the note loses nothing.
+_PLAIN_TYPES = {"None", "Int", "Enum", "String"}
+
+
+class _Geometry(pa.ExtensionType):  # type: ignore[misc]
+    """Arrow writes Parquet's geometry types only for an extension type of this name."""
+
+    def __init__(self, storage: pa.DataType, logical: dict[str, str]) -> None:
+        edges = {"edges": "spherical"} if logical["Type"] == "Geography" else {}
+        self.notes = json.dumps({"crs": logical.get("crs") or "OGC:CRS84", **edges}).encode()
+        super().__init__(storage, "geoarrow.wkb")
+
+    def __arrow_ext_serialize__(self) -> bytes:
+        return self.notes
+
+    @classmethod
+    def __arrow_ext_deserialize__(cls, storage: pa.DataType, notes: bytes) -> "_Geometry":
+        read = json.loads(notes)
+        return cls(storage, {"Type": "Geography" if "edges" in read else "Geometry", **read})
+
+
+def _store_index(output: ParquetOutput, schema: pa.Schema, index: dict[str, Any]) -> pa.Schema:
+    """A range can't describe rows picked from it, so its values become a column."""
+    name = index["name"]
+    column = name if isinstance(name, str) and name not in schema.names else "__index_level_0__"
+    notes = json.loads(schema.metadata[b"pandas"])
+    notes["index_columns"] = [column]
+    kinds = {"pandas_type": "int64", "numpy_type": "int64", "metadata": None}
+    notes["columns"].append({"name": name, "field_name": column, **kinds})
+    output.index_column = column
+    output.metadata[b"pandas"] = json.dumps(notes).encode()
+    metadata = {**schema.metadata, b"pandas": output.metadata[b"pandas"]}
+    return schema.append(pa.field(column, pa.int64())).with_metadata(metadata)
+
+
+def _with_changes(schema: pa.Schema, names: list[str], changed: pa.Schema) -> pa.Schema:
+    for field in changed:
+        is_new = field.name not in names
+        schema = schema.append(field) if is_new else schema.set(names.index(field.name), field)
+    return schema
+
+
+def like_sources(sources: Sequence[Parquet], changed: pa.Schema) -> ParquetOutput:
+    first = next(source for source in sources if source.metadata.num_rows)
+    schema = next((source for source in sources if source.int96_unit == "us"), first).schema
+    for at, field in enumerate(schema):
+        if not field.nullable and any(source.schema[at].nullable for source in sources):
+            schema = schema.set(at, field.with_nullable(True))
+    schema = _with_changes(schema, first.names, changed)
+    output = ParquetOutput(schema, {"store_schema": False}, dict(first.metadata.metadata or {}))
+    output.is_conversion = False
+    if set(changed.names) & set(first.names) and b"pandas" in output.metadata:
+        schema = _retyped_for_pandas(output, schema, changed.names)
+    index = range_index(first)
+    if index and (index["name"], index["start"], index["step"]) != (None, 0, 1):
+        schema = _store_index(output, schema, index)
+    if b"ARROW:schema" in output.metadata and not schema.equals(first.schema, check_metadata=True):
+        output.metadata[b"ARROW:schema"] = base64.b64encode(schema.serialize())
+    _match_storage(output, first, schema)
+    head = first.pieces()[0].head(first.names, SAMPLE_ROWS)
+    assert head
+    sample = head.stored(first.names)
+    for at, (name, values) in enumerate(zip(first.names, sample, strict=True)):
+        kind = values.type
+        if name in changed.names or name != schema[at].name:
+            continue
+        is_text = kind in (pa.string(), pa.large_string())
+        if is_text and len(values) > 1000 and repeats(values, 0.1):
+            output.dictionaries.append(name)
+            kind = pa.dictionary(pa.int32(), pa.string())
+        if kind != first.schema[at].type:
+            schema = schema.set(at, schema[at].with_type(kind))
+    output.schema = schema
+    return output
+
+
+def _retyped_for_pandas(output: ParquetOutput, schema: pa.Schema, names: list[str]) -> pa.Schema:
+    """pandas would turn a replaced column back into the type that its notes give."""
+    notes = json.loads(output.metadata[b"pandas"])
+    for column in notes.get("columns", []):
+        if column.get("field_name") in names:
+            column.update(pandas_type="float64", numpy_type="float64", metadata=None)
+    output.metadata[b"pandas"] = json.dumps(notes).encode()
+    return schema.with_metadata({**(schema.metadata or {}), b"pandas": output.metadata[b"pandas"]})
+
+
+def _match_storage(output: ParquetOutput, source: Parquet, schema: pa.Schema) -> None:
+    before = list(source.metadata.schema)
+    kinds = [str(column.logical_type) for column in before]
+    # Arrow writes every timestamp as INT96 or none, so a file with both kinds gets INT64.
+    only_int96 = bool(source.int96) and not any(kind.startswith("Timestamp") for kind in kinds)
+    utc = any(kind.startswith("Time(isAdjustedToUTC=true") for kind in kinds)
+    output.options |= {"use_deprecated_int96_timestamps": only_int96}
+    output.options |= {"write_time_adjusted_to_utc": utc}
+    for column, kind in zip(before, kinds, strict=True):
+        if kind.startswith("Geo") and column.path in schema.names:
+            logical = json.loads(column.logical_type.to_json())
+            output.stored_as[column.path] = _Geometry(schema.field(column.path).type, logical)
+    after = stored_schema(output.as_stored(schema), {**SHAPE, **output.options})
+    for old, kind, new in zip(before, kinds, after, strict=False):
+        is_lost = str(new.logical_type) == "None" and new.physical_type != "DOUBLE"
+        if is_lost and kind.partition("(")[0] not in _PLAIN_TYPES:
+            raise InputError(
+                f"{source.name}: column {quote(old.path)} has the Parquet type {kind}, "
+                "which can't be carried exactly."
+            )
+    group = source.metadata.row_group(0)
+    codecs = [group.column(min(at, len(before) - 1)).compression for at in range(len(after))]
+    by_path = {new.path: _CODECS.get(old, old) for new, old in zip(after, codecs, strict=True)}
+    output.options["compression"] = by_path

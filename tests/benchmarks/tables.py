@@ -1,0 +1,135 @@
+"""Seeded tables for the benchmarks. Each has a `label` and a `ts` column."""
+
+import gzip
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+import pyarrow.parquet as pq
+
+CHUNK_ROWS = 500_000
+
+
+def pick(rng, names, rows, weights=None):
+    return pa.array(names).take(rng.choice(len(names), rows, p=weights))
+
+
+def keys(rng, rows):
+    seconds = rng.integers(1_600_000_000, 1_700_000_000, rows)
+    return {
+        "ts": pa.array(seconds, pa.timestamp("s")),
+        "label": pick(rng, ["ok", "late", "lost", "fraud"], rows, [0.7, 0.2, 0.08, 0.02]),
+    }
+
+
+def tall(rng, first, rows):
+    return {
+        "id": np.arange(first, first + rows),
+        "user": pc.binary_join_element_wise(
+            "u", pa.array(rng.integers(0, 200_000, rows)).cast("string"), ""
+        ),
+        **{f"x{i}": rng.normal(50, 20, rows).round(5) for i in range(6)},
+        "count": rng.poisson(30, rows),
+        "country": pick(rng, ["Austria", "Brazil", "Canada", "Denmark", "Egypt"], rows),
+        "channel": pick(rng, ["web", "shop", "phone"], rows),
+        **keys(rng, rows),
+    }
+
+
+def wide(rng, first, rows):
+    return {**{f"x{i}": rng.normal(0, 1, rows).round(4) for i in range(598)}, **keys(rng, rows)}
+
+
+def sentences(rng, rows, mean_words):
+    spelling = np.random.default_rng(0)
+    letters = list("etaoinshrdlucmfwyp")
+    words = ["".join(spelling.choice(letters, spelling.integers(2, 10))) for _ in range(20_000)]
+    words[10:14] = ["well,", '"so"', "end.\n", "café"]
+    weights = 1 / np.arange(5, len(words) + 5)
+    ends = np.r_[0, np.cumsum(rng.poisson(mean_words, rows) + 1)].astype("int32")
+    drawn = pick(rng, words, ends[-1], weights / weights.sum())
+    return pc.binary_join(pa.ListArray.from_arrays(ends, drawn), " ")
+
+
+def text(rng, first, rows):
+    return {"text": sentences(rng, rows, 150), **keys(rng, rows)}
+
+
+def narrow(rng, first, rows):
+    return {"item": rng.integers(0, 100_000, rows), **keys(rng, rows)}
+
+
+def repeats(rng, first, rows):
+    return pa.table(tall(rng, first, rows)).take(rng.integers(0, rows, rows))
+
+
+def classes(rng, first, rows):
+    return {**tall(rng, first, rows), "label": rng.zipf(1.1, rows) % 100_000 * 7}
+
+
+def numbers(rng, first, rows):
+    return {**{f"x{i}": rng.normal(0, 1, rows) for i in range(12)}, **keys(rng, rows)}
+
+
+def nested(rng, first, rows):
+    ends = np.r_[0, np.cumsum(rng.poisson(8, rows))].astype("int32")
+    place = [rng.uniform(-90, 90, rows), rng.uniform(-180, 180, rows)]
+    return {
+        "id": np.arange(first, first + rows),
+        "tokens": pa.ListArray.from_arrays(ends, rng.integers(0, 30_000, ends[-1])),
+        "place": pa.StructArray.from_arrays(place, ["lat", "lon"]),
+        **keys(rng, rows),
+    }
+
+
+SHAPES = {f.__name__: f for f in (tall, wide, text, narrow, repeats, classes, numbers, nested)}
+
+
+def chunks(shape, rows):
+    rng = np.random.default_rng(1)
+    step = CHUNK_ROWS // 10 if shape in ("wide", "text") else CHUNK_ROWS
+    for first in range(0, rows, step):
+        yield pa.table(SHAPES[shape](rng, first, min(step, rows - first)))
+
+
+def write(tables, path, suffix, quoted=False):
+    first = next(tables)
+    if suffix == "parquet":
+        writer = pq.ParquetWriter(path, first.schema)
+    else:
+        style = pyarrow.csv.WriteOptions(quoting_style="needed" if quoted else "none")
+        writer = pyarrow.csv.CSVWriter(path, first.schema, write_options=style)
+    with writer:
+        writer.write_table(first)
+        for table in tables:
+            writer.write_table(table)
+
+
+def table_file(folder: Path, shape, rows, suffix="csv"):
+    """The table's path, written on first use."""
+    path = folder / f"{shape}-{rows}.{suffix}"
+    if not path.exists():
+        folder.mkdir(parents=True, exist_ok=True)
+        unfinished = path.with_name(path.name + ".unfinished")
+        if suffix == "csv.gz":
+            plain = table_file(folder, shape, rows)
+            with plain.open("rb") as source, gzip.open(unfinished, "wb", 4) as target:
+                shutil.copyfileobj(source, target)
+        else:
+            write(chunks(shape, rows), unfinished, suffix, quoted=shape == "text")
+        unfinished.rename(path)
+    return path
+
+
+def shard_folder(folder: Path, rows, shards, suffix):
+    """The rows of the tall table, cut into equal files."""
+    path = folder / f"shards-{rows}-{shards}-{suffix}"
+    if not path.exists():
+        path.mkdir(parents=True)
+        table, step = pa.concat_tables(chunks("tall", rows)), rows // shards
+        for shard in range(shards):
+            write(iter([table.slice(shard * step, step)]), path / f"{shard:04}.{suffix}", suffix)
+    return path

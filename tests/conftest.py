@@ -1,0 +1,49 @@
+import os
+import shlex
+
+import pytest
+
+from splitcli.cli.main import run
+from tests.helpers import Result
+
+# No cloud library may look for real credentials, and no tool may phone home.
+os.environ |= {
+    "AWS_ACCESS_KEY_ID": "made-up-key",
+    "AWS_SECRET_ACCESS_KEY": "made-up-secret",
+    "AWS_DEFAULT_REGION": "us-east-1",
+    "AWS_EC2_METADATA_DISABLED": "true",
+    "AWS_ENDPOINT_URL": "http://127.0.0.1:9",
+    "DVC_NO_ANALYTICS": "1",
+    "HF_HUB_DISABLE_TELEMETRY": "1",
+    "HF_HUB_OFFLINE": "1",
+}
+
+
+@pytest.fixture(autouse=True)
+def in_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def cli(capfd):
+    """Runs a command line in this process, and asserts its exit status."""
+
+    def call(line, *more, status=0):
+        capfd.readouterr()
+        code = run([*shlex.split(line), *map(str, more)])
+        result = Result(code, *capfd.readouterr())
+        assert code == status, result
+        return result
+
+    return call
+
+
+@pytest.fixture
+def tiny_pieces(monkeypatch):
+    """Makes a small table take the paths of a huge one: many pieces, buckets, and spills."""
+    monkeypatch.setattr("splitcli.formats.lines.PIECE_BYTES", 256)
+    monkeypatch.setattr("splitcli.formats.parquet.PIECE_BYTES", 256)
+    monkeypatch.setattr("splitcli.route.buckets.LEAST_BUCKET_BYTES", 512)
+    monkeypatch.setattr("splitcli.route.buckets.MEMORY_BUDGET", 2048)
+    monkeypatch.setattr("splitcli.route.copy._LEAST_TASK_BYTES", 256)
+    monkeypatch.setattr("splitcli.columns.identity._LEAST_PROBED_ROWS", 0)

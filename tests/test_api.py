@@ -1,0 +1,69 @@
+from dataclasses import fields
+from datetime import date
+
+import pandas as pd
+import pyarrow as pa
+import pytest
+
+import splitcli
+from splitcli.api_options import SplitOptions
+from splitcli.recipe import Recipe
+from tests.helpers import manifest, parts, records, write
+
+
+@pytest.mark.parametrize("make", [pd.DataFrame, pa.Table.from_pylist])
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"target": "label", "ratios": (70, 15, 15)},
+        {"group": "user", "folds": 3},
+        {"time": "day", "cutoff": date(2023, 4, 1)},
+    ],
+)
+def test_a_table_in_memory_gets_the_split_of_its_file(make, options, capfd):
+    rows = records() + records(20)
+    record = splitcli.split(write("data.csv", rows), **options)
+    result = splitcli.split_table(make(rows), **options)
+    assert record == manifest() and result.manifest["fingerprint"] == record["fingerprint"]
+    for name, part in parts().items():
+        assert type(result[name]) is type(make(rows))
+        assert pa.array(result[name]["id"]).to_pylist() == list(part.id)
+    assert splitcli.check(result).ok and splitcli.check("splits").ok
+    assert capfd.readouterr() == ("", "")
+
+
+def test_a_frame_keeps_its_index_and_its_objects():
+    frame = pd.DataFrame(
+        {0: [1, "a", None, 2.5, (1, 2)] * 4, "n": range(20)}, index=range(100, 120)
+    )
+    train, test = splitcli.split_table(frame, test_size=0.25).values()
+    assert len(test) == 5 and pd.concat([train, test]).sort_index().equals(frame)
+
+
+def test_check_of_frames():
+    frame = pd.DataFrame(records())
+    report = splitcli.check(frame[:150], frame[140:], target="label", skip="size")
+    assert not report.ok and [(f.check, f.rows) for f in report.findings] == [("overlap", 10)]
+
+
+@pytest.mark.parametrize(
+    ("call", "error"),
+    [
+        (lambda: splitcli.split("absent.csv"), splitcli.InputError),
+        (lambda: splitcli.split_table(pd.DataFrame(records()), target="nope"), splitcli.UsageError),
+        (lambda: splitcli.split_table(pd.DataFrame(records()), sead=1), splitcli.UsageError),
+        (lambda: splitcli.split_table([1, 2]), splitcli.UsageError),
+        (lambda: splitcli.split_table(pd.DataFrame()), splitcli.InputError),
+    ],
+)
+def test_errors_are_ours(call, error):
+    with pytest.raises(error):
+        call()
+
+
+def test_the_typed_options_are_the_recipes():
+    assert set(SplitOptions.__annotations__) == {f.name for f in fields(Recipe)} - {
+        "command",
+        "inferred",
+    }

@@ -1,0 +1,59 @@
+"""The record index against Python's `csv`, on random texts."""
+
+import csv
+import io
+import random
+
+import numpy as np
+import pytest
+
+from splitcli.formats.record_index import Dialect, RecordIndex
+from tests.helpers import parts, write
+
+
+@pytest.mark.parametrize("spaced", [False, True])
+def test_records_and_cells_agree_with_csv(spaced):
+    rng, compared = random.Random(0), 0
+    for _ in range(4000):
+        text = (
+            "".join(
+                rng.choices(
+                    ['"', '""', ",", "\n", "\r\n", "\r", "a", "bc", " "], k=rng.choice([5, 20, 150])
+                )
+            )
+            + "\n"
+        )
+        index = RecordIndex(text.encode(), Dialect(ord(","), spaced), rng.randint(1, 3))
+        whole = text[: index.offsets[-1]]
+        rows = list(csv.reader(io.StringIO(whole, newline=""), skipinitialspace=spaced))
+        assert index.widths.tolist() == [len(row) or 1 for row in rows], text
+        rest = csv.reader(
+            io.StringIO(text[len(whole) :] + "end\n", newline=""), skipinitialspace=spaced
+        )
+        assert len(list(rest)) == 1, text
+        if rows:
+            width = max(index.widths)
+            cells = [
+                cell.decode()
+                for cell in index.cells(np.arange(len(rows)), range(width), True).to_pylist()
+            ]
+            assert cells == [cell for row in rows for cell in row + [""] * (width - len(row))], text
+            first_bytes = [cell[:2] for cell in index.cells(slice(None), [0], most=2).to_pylist()]
+            assert first_bytes == [cell[:2].encode() for cell in cells[::width]], text
+            compared += 1
+    assert compared > 3000
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_labels_stay_on_their_rows_wherever_pieces_are_cut(cli, tiny_pieces, seed):
+    rng = random.Random(seed)
+    notes = [
+        "".join(rng.choices(['"', ",", "\n", "\n1,a,", "word "], k=rng.choice([0, 9, 700])))
+        for _ in range(200)
+    ]
+    write("data.csv", {"id": range(200), "y": ["a", "b", "c", "d"] * 50, "note": notes})
+    cli("stratify data.csv --target y --delimiter ,")
+    assert set(parts()["test"].y.value_counts()) == {10}
+    assert sorted(
+        (row.id, row.note) for part in parts().values() for row in part.itertuples()
+    ) == list(enumerate(notes))

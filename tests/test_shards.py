@@ -1,0 +1,115 @@
+import os
+from pathlib import Path
+
+import duckdb
+import pyarrow.dataset
+import pytest
+
+from tests.helpers import homes, manifest, parts, records, sizes, snapshot, spawn, write
+
+ROWS = records(240) + records(20)
+
+
+def shards(suffix, rows=ROWS, size=20):
+    for at in range(0, len(rows), size):
+        write(f"table/part-{at // size}.{suffix}", rows[at : at + size])
+    for clutter in ("_SUCCESS", ".hidden", "part-0.crc", "_temporary/part-0.csv"):
+        write(f"table/{clutter}", {"junk": [1]})
+    Path(f"table/part-99.{suffix}").touch()
+
+
+@pytest.mark.parametrize("suffix", ["csv", "parquet", "jsonl"])
+@pytest.mark.parametrize(
+    "line",
+    ["stratify --target label --group user", "timeseries --time day", "kfold -k 2 --order input"],
+)
+def test_shards_split_like_the_one_file(cli, monkeypatch, suffix, line):
+    monkeypatch.setattr("splitcli.route.copy.SHARD_BYTES", 2000)
+    monkeypatch.setattr("splitcli.route.copy._LEAST_TASK_BYTES", 3000)
+    monkeypatch.setattr("splitcli.route.buckets.LEAST_BUCKET_BYTES", 500)
+    shards(suffix)
+    cli(line, write(f"one.{suffix}", ROWS), "-o", "one")
+    names = sorted(map(str, Path("table").glob(f"part-*.{suffix}")), reverse=True)
+    for inputs in (["table"], [f"table/*.{suffix}"], names):
+        cli(line, *inputs)
+        assert manifest()["fingerprint"] == manifest("one")["fingerprint"]
+    for name, part in parts().items():
+        assert list(part.id) == list(parts("one")[name].id)
+    assert len(next(iter(manifest()["parts"].values()))["files"]) > 1
+    cli("check splits")
+    cli("replay splits -o again")
+    assert snapshot("again") == snapshot()
+
+
+@pytest.mark.parametrize("suffix", ["csv", "parquet", "jsonl"])
+def test_hive_folders_give_columns(cli, suffix):
+    for year, city in ((2023, "New%20York"), (2024, "Graz")):
+        write(f"run=1/table/year={year}/city={city}/0.{suffix}", records(30))
+    cli("timeseries run=1/table --time year --target city --cutoff 2024")
+    assert [part.iloc[0, -2:].to_dict() for part in parts().values()] == [
+        {"year": 2023, "city": "New York"},
+        {"year": 2024, "city": "Graz"},
+    ]
+    assert "run" not in parts()["test"]
+    cli("replay splits -o again")
+    assert snapshot("again") == snapshot()
+
+
+def test_other_tools_read_the_output(cli):
+    shards("parquet")
+    cli("random table")
+    assert pyarrow.dataset.dataset("splits/train").count_rows() == sizes()[0] == 208
+    assert duckdb.sql("select count(*) from 'splits/test/*.parquet'").fetchall() == [(52,)]
+
+
+def test_our_own_output_is_not_input(cli):
+    shards("csv")
+    for out in ("table/splits", "table/splits", "table/other", "table", "table"):
+        assert cli("random table --json -o", out).json["rows"] == 260
+
+
+@pytest.mark.parametrize(
+    ("first", "other"),
+    [
+        ("a.csv", {"b.csv": {"y": [1]}}),
+        ("a.parquet", {"b.parquet": {"x": ["1"]}}),
+        ("a.csv", {"b.parquet": {"x": [1]}}),
+    ],
+)
+def test_shards_that_differ_are_both_named(cli, first, other):
+    ((name, columns),) = other.items()
+    error = cli("random", write(first, {"x": [1, 2]}), write(name, columns), status=2).err
+    assert first in error and name in error
+
+
+def test_a_fault_names_its_shard_and_line(cli):
+    for name, text in {
+        "a": "x,y\n1,2\n",
+        "b": "x,y\n3,4",
+        "c": 'x,y\n5,"\n"\n',
+        "d": "x,y\n6,7\n8,9,10\n",
+    }.items():
+        Path(f"{name}.csv").write_text(text)
+    assert "d.csv, line 3" in cli("random '*.csv'", status=2).err
+    assert cli("random '[abc].csv' --json").json["rows"] == 3
+
+
+def test_a_new_shard_extends(cli):
+    shards("csv")
+    cli("random table")
+    before = homes()
+    write("table/part-0b.csv", records(40, 1, 300))
+    cli("random table --extend splits")
+    assert before.items() <= homes().items() and sizes() == [240, 60]
+
+
+@pytest.mark.skipif(os.name != "posix", reason="sets a limit")
+@pytest.mark.parametrize("line", [["random"], ["kfold", "-k", 150]])
+def test_many_files_within_a_limit_on_open_files(line):
+    import resource
+
+    shards("csv", records(2000), size=2)
+    done = spawn(
+        *line, "table", preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (64, 64))
+    )
+    assert done.returncode == 0 and manifest()["rows"] == 2000

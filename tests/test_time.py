@@ -1,0 +1,180 @@
+from datetime import UTC, date, datetime, timedelta
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from tests.helpers import manifest, numbered, parts, sizes, warnings_of
+
+
+def days(count, start=date(2023, 1, 1)):
+    return [str(start + timedelta(day)) for day in range(count)]
+
+
+def periods():
+    return {name: (part.t.min(), part.t.max()) for name, part in parts().items()}
+
+
+def test_one_instant_is_never_parted(cli):
+    cli("timeseries --time t --test-size 0.4", numbered(t=[1] * 3 + [2] * 4 + [3] * 3))
+    assert sizes() == [7, 3] and "(30%)" in warnings_of()["size-missed"]
+
+
+def test_cut_by_instant_not_by_position(cli):
+    cli("timeseries --time t", numbered(t=days(50)[::-1]))
+    assert [list(part.t) for part in parts().values()] == [days(50)[:40], days(50)[40:]]
+    assert manifest()["parts"]["test"]["time"] == {
+        "first": "2023-02-10T00:00:00",
+        "last": "2023-02-19T00:00:00",
+    }
+
+
+def test_offsets_compare_as_instants(cli):
+    cli("timeseries --time t", numbered(t=["2023-10-29T02:00+01:00", "2023-10-29T02:30+02:00"]))
+    assert list(parts()["test"].id) == [0]
+
+
+@pytest.mark.parametrize(
+    ("options", "expected", "dropped"),
+    [
+        ("--cutoff 2023-12-01", [334, 31], {}),
+        ("--cutoff 2023-11 --cutoff 2023-12-01", [304, 30, 31], {}),
+        ("--test-size 10d", [355, 10], {}),
+        ("--test-size 6mo", [181, 184], {}),
+        ("--test-size 1mo --val-size 1mo", [304, 30, 31], {}),
+        ("--train-size 1q", [90, 275], {}),
+        ("--test-size 2w --gap 7d", [344, 14], {"gap": 7}),
+        ("--test-size 10 --val-size 10 --gap 2", [343, 8, 10], {"gap": 4}),
+        ("--test-size 10d --gap 0", [355, 10], {}),
+    ],
+)
+def test_spans_and_cutoffs(cli, options, expected, dropped):
+    cli(f"timeseries --time t {options}", numbered(t=days(365)))
+    assert (sizes(), manifest()["dropped"]) == (expected, dropped)
+
+
+def test_numbers_take_spans_in_their_own_units(cli):
+    source = numbered(t=[n / 10 for n in range(1, 31)])
+    cli("timeseries --time t --test-size 0.5u --gap 0.2u", source)
+    assert periods() == {"train": (0.1, 2.3), "test": (2.6, 3.0)}
+    assert "plain numbers" in cli("timeseries --time t --gap 1d --force", source, status=2).err
+
+
+def test_many_series_share_one_cut_unless_cut_per_series(cli):
+    source = numbered(t=days(181) + days(90) + days(1), s=["A"] * 181 + ["B"] * 90 + ["C"])
+    cli("timeseries --time t", source)
+    assert set(parts()["test"].s) == {"A"}
+    cli("timeseries --time t --per s --test-size 1 --force", source)
+    assert parts()["test"][["s", "t"]].values.tolist() == [["B", "2023-03-31"], ["A", "2023-06-30"]]
+    assert "1 value" in warnings_of()["series-short"]
+    cli("check splits")
+
+
+def test_no_train_label_reaches_into_test(cli):
+    cli("timeseries --time t --label-end end", numbered(t=days(50), end=days(53)[3:]))
+    assert parts()["train"].end.max() < parts()["test"].t.min()
+    assert manifest()["dropped"] == {"label-end": 3}
+
+
+def test_groups_by_time(cli):
+    source = numbered(t=days(100), g=[n // 3 for n in range(100)])
+    cli("timeseries --time t --group g", source)
+    assert manifest()["dropped"] == {"group": 1} and sizes() == [80, 19]
+    source = numbered(t=days(100), g=[n % 7 for n in range(100)])
+    assert "--per" in cli("timeseries --time t --group g --force", source, status=2).err
+
+
+def test_walk_forward(cli):
+    source = numbered(t=range(1, 101))
+    cli("timeseries --time t --folds 3", source)
+    assert list(periods().values()) == [(1, 25), (26, 50), (1, 50), (51, 75), (1, 75), (76, 100)]
+    cli("timeseries --time t -k 2 --val-size 10 --test-size 5 --window 30 --gap 2 --force", source)
+    assert list(periods().values()) == [(46, 73), (76, 85), (56, 83), (86, 93), (96, 100)]
+    assert manifest()["dropped"]["fold-1/window"] == 45
+
+
+@pytest.mark.parametrize(
+    "options", ["--cutoff 2030-01-01", "--test-size 1y", "--gap 1y", "-k 5 --val-size 1w"]
+)
+def test_an_empty_part_is_an_error(cli, options):
+    assert "empty" in cli(f"timeseries --time t {options}", numbered(t=days(30)), status=2).err
+
+
+MOMENTS = [
+    datetime(2021, 12, 20, 9, 5) + timedelta(days=n * 37 % 60 * 4, hours=n) for n in range(60)
+]
+
+
+@pytest.mark.parametrize(
+    "spelling",
+    [
+        *["%Y-%m-%dT%H:%M:%S", "%Y-%m-%d %H:%M:%S.%f", "%Y-%m-%dT%H:%MZ", "%Y-%m-%d %H:%M:%S UTC"],
+        *["%Y/%m/%d", "%Y%m%d", "%Y%m%dT%H%M%S", "%Y%m%d%H%M%S", "%d/%m/%Y", "%m/%d/%Y %I:%M %p"],
+        *[
+            "%d.%m.%Y %H:%M:%S",
+            "%d.%m.%y",
+            "%m/%d/%y",
+            "%y-%m-%d",
+            "%d-%b-%y",
+            "%B %d, %Y",
+            " %d %b %Y ",
+        ],
+        *["%a, %d %b %Y %H:%M:%S +0000", "%Y-%m-%d %I%p", "seconds", "milliseconds"],
+    ],
+)
+def test_every_spelling_gives_the_same_split(cli, spelling):
+    per_second = {"seconds": 1, "milliseconds": 1000}.get(spelling)
+    moments = [moment.replace(tzinfo=UTC) for moment in MOMENTS]
+    cells = [
+        int(m.timestamp()) * per_second if per_second else m.strftime(spelling) for m in moments
+    ]
+    cli("timeseries --time t --cutoff 2022-06-01", numbered(t=cells))
+    in_order = sorted(range(60), key=MOMENTS.__getitem__)
+    assert list(parts()["test"].id) == [n for n in in_order if MOMENTS[n] >= datetime(2022, 6, 1)]
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ["2022-12", "2023-01", "2023-02"],
+        ["12.2022", "01.2023", "02.2023"],
+        ["Dec 2022", "Jan 2023", "Feb 2023"],
+        ["202212", "202301", "202302"],
+        ["2022", "2023", "2024"],
+        ["2022-Q4", "2023-Q1", "2023-Q2"],
+        ["1/1/2022 12:00 AM", "1/1/2023 12:00 AM", "1/13/2023 12:00 PM"],
+        ["1500-01-01", "2023-01-01", "9999-12-31"],
+    ],
+)
+def test_coarse_times(cli, cells):
+    cli("timeseries --time t --cutoff 2023-01-01", numbered(t=cells[::-1]))
+    assert [list(part.id) for part in parts().values()] == [[2], [1, 0]]
+
+
+def test_day_or_month_first_is_decided_from_the_whole_column(cli, tiny_pieces):
+    cells = ["03/04/2023", "05/06/2023", "04/05/2023"] * 200
+    error = cli("timeseries --time t", numbered(t=cells), status=2).err
+    assert "line 2" in error and "'03/04/2023'" in error and "--time-format" in error
+    for options in ("--time-format month-first", "--time-format %m/%d/%Y"):
+        cli(f"timeseries data.csv --time t --force {options}")
+        assert manifest()["time"]["first"] == "2023-03-04T00:00:00"
+    cli("timeseries --time t --force", numbered(t=[*cells, "25/06/2023"]))
+    assert manifest()["time"]["first"] == "2023-04-03T00:00:00"
+
+
+@pytest.mark.parametrize("bad", ["", "soon", "2023-02-30", "2023-01-05 25:00", "2023-01-05T10:00Z"])
+def test_a_bad_time_is_quoted_with_its_line(cli, bad, tiny_pieces):
+    cells = [*days(200), bad, *days(9)]
+    error = cli("timeseries --time t", numbered(t=cells), status=2).err
+    assert ("line 202" in error and f"'{bad}'" in error) or ("Z" in bad and "no offset" in error)
+
+
+@pytest.mark.parametrize(
+    "kind", [pa.date32(), pa.timestamp("ms"), pa.timestamp("ns", "Asia/Tokyo")]
+)
+def test_parquets_own_types(cli, kind):
+    times = pa.array(pd.to_datetime(days(20)[::-1])).cast(kind)
+    pq.write_table(pa.table({"t": times, "id": range(20)}), "data.parquet")
+    cli("timeseries data.parquet --time t --test-size 3d")
+    assert list(parts()["test"].id) == [2, 1, 0]
