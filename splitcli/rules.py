@@ -15,10 +15,11 @@ CHOICES = {
 }
 _SIZES = ("ratios", "train_size", "val_size", "test_size")
 _TIME_ONLY = ("time_format", "cutoff", "gap", "label_end", "per")
+TIME_OPTIONS = ("time", *_TIME_ONLY)
 _HOLD_OUTS = ("random", "stratify", "timeseries", "threeway")
 # Options that only some commands take.
 TAKEN_BY = {
-    **dict.fromkeys(("time", *_TIME_ONLY), ("timeseries", "threeway")),
+    **dict.fromkeys(TIME_OPTIONS, ("timeseries", "threeway")),
     **dict.fromkeys(_SIZES[:3], _HOLD_OUTS),
     **dict.fromkeys(("balance", "min_per_class"), ("stratify", "threeway", "kfold")),
     **dict.fromkeys(("repeats", "leave_one_out"), ("kfold",)),

@@ -350,3 +350,9 @@ def test_a_rare_json_key_need_not_reach_every_part(cli):
     assert not findings(cli("check splits/train.jsonl splits/val.jsonl splits/test.jsonl --json"))
     write("test.jsonl", [row | {"usual": 1} for row in records(50, 1, 500)])
     assert only(cli("check splits/train.jsonl test.jsonl --json", status=1))["column"] == "usual"
+
+
+@pytest.mark.parametrize("check", ["group-overlap", "time-order"])
+def test_each_fix_works_when_groups_recur_over_time(cli, mended, check):
+    cli("random", write("data.csv", records(400)))
+    assert mended(findings(cli("check splits --group user --time day --json", status=1), check)[0])

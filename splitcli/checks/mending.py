@@ -1,10 +1,15 @@
 """The commands that findings offer."""
 
 import shlex
+from functools import cached_property
 from typing import Any
 
+import numpy as np
+
+from splitcli.pipeline.facts import Facts
 from splitcli.pipeline.stored import Parts
 from splitcli.recipe import DEFAULT_FOLDS, DEFAULT_SEED, Reading, Recipe, flag
+from splitcli.rules import TIME_OPTIONS
 from splitcli.storage.inputs import STDIN
 
 _BIND_THE_OLD_SPLIT = ("extend", "id", "key", "like_sklearn")
@@ -31,8 +36,19 @@ def _words(option: str, value: Any) -> list[str]:
 
 
 class Mender:
-    def __init__(self, parts: Parts, recipe: Recipe, sizes: list[int]) -> None:
-        self.parts, self.recipe, self.sizes = parts, recipe, sizes
+    def __init__(self, parts: Parts, recipe: Recipe, sizes: list[int], facts: Facts) -> None:
+        self.parts, self.recipe, self.sizes, self.facts = parts, recipe, sizes, facts
+
+    @cached_property
+    def _groups_recur(self) -> bool:
+        """Whether a cut by time would leave too few unseen groups, so that one must be chosen."""
+        times, groups = self.facts.times, self.facts.groups
+        if times is None or groups is None:
+            return False
+        in_order = np.sort(times.values)
+        is_later, is_seen = times.values >= in_order[self.sizes[0]], np.zeros(len(groups), bool)
+        is_seen[groups[~is_later]] = True
+        return bool(is_seen[groups[is_later]].mean() > 0.45)
 
     def _recorded_inputs(self) -> list[str] | None:
         """The files that our own split was made from, if they can be given again."""
@@ -62,7 +78,7 @@ class Mender:
             options["ratios"] = ":".join(map(str, self.sizes))
         return [source.name for source in sources] if table.files else ["DATA"], options
 
-    def resplit(self, stratify: bool = False, **changes: Any) -> str:
+    def resplit(self, stratify: bool = False, by_time: bool = False, **changes: Any) -> str:
         """The command that makes the split again, with some options changed."""
         stored = self.parts.stored
         if inputs := self._recorded_inputs():
@@ -77,6 +93,9 @@ class Mender:
             has_folds, ending = True, ["-o", "folds"]
         left_out = [*_BIND_THE_OLD_SPLIT, *["seed"] * (options.get("seed") == DEFAULT_SEED)]
         left_out += ["ratios", "train_size", "val_size", "cutoff"] * ("folds" in changes)
+        if self._groups_recur:
+            unwanted = ("group",) if by_time else (*TIME_OPTIONS, "window", "order")
+            options = {name: value for name, value in options.items() if name not in unwanted}
         if "time" in options:
             command = "threeway" if is_threeway and not has_folds else "timeseries"
             options |= {"folds": options.get("folds", DEFAULT_FOLDS)} if has_folds else {}

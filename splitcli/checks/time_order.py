@@ -37,7 +37,7 @@ def run(view: View) -> Iterator[Finding]:
                 "fail",
                 view.named(pair),
                 message,
-                view.mender.resplit(),
+                view.mender.resplit(by_time=True),
                 len(rows),
                 column,
                 examples,

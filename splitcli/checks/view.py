@@ -57,7 +57,7 @@ class View:
         self.facts.scan([parts.reader, self.repeats.reader if self.repeats else None])
         self.codes, self.sizes = parts.codes_and_sizes()
         self.facts.read()
-        self.parts, self.mender = parts, Mender(parts, recipe, self.sizes)
+        self.parts, self.mender = parts, Mender(parts, recipe, self.sizes, self.facts)
         self.chance = FALSE_ALARMS / (rounds * (len(names) - 1))
         self.plots: list[Plot] = []
 

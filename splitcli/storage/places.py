@@ -50,8 +50,7 @@ class Place:
         if folder.remote:
             return self.name
         try:
-            here = os.path.join(self.parent.identity, os.path.basename(self.path))
-            return os.path.relpath(here, folder.identity).replace(os.sep, "/")
+            return os.path.relpath(self.path, folder.identity).replace(os.sep, "/")
         except ValueError:  # on another drive
             return self.name
 
