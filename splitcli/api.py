@@ -57,18 +57,23 @@ def _recipe(command: str | None, options: Mapping[str, Any]) -> Recipe:
         has_folds = options.get("folds") or options.get("repeats") or options.get("leave_one_out")
         by_target = "stratify" if options.get("target") is not None else "random"
         command = "timeseries" if options.get("time") else "kfold" if has_folds else by_target
-    return Recipe.of({**options, "command": command})
+    named = {"seed" if name == "random_state" else name: value for name, value in options.items()}
+    return Recipe.of({**named, "command": command})
 
 
 def _arrow(data: Any) -> pa.Table:
     if isinstance(data, pa.Table):
         return data
     if not hasattr(data, "iloc") or data.ndim != 2:
-        raise UsageError(f"Give a pandas DataFrame or an Arrow table, not {type(data).__name__}.")
+        raise UsageError(
+            "Give a pandas DataFrame or an Arrow table, not a "
+            f"{type(data).__module__.partition('.')[0]} {type(data).__name__}."
+        )
     columns = []
     for _, column in data.items():
         try:
-            columns.append(pa.array(column))
+            is_period = str(column.dtype).startswith("period")
+            columns.append(pa.array(column.dt.to_timestamp() if is_period else column))
         except (pa.ArrowException, OverflowError):  # mixed objects compare by their text
             columns.append(pa.array(column.map(str, na_action="ignore")))
     return pa.table(columns, names=list(map(str, data.columns)))

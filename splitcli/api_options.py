@@ -29,6 +29,7 @@ class SharedOptions(TypedDict, total=False):
 
 class SplitOptions(SharedOptions, total=False):
     seed: int
+    random_state: int
     ratios: str | Sequence[float]
     train_size: Size
     val_size: Size

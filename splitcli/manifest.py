@@ -2,11 +2,13 @@
 
 import json
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 from splitcli.errors import InputError, SplitError
-from splitcli.recipe import Recipe
+from splitcli.recipe import DEFAULT_FOLDS, Recipe
 from splitcli.rules import validate_values
+from splitcli.sizes import exact_rows
 from splitcli.storage.inputs import MANIFEST
 from splitcli.storage.places import Place, blaming
 
@@ -77,6 +79,7 @@ def _validate(manifest: Manifest) -> None:
         if [type(entry[key]) for key in ("path", "bytes", "checksum")] != [str, int, str]:
             raise TypeError("a file's entry is of the wrong type.")
     validate_values(recipe_of(manifest))
+    asked_of(manifest)
 
 
 def load_from(folder: Place) -> Manifest | None:
@@ -107,5 +110,20 @@ def options_of(recipe: Recipe) -> dict[str, Any]:
 
 def asked_of(manifest: Manifest) -> dict[str, Any]:
     """What the user asked for, without what was found from the data."""
-    options = {name: value for name, value in manifest["options"].items() if name != "inferred"}
-    return {"command": manifest["command"], "seed": manifest.get("seed"), **options}
+    recipe = recipe_of(manifest)
+    asked = {**manifest["options"], "command": manifest["command"], "seed": recipe.random_seed}
+    # A default that is typed out asks for nothing new.
+    asked |= {
+        "inferred": None,
+        "order": recipe.row_order,
+        "duplicates": recipe.duplicates or "together",
+    }
+    sizes = recipe.part_sizes()
+    if recipe.command == "kfold":
+        asked["folds"] = recipe.folds or DEFAULT_FOLDS
+    elif not (recipe.folds or recipe.cutoff or recipe.like_sklearn):
+        with suppress(SplitError):
+            if all(size.unit == "share" for size in sizes.values() if size):
+                asked |= dict.fromkeys(("train_size", "val_size", "test_size"))
+                asked["ratios"] = dict(zip(sizes, exact_rows(sizes, 1), strict=True))
+    return {name: value for name, value in asked.items() if value is not None}

@@ -65,7 +65,8 @@ class Folder:
         before = manifests.asked_of(self.earlier)
         names = [name for name in {**before, **asked} if name not in free]
         if changed := [name for name in names if before.get(name) != asked.get(name)]:
-            what = ", ".join("the command" if name == "command" else flag(name) for name in changed)
+            named = {"command": "the command", "ratios": "the sizes", "scale": "the scaling"}
+            what = ", ".join(named.get(name, flag(name)) for name in changed)
             raise self.different(f"a different split ({what} changed)")
 
     def different(self, what: str) -> OutputError:

@@ -82,6 +82,8 @@ class Recipe:
             many = value if isinstance(value, list | tuple) else [value]
             if types[name] == tuple[str, ...]:
                 values[name] = tuple(map(str, many))
+            elif types[name] == int | None and hasattr(value, "__index__"):
+                values[name] = int(value)
             elif types[name] == str | None:
                 values[name] = ":".join(map(str, many))
         return cls(**values)

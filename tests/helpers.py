@@ -1,6 +1,8 @@
 import csv
 import json
+import os
 import random
+import re
 import subprocess
 import sys
 from datetime import date, timedelta
@@ -119,3 +121,21 @@ def findings(result, check=None):
     """Those of one check or, by default, all but the notes on size."""
     found = result.json["findings"]
     return [f for f in found if (f["check"] == check if check else f["check"] != "size")]
+
+
+def code_blocks(page, language):
+    return re.findall(rf"(?ms)^```{language}\n(.*?)^```", (ROOT / page).read_text("utf-8"))
+
+
+def shell(script, status=0, **environment):
+    """Runs a script with this environment's `splitcli` on the path, and gives its stdout."""
+    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
+    inherited = {name: value for name, value in os.environ.items() if not name.startswith("MAKE")}
+    done = subprocess.run(
+        ["bash", "-eo", "pipefail", "-c", script],
+        capture_output=True,
+        text=True,
+        env=inherited | environment | {"PATH": path},
+    )
+    assert done.returncode == status, done.stdout + done.stderr
+    return done.stdout

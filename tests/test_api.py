@@ -63,7 +63,18 @@ def test_errors_are_ours(call, error):
 
 
 def test_the_typed_options_are_the_recipes():
-    assert set(SplitOptions.__annotations__) == {f.name for f in fields(Recipe)} - {
+    assert set(SplitOptions.__annotations__) - {"random_state"} == {
+        f.name for f in fields(Recipe)
+    } - {
         "command",
         "inferred",
     }
+
+
+def test_pandas_own_types():
+    frame = pd.DataFrame(records()).assign(
+        bin=lambda f: pd.qcut(f.x, 4), month=pd.period_range("2000-01", periods=200, freq="M")
+    )
+    result = splitcli.split_table(frame, target="bin", random_state=frame.id[1])
+    assert set(result["test"].bin.value_counts()) == {10} and splitcli.check(*result.values()).ok
+    assert len(splitcli.split_table(frame, time="month", cutoff="2001-01-01")["train"]) == 12

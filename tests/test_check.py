@@ -356,3 +356,21 @@ def test_a_rare_json_key_need_not_reach_every_part(cli):
 def test_each_fix_works_when_groups_recur_over_time(cli, mended, check):
     cli("random", write("data.csv", records(400)))
     assert mended(findings(cli("check splits --group user --time day --json", status=1), check)[0])
+
+
+def test_booleans_are_the_same_in_every_format(cli):
+    frame = table(500).assign(label=lambda f: f.label == "yes", flag=lambda f: f.z > 1)
+    frame[:400].to_csv("a.csv", index=False)
+    frame[400:].to_parquet("b.parquet")
+    assert not findings(cli("check a.csv b.parquet --target label --json"))
+
+
+def test_a_balanced_panel_scaled_on_train_passes(audit):
+    frame = pd.DataFrame({"day": np.arange(1000) // 10, "area": np.tile(np.arange(10) ** 1.5, 100)})
+    frame["area"] = standardised(frame.area, frame.area[:800])
+    assert not findings(audit(frame[:800], frame[800:], "--time day"))
+
+
+def test_check_hints_at_groups_that_it_was_not_given(cli):
+    cli("random", write("data.csv", records(400)))
+    assert "Hint: Values of 'user' repeat" in cli("check splits").out

@@ -52,7 +52,7 @@ def test_rounding_prefers_train_then_as_many_parts_as_can_be():
             for cells, total in zip(shares, totals, strict=True)
         ]
         tables = [t for t in map(np.array, product(*options)) if (t.sum(axis=0) == sizes).all()]
-        ours = round_table(totals, sizes, np.zeros((4, 3), int), seed, has_train=True)
+        ours = round_table(totals, sizes, np.zeros((4, 3), int), seed, trains=1)
         presence = [((t[:, 0] > 0).sum(), (t > 0).sum()) for t in (ours, *tables)]
         assert presence[0] == max(presence)
 
@@ -64,7 +64,7 @@ def test_rounding_keeps_placed_rows_and_still_meets_the_sums():
             rng.integers(0, rng.choice([3, 300]), (rng.integers(2, 30), rng.integers(2, 6))) + 1
         )
         least = feasible * (rng.random(feasible.shape) < 0.4)
-        table = round_table(feasible.sum(axis=1), feasible.sum(axis=0), least, seed, True)
+        table = round_table(feasible.sum(axis=1), feasible.sum(axis=0), least, seed, 1)
         assert (table >= least).all()
         assert all((table.sum(axis) == feasible.sum(axis)).all() for axis in (0, 1))
 

@@ -186,3 +186,8 @@ def test_strict_writes_nothing(cli):
         ).err
     )
     assert not Path("splits").exists()
+
+
+def test_defaults_typed_out_are_the_same_options(cli, earlier):
+    cli("threeway data.csv --ratios 70:15:15 --seed 42 --order shuffle --duplicates together")
+    assert snapshot()["test.csv"] == earlier["test.csv"]

@@ -213,3 +213,9 @@ def test_a_conversion_that_would_change_a_value_is_refused(cli, source, values, 
         in cli(f"random --format {to}", write(source, {"id": [1, 2], "v": values}), status=2).err
     )
     assert not Path("splits").exists()
+
+
+def test_uuids_convert_to_their_usual_text(cli):
+    duckdb.sql("copy (select uuid() as id from range(9)) to 'data.parquet'")
+    expected = [text for (text,) in duckdb.sql("select id::varchar from 'data.parquet'").fetchall()]
+    assert list(read(everything(cli, "data.parquet", "jsonl")).id) == expected

@@ -198,3 +198,18 @@ def test_replay_refreshes_checksums_that_another_library_gave(cli):
     edit_manifest(**record)
     cli("replay splits")
     assert snapshot() == before
+
+
+def test_a_float_key_draws_alike_in_csv_and_parquet(cli):
+    sources = [
+        numbered(f"data.{suffix}", k=[n / 2 for n in range(50)]) for suffix in ("csv", "parquet")
+    ]
+    assert (
+        len(
+            {
+                cli("random --key k --dry-run --json", source).json["fingerprint"]
+                for source in sources
+            }
+        )
+        == 1
+    )

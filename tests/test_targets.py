@@ -165,3 +165,35 @@ def test_doubtful_numbers_name_the_flag(cli):
 def test_a_file_sorted_by_class_comes_out_shuffled(cli):
     cli("stratify --target y", numbered(y=["a"] * 200 + ["b"] * 200))
     assert all((part.y != part.y.shift()).sum() > len(part) / 4 for part in parts().values())
+
+
+def test_min_per_class_with_labels_folds_and_fixed_rows(cli):
+    source = numbered(a=[1, 0] * 250, b=[1] * 20 + [0] * 480)
+    cli("stratify --target a --target b --multilabel --min-per-class 8", source)
+    assert sizes() == [400, 100] and counts()["b"] == 8
+    source = numbered(y=["a"] * 53 + ["b"] * 47)
+    cli("kfold --target y --min-per-class 11 --force", source)
+    assert sizes()[1::2] == [20] * 5
+    cli("stratify --target y --force", source)
+    cli("stratify --target y --min-per-class 20 --extend splits --force", source)
+    assert "'a', 'b'" in warnings_of()["class-short"]
+
+
+def test_folds_and_test_are_rounded_together(cli):
+    cli("kfold --target y --test-size 0.2", numbered(y=["a"] * 98 + ["b"] * 2))
+    assert all(counts(f"fold-{fold}/train")["b"] for fold in range(1, 6))
+    totals = {"a": 49, "b": 14, "c": 29}
+    cli("kfold --target y --test-size 0.2 --force", numbered(y=list(Counter(totals).elements())))
+    for name, part in manifest()["parts"].items():
+        misses = [abs(rows - totals[c] * part["rows"] / 92) for c, rows in counts(name).items()]
+        assert max(misses) < 1 + name.endswith("train")
+
+
+def test_repeats_in_one_class_do_not_unbalance_another(cli):
+    rows = [{"id": n, "y": y} for n, y in enumerate("aaabbbcccccdddddef")]
+    cli("stratify --target y --ratios 2:1:1", write("data.csv", [*rows, rows[17], rows[0]]))
+    assert all(counts("train")[name] in (2, 3) for name in "cd")
+
+
+def test_bins_need_numbers(cli):
+    assert "--bins" in cli("stratify --target y --bins 3", numbered(y="abab"), status=2).err

@@ -271,3 +271,14 @@ def test_json_lines_are_copied_and_compared_by_value(cli):
 def test_a_totals_row_is_pointed_out(cli):
     Path("data.csv").write_bytes((CLEAN + "Total,620,\n").encode())
     assert "'Total,620,'" in cli("random data.csv").err
+
+
+def test_stray_quotes_that_swallow_rows_are_pointed_out(cli):
+    Path("data.tsv").write_text('text\ty\na\t1\n"Hi\t0\nb\t1\nbye"\t0\nc\t1\n')
+    assert "--no-quotes" in cli("random data.tsv").err
+
+
+def test_one_column_with_commas(cli):
+    Path("data.csv").write_text("price\n" + "".join(f"{n},5\n" for n in range(20)))
+    assert "--delimiter tab" in cli("random data.csv", status=2).err
+    assert cli("random data.csv --delimiter tab --json").json["rows"] == 20

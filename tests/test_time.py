@@ -178,3 +178,23 @@ def test_parquets_own_types(cli, kind):
     pq.write_table(pa.table({"t": times, "id": range(20)}), "data.parquet")
     cli("timeseries data.parquet --time t --test-size 3d")
     assert list(parts()["test"].id) == [2, 1, 0]
+
+
+@pytest.mark.parametrize("suffix", ["csv", "parquet"])
+def test_a_bare_cutoff_has_the_rows_offset(cli, suffix):
+    frame = pd.DataFrame({"t": pd.date_range("2022-12-31", periods=48, freq="h", tz="Asia/Tokyo")})
+    frame.to_parquet("data.parquet") if suffix == "parquet" else frame.to_csv(
+        "data.csv", index=False
+    )
+    cli(f"timeseries data.{suffix} --time t --cutoff 2023-01-01")
+    assert sizes() == [24, 24]
+    cli(f"timeseries data.{suffix} --time t --cutoff 2023-01-01T00:00Z --force")
+    assert sizes() == [33, 15]
+
+
+def test_short_spellings_of_months(cli):
+    for cells in ([f"2020.{month}" for month in range(1, 13)], ["Nov-22", "Dec-22", "Jan-23"]):
+        cli("timeseries --time t --test-size 1 --force", numbered(t=cells))
+        assert list(parts()["test"].id) == [len(cells) - 1]
+    cells = [f"{month}-{day:02}" for month in ("Jan", "Feb", "Mar") for day in range(1, 29)]
+    assert "ambiguous" in cli("timeseries --time t --force", numbered(t=cells), status=2).err

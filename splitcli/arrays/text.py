@@ -28,7 +28,7 @@ def plain(array: pa.Array) -> pa.Array:
     """The values without a dictionary or an extension type around them."""
     if isinstance(array.type, pa.BaseExtensionType):
         return plain(array.storage)
-    return array.dictionary_decode() if pa.types.is_dictionary(array.type) else array
+    return plain(array.dictionary_decode()) if pa.types.is_dictionary(array.type) else array
 
 
 def is_bytes(kind: pa.DataType) -> bool:
@@ -41,6 +41,9 @@ def is_ascii(array: pa.Array) -> bool:
 
 def as_text(array: pa.Array) -> pa.Array:
     """Strings, with nulls kept. Bytes that aren't UTF-8 become `\\xNN`, so they stay distinct."""
+    if array.type == pa.uuid():
+        spelled = from_strings(list(map(str, array.to_pylist())))
+        return pc.take(spelled, to_arrow(np.arange(len(array)), present(array)))
     array = plain(array)
     kind = array.type
     if pa.types.is_nested(kind):

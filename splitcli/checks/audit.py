@@ -29,6 +29,7 @@ from splitcli.errors import InputError, Notice, UsageError, listing, quote, with
 from splitcli.executors import Progress, Threads
 from splitcli.output import temporary_folder
 from splitcli.pipeline.describe import time_range
+from splitcli.pipeline.hints import repeated_entity
 from splitcli.pipeline.stored import Parts, Stored, find_stored, open_parts
 from splitcli.recipe import COLUMN_OPTIONS, Recipe
 from splitcli.rules import validate_needs, validate_values
@@ -111,6 +112,8 @@ class Audit:
                 elif check in self.policy.fail_on and needed:
                     raise UsageError(f"--fail-on {check} has no effect without --{needed}.")
         report.parts |= {name: _described(view, at) for at, name in enumerate(view.names)}
+        if not report.hint and (entity := repeated_entity(view.table, recipe)):
+            report.hint = f"Values of {quote(entity)} repeat. To check them, give --group."
         report.plots = report.plots or view.plots
         if "sample" in vars(view) and len(view.sample) < view.table.rows:
             report.sampled = len(view.sample)

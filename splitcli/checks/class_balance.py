@@ -42,11 +42,7 @@ def run(view: View) -> Iterator[Finding]:
             f"; and {len(worst) - 4:,} more classes." if len(worst) > 4 else "."
         )
         is_meant = (recipe.by_time or recipe.min_per_class) and counts[worst, part].all()
-        fix = (
-            "Report each class's score too."
-            if recipe.by_time
-            else view.mender.resplit(stratify=True)
-        )
+        fix = view.mender.for_classes()
         rows = view.rows_in_classes(is_off, part)
         examples = view.examples(rows, recipe.target)
         yield Finding(

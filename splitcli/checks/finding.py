@@ -41,6 +41,7 @@ class Report:
     parts: dict[str, dict[str, Any]] = field(default_factory=dict)
     plots: list[Plot] = field(default_factory=list)
     sampled: int | None = None  # rows of each part that statistical checks saw, if not all
+    hint: str | None = None
     warnings: list[Notice] = field(default_factory=list)
 
     @property

@@ -38,6 +38,14 @@ def _words(option: str, value: Any) -> list[str]:
 class Mender:
     def __init__(self, parts: Parts, recipe: Recipe, sizes: list[int], facts: Facts) -> None:
         self.parts, self.recipe, self.sizes, self.facts = parts, recipe, sizes, facts
+        self.needed: dict[str, Any] = {}  # by earlier findings, which a later fix must not undo
+
+    def for_classes(self) -> str:
+        if self.recipe.by_time:
+            return "Cut elsewhere, or report each class's score on its own."
+        if self.recipe.stratified:
+            return "The split is stratified already. Collect more of these classes, or merge them."
+        return self.resplit(stratify=True)
 
     @cached_property
     def _groups_recur(self) -> bool:
@@ -88,7 +96,7 @@ class Mender:
         else:
             (inputs, options), ending = self._from_the_parts(), ["-o", "resplit"]
             stratify, is_threeway, has_folds = bool(self.recipe.target), False, "folds" in options
-        options = {"duplicates": "together", **options, **changes}
+        options = {"duplicates": "together", **options, **self.needed, **changes}
         if "folds" in changes:  # an addition to the split, not a repair
             has_folds, ending = True, ["-o", "folds"]
         left_out = [*_BIND_THE_OLD_SPLIT, *["seed"] * (options.get("seed") == DEFAULT_SEED)]

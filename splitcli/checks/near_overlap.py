@@ -29,9 +29,10 @@ def run(view: View) -> Iterator[Finding]:
             message = (
                 f"{view.share_of(count, pair[1])} are in {view.names[pair[0]]} but for {but_for}."
             )
+            view.mender.needed["duplicates"] = "similar"
             examples = view.examples(rows[is_new], likeness["text"] or view.compared, twins[is_new])
             fix, column = (
-                view.mender.resplit(duplicates="similar"),
+                view.mender.resplit(),
                 next(iter(likeness["text"]), None),
             )
             yield Finding("warn", view.named(pair), message, fix, count, column, examples)

@@ -49,7 +49,9 @@ def _spans_unit(values: Array) -> bool:
 def _scaling(column: Column) -> str | None:
     whole, parts, step = column
     if all(_is_standard(part, step) for part in parts):
-        return "standardised in each part separately"
+        # In a balanced panel each part has the very same values, and one fit suits them all.
+        is_one_fit = all(np.isin(part[:1000], parts[0]).all() for part in parts[1:])
+        return None if is_one_fit else "standardised in each part separately"
     if _is_standard(whole, step) and not _is_standard(parts[0], step):
         return "standardised over all parts together"
     if not _spans_unit(whole) or step > 1e-4:

@@ -26,11 +26,7 @@ def run(view: View) -> Iterator[Finding]:
             f"{view.share_of(len(rows), part)} are in {counted(len(names), 'class')} "
             f"that {view.names[0]} lacks: {listing(names)}."
         )
-        fix = (
-            "Cut later, or drop these classes."
-            if view.recipe.by_time
-            else view.mender.resplit(stratify=True)
-        )
+        fix = view.mender.for_classes()
         yield Finding(
             "fail" if 2 * len(rows) > view.sizes[part] else "warn",
             view.named((0, part)),

@@ -32,7 +32,7 @@ def _parameters(usage: Usage) -> Iterator[Parameter]:
             declared = typer.Option(
                 False if option.kind is bool else None,
                 *flags_of(name),
-                metavar=option.metavar,
+                metavar=option.metavar or " ",  # or a switch would seem to take a value
                 help=usage.helps.get(name, option.help),
                 show_default=False,
                 hidden=name in usage.hidden,

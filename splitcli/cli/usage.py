@@ -80,12 +80,12 @@ def usage_of(name: str) -> Usage:
     if name in COMMANDS:
         options = names_in("Sizes", "Target", "Leaks", "Time", "Stable splits", "Reading", "Output")
         hidden = [option for option, takers in TAKEN_BY.items() if name not in takers]
-        about = "A file, - for stdin, a folder, a glob or a URL."
-        return Usage(partial(commands.split, name), "INPUT...", about, options, hidden=hidden)
+        about = "Files, - for stdin, a folder, a glob or a URL."
+        return Usage(partial(commands.split, name), "INPUT", about, options, hidden=hidden)
     if name == "replay":
         about = "A manifest or its folder, then the input if it has moved."
         options, helps = [*_RUN, "dry_run", "cluster"], {"out": "Default: the manifest's folder."}
-        return Usage(commands.replay, "MANIFEST [INPUT...]", about, options, helps)
+        return Usage(commands.replay, "MANIFEST [INPUT]", about, options, helps)
     about = "A folder, or the files TRAIN [VAL] TEST."
     helps = {"group": "A column whose values name groups.", "target": "The label."}
     if name == "scale":

@@ -4,15 +4,26 @@ from collections.abc import Sequence
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from splitcli.arrays.bridge import Array, encode, narrowed, running_total
+from splitcli.arrays.bridge import (
+    Array,
+    encode,
+    keep,
+    matches,
+    narrowed,
+    replace_where,
+    running_total,
+)
 from splitcli.arrays.text import as_text, plain
+from splitcli.formats.table import Table
 
 CodedBatch = tuple[Array, pa.Array]
 
 
 def coded_batch(values: pa.Array) -> CodedBatch:
-    if pa.types.is_nested(values.type) or pa.types.is_float16(values.type):
+    kind = plain(values[:0]).type
+    if pa.types.is_nested(kind) or pa.types.is_float16(kind) or values.type == pa.uuid():
         values = as_text(values)
     codes, distinct = encode(values if pa.types.is_dictionary(values.type) else plain(values))
     return narrowed(codes, len(distinct)), distinct
@@ -22,6 +33,14 @@ def joined(arrays: Sequence[pa.Array]) -> pa.Array:
     """One array from several, as text if their types differ."""
     is_uniform = len({array.type for array in arrays}) == 1
     return pa.concat_arrays(arrays if is_uniform else [as_text(array) for array in arrays])
+
+
+def one_spelling(table: Table, text: pa.Array) -> pa.Array:
+    """pandas writes True where Parquet and JSON have true, and a mix of formats has both."""
+    if len({type(source) for source in table.sources}) == 1:
+        return text
+    is_flag = matches(text, "True|TRUE|False|FALSE")
+    return replace_where(text, is_flag, pc.ascii_lower(keep(text, is_flag)))
 
 
 class Coded:

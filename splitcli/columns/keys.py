@@ -11,7 +11,7 @@ import xxhash
 from splitcli.arrays.bridge import Array, encode, offsets_of, scalar
 from splitcli.arrays.hashing import hash_values
 from splitcli.arrays.sorting import first_alike, numbered
-from splitcli.arrays.text import is_ascii, trimmed
+from splitcli.arrays.text import as_written, is_ascii, trimmed
 from splitcli.errors import InputError, Notice, quote
 from splitcli.formats.base import Batch
 from splitcli.formats.table import Reader, Table
@@ -21,10 +21,10 @@ NO_VALUE = 0
 
 def _text(name: str, batch: Batch) -> pa.Array:
     (values,) = batch.columns([name])
-    text = trimmed(values)
-    if pa.types.is_floating(values.type):
-        return pc.if_else(pc.equal(text, scalar("nan")), scalar(""), text)
-    return text
+    if not pa.types.is_floating(values.type):
+        return trimmed(values)
+    text = trimmed(as_written(values))  # as a CSV of the same table spells them
+    return pc.if_else(pc.equal(text, scalar("nan")), scalar(""), text)
 
 
 def _hashes(text: pa.Array) -> Array:

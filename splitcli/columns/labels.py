@@ -10,7 +10,7 @@ import numpy as np
 from splitcli.arrays.bridge import Array, encode, narrowed, present, take, to_arrow, to_numpy
 from splitcli.arrays.sorting import run_starts, tally
 from splitcli.arrays.text import trimmed
-from splitcli.columns.coded import Coded, CodedBatch, coded_batch
+from splitcli.columns.coded import Coded, CodedBatch, coded_batch, one_spelling
 from splitcli.columns.numbers import Numbers, read_numbers, spell
 from splitcli.engine.strata import Strata
 from splitcli.errors import InputError, quote
@@ -76,7 +76,7 @@ def _read_column(table: Table, name: str, coded: Coded, recipe: Recipe) -> Label
         settled["kind"] = _kind(table, name, coded, numbers, recipe.bins)
         settled |= {"decimal": ","} if numbers.decimal == "," else {}
     if settled["kind"] == "text" or numbers.unread.any():
-        codes, names = encode(trimmed(coded.values))
+        codes, names = encode(one_spelling(table, trimmed(coded.values)))
         return Labels(
             Strata(len(names), coded.expand(narrowed(codes, len(names)))), names.to_pylist()
         )

@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 from splitcli.arrays.bridge import Array, encode, matches, take, to_numpy
 from splitcli.arrays.hashing import hash_values
 from splitcli.arrays.text import trimmed
+from splitcli.columns.coded import one_spelling
 from splitcli.columns.numbers import MISSING, Numbers, read_numbers
 from splitcli.formats.base import Batch
 from splitcli.formats.table import Table
@@ -124,7 +125,9 @@ def _trimmed(names: Sequence[str], batch: Batch) -> list[pa.Array]:
 
 def profiles(table: Table, names: Sequence[str], rows: Array) -> dict[str, Profile]:
     batches = table.read(names, partial(_trimmed, names), rows)
-    columns = (pa.concat_arrays(chunks) for chunks in zip(*batches, strict=True))
+    columns = (
+        one_spelling(table, pa.concat_arrays(chunks)) for chunks in zip(*batches, strict=True)
+    )
     return {
         name: Profile(name, text, table.rows) for name, text in zip(names, columns, strict=True)
     }

@@ -42,11 +42,26 @@ def parse_times(values: pa.Array, reading: str | None, decimal: str | None = Non
     if reading in ("iso", *ORDERS):
         return _from_dates(text, reading)
     starts_as_numbers = read_numbers(text[:100], decimal).unread.mean() < 0.5
-    if reading or (starts_as_numbers and not matches(text, _DATE_IN_DIGITS).all()):
+    if reading or (starts_as_numbers and not _are_dates(text)):
         numbers = read_numbers(values, decimal, "--time")
         _require(~numbers.unread & np.isfinite(numbers.values), f"is not a number. {_ADVICE}")
         return _from_numbers(numbers, reading or _numeric_reading(text, numbers))
     return _from_dates(text, None)
+
+
+def _are_dates(text: pa.Array) -> bool:
+    """Digits that spell dates. As numbers, 2020.10 would come before 2020.9."""
+    if matches(text, rf"{_YEAR}\.(0?[1-9]|1[0-2])").all():
+        return bool(matches(text, r".*\.\d\d").any())
+    return bool(matches(text, _DATE_IN_DIGITS).all())
+
+
+def _require_years(text: pa.Array, days: Array) -> None:
+    """Jan-23 is a month only if the column is a short run of months. Else it may be a day."""
+    if (is_short := matches(text, r"[A-Za-z]+\W+([0-2]\d|3[01])")).all():
+        months = np.unique(days.astype("M8[D]").astype("M8[M]").astype(np.int64))
+        if len(months) and np.ptp(months) > min(20 * 12, 3 * len(months)):
+            raise UnreadableTime(is_short, "is ambiguous. Give --time-format '%b-%y' or '%b-%d'.")
 
 
 def _numeric_reading(text: pa.Array, numbers: Numbers) -> str:
@@ -99,7 +114,9 @@ def _from_dates(text: pa.Array, reading: str | None) -> Times:
     days = {
         name: days_since_epoch(dates, orders[name]) for name in ([reading] if reading else orders)
     }
-    reading = reading or _only_order(days, codes)
+    if reading is None:
+        reading = _only_order(days, codes)
+        _require_years(text, days[reading][days[reading] != NO_DATE])
     _require((days[reading] != NO_DATE)[codes], f"can't be read as a date ({reading}). {_ADVICE}")
     per_second = next(n for n in (1, 10**6, 10**9) if not (clock.nanoseconds % (10**9 // n)).any())
     per_second = min(per_second, 10**6) if abs(days[reading]).max() > 106_000 else per_second

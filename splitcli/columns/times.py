@@ -1,5 +1,6 @@
 """A time column, from cells or Parquet's own types to instants."""
 
+import re
 from contextlib import suppress
 from fractions import Fraction
 from functools import partial
@@ -73,7 +74,25 @@ def read_times(
     return times._replace(values=coded.expand(times.values))
 
 
-def read_cutoff(text: str, times: Times) -> float:
+def _local_offset(table: Table, column: str, times: Times, ticks: int) -> int:
+    """The offset, in ticks, that the rows around an instant share. If they differ, none."""
+    assert times.per_second
+    rows = np.sort(np.argpartition(np.abs(times.values - ticks), min(5, len(times.values) - 1))[:6])
+    cells = table.texts([column], rows)[0].to_pylist()
+    offsets = {
+        found[0] if (found := re.search(r"[-+]\d\d(:?\d\d)?$", cell.strip())) else ""
+        for cell in cells
+    }
+    if len(offsets) > 1 or not (offset := offsets.pop().replace(":", "")) or ":" not in cells[0]:
+        return 0
+    return (
+        int(offset[0] + "1")
+        * (3600 * int(offset[1:3]) + 60 * int(offset[3:] or 0))
+        * times.per_second
+    )
+
+
+def read_cutoff(text: str, table: Table, column: str, times: Times) -> float:
     """A cutoff in the column's ticks. It may be spelled like the column, or in ISO."""
     readings = [times.reading] if times.per_second is None else ["iso", times.reading, None]
     for reading in readings:
@@ -84,6 +103,8 @@ def read_cutoff(text: str, times: Times) -> float:
                 return value
             if cutoff.per_second:
                 ticks = ceil(Fraction(value) * times.per_second / cutoff.per_second)
-                return max(-(2**63), min(ticks, 2**63 - 1))
+                ticks = max(-(2**63), min(ticks, 2**63 - 1))
+                is_local = times.is_utc and not cutoff.is_utc and abs(ticks) < 2**62
+                return ticks - _local_offset(table, column, times, ticks) if is_local else ticks
     example = "a number" if times.per_second is None else "a date, such as 2023-01-31"
     raise UsageError(f"--cutoff {quote(text)} can't be read: give {example}.")

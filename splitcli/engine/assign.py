@@ -48,14 +48,24 @@ def assign(problem: Problem) -> Array:
         unit_parts[units[known]] = problem.pinned[known]
     bundles = Bundles(problem, strata if flags is None else strata.subset(flags), units, unit_parts)
     bundles.deal()
-    parts = np.full(rows, UNPLACED, unit_parts.dtype)
-    parts[involved] = unit_parts[units]
-    table = strata.table(parts, count)
-    if (free := parts == UNPLACED).any():
-        placed, table = table, bundles.problem.quotas(table)
-        parts[free] = deal(table - placed, strata.subset(free), problem.seed)
-        unit_parts[units] = parts[involved]
+    is_single = unit_parts == UNPLACED
+
+    def filled() -> tuple[Array, Array]:
+        """Every row's part, with the single rows dealt afresh, and the table of counts."""
+        parts = np.full(rows, UNPLACED, unit_parts.dtype)
+        parts[involved] = np.where(is_single, UNPLACED, unit_parts)[units]
+        table = strata.table(parts, count)
+        if (free := parts == UNPLACED).any():
+            placed, table = table, bundles.problem.quotas(table)
+            parts[free] = deal(table - placed, strata.subset(free), problem.seed)
+            unit_parts[units] = parts[involved]
+        return parts, table
+
+    parts, table = filled()
     sizes = tally(parts, count) if strata.rows is not None else table.sum(axis=0)
-    if bundles.improve(table, sizes):
-        parts[involved] = unit_parts[units]
+    if not bundles.improve(table, sizes):
+        return parts
+    if not problem.has_groups:  # the search weighs classes against each other; a table need not
+        return filled()[0]
+    parts[involved] = unit_parts[units]
     return parts

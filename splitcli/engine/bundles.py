@@ -100,7 +100,8 @@ class Bundles:
             whole, part = np.divmod(totals[:, None] * shares, shares.sum())
             targets = GRAIN * whole + (2 * GRAIN * part + shares.sum()) // (2 * shares.sum())
             if problem.is_hold_out:
-                lift = np.maximum(GRAIN - targets, 0) * (totals[:, None] >= len(sizes))
+                wanted = np.minimum(max(1, problem.at_least), totals // len(sizes))
+                lift = np.maximum(GRAIN * wanted[:, None] - targets, 0)
                 targets += lift
                 targets[np.arange(len(totals)), targets.argmax(axis=1)] -= lift.sum(axis=1)
         least = np.r_[np.minimum(problem.at_least, totals // len(sizes)), 0]

@@ -72,7 +72,7 @@ def quotas(
     sizes: Array,
     at_least: int,
     seed: int,
-    has_train: bool,
+    trains: int,
 ) -> Array:
     """Rows by stratum and part, counting those that are `placed` already."""
     if strata.parents is not None:
@@ -86,22 +86,20 @@ def quotas(
             sizes,
             at_least,
             seed,
-            has_train,
+            trains,
         )
         table, order = np.empty_like(placed), stable_order(parents)
         families = np.split(order, np.flatnonzero(np.diff(parents[order])) + 1)
         for family, row in zip(families, outer, strict=True):
-            table[family] = round_table(totals[family], row, placed[family], seed, has_train, sizes)
+            table[family] = round_table(totals[family], row, placed[family], seed, trains, sizes)
         return table
     least, spare = placed.copy(), totals - placed.sum(axis=1)
     if at_least:
-        # A class with too few rows for that is spread as evenly as it can be, train first.
+        # A class with too few rows for that is spread as evenly as it can be.
         level = np.zeros(len(totals), np.int64)
         for bit in reversed(range(at_least.bit_length())):
             raised = np.minimum(level + (1 << bit), at_least)
             fits = np.maximum(raised[:, None] - placed, 0).sum(axis=1) <= spare
             level = np.where(fits, raised, level)
         least = np.maximum(placed, level[:, None])
-        wanting = (least == level[:, None]) & (level < at_least)[:, None]
-        least += wanting & (np.cumsum(wanting, axis=1) <= (totals - least.sum(axis=1))[:, None])
-    return round_table(totals, reachable(sizes, least.sum(axis=0)), least, seed, has_train)
+    return round_table(totals, reachable(sizes, least.sum(axis=0)), least, seed, trains)

@@ -24,14 +24,15 @@ def _bit_length(values: Array) -> Array:
 class _Worth:
     """What one more row in a cell is worth, and how many more are worth the same."""
 
-    def __init__(self, totals: Array, shares: Array, least: Array, has_train: bool) -> None:
+    def __init__(self, totals: Array, shares: Array, least: Array, trains: int) -> None:
         self.least, self.scale = least, 34 - _bit_length(totals)[:, None]
         self.floor, remainder = np.divmod(totals[:, None] * shares, shares.sum())
         self.ceiling = self.floor + (remainder > 0)
-        # Equal folds have nothing to choose between but presence.
-        self.rounding_up = remainder * _STEPS // shares.sum() * (len(shares) <= 3)
+        # Many equal folds have nothing to choose between but presence.
+        is_chosen = (len(shares) <= 3) | (np.arange(len(shares)) >= trains)
+        self.rounding_up = np.where(is_chosen, remainder * _STEPS // shares.sum(), _STEPS // 2)
         self.rounding_up += _PRESENT * (self.floor == 0)
-        self.rounding_up[:, 0] += _IN_TRAIN * (self.floor[:, 0] == 0) * has_train
+        self.rounding_up[:, :trains] += _IN_TRAIN * (self.floor[:, :trains] == 0)
 
     def of_row(self, number: Array) -> tuple[Array, Array, Array]:
         """The worth of each cell's `number`th row, and the first and last that share it."""
@@ -94,12 +95,15 @@ def round_table(
     sizes: Array,
     least: Array,
     seed: int,
-    has_train: bool,
+    trains: int,
     shares: Array | None = None,
 ) -> Array:
-    """A table of classes by parts, with the given sums and no cell under `least`."""
+    """A table of classes by parts, with the given sums and no cell under `least`.
+
+    The first `trains` parts are trained on: train itself, or every fold.
+    """
     order = Priority(seed, Use.ROUNDING).shuffled(len(totals))
-    worth = _Worth(totals[order], sizes if shares is None else shares, least[order], has_train)
+    worth = _Worth(totals[order], sizes if shares is None else shares, least[order], trains)
     table = _best_for_each_class(worth, totals[order])
     while (excess := table.sum(axis=0) - sizes).any():
         (loss, can_leave), (gain, can_arrive) = worth.to_remove(table), worth.to_add(table)

@@ -1,6 +1,6 @@
 """How far an assignment is from what was asked. All in integers, so no machine differs."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -76,7 +76,8 @@ class Goal:
         """The costs if rows were free to move: no assignment's sum is lower."""
         counts, remainders = np.divmod(self.targets, GRAIN)
         rank = np.argsort(np.argsort(-remainders, axis=0, kind="stable"), axis=0, kind="stable")
-        return self.cells(counts + (rank < self.totals - counts.sum(axis=0)))
+        nearest = counts + (rank < self.totals - counts.sum(axis=0))
+        return replace(self, minimum=None).cells(nearest)
 
 
 class State:

@@ -129,7 +129,7 @@ def _cast(values: pa.Array, kind: pa.DataType, is_text: bool) -> pa.Array:
             return pa.array([cell and json.loads(cell) for cell in values.to_pylist()], kind)
         if kind != pa.string():
             values = pc.if_else(pc.equal(values, scalar("")), pa.nulls(len(values), "utf8"), values)
-    elif kind == pa.string() and not is_bytes(plain(values).type):
+    elif kind == pa.string() and (values.type == pa.uuid() or not is_bytes(plain(values).type)):
         return as_written(values)
     return values.cast(kind) if present(values).any() else pa.nulls(len(values), kind)
 

@@ -161,6 +161,7 @@ class Delimited(LineSource):
         return {
             "blank-skipped": blank,
             "header-skipped" if is_header else "header-repeated": self._headers(index, first),
+            "rows-in-quotes": self._swallowed(index),
             "short-rows": uneven[index.widths[uneven] < len(self.names)],
         }
 
@@ -176,6 +177,13 @@ class Delimited(LineSource):
         records = from_spans(index.data, starts[fits], ends[fits])
         return np.asarray(found[fits][to_numpy(pc.equal(records, scalar(header)))])
 
+    def _swallowed(self, index: RecordIndex) -> Array:
+        """Records of several lines that each look like a whole row. Tabs are rare in prose."""
+        if self.delimiter != b"\t" or index.lines == len(index.last) or len(self.names) == 1:
+            return np.zeros(0, np.intp)
+        lines, tabs = (to_numpy(pc.count_substring(index.records(), mark)) for mark in "\n\t")
+        return np.flatnonzero((lines > 1) & (tabs == lines * (len(self.names) - 1)))
+
     def _refuse_extra_cells(self, index: RecordIndex, long: Array) -> None:
         if not len(long):
             return
@@ -186,9 +194,9 @@ class Delimited(LineSource):
             record = long[~trails][0]
             raise Flaw(
                 count_lines(index.raw[: index.offsets[record]]),
-                f"the row has {index.widths[record]:,} cells, but there are only {width:,} "
-                f"columns. Quote cells that hold {quote(self.delimiter.decode())}, "
-                "or give --delimiter or --skip-rows.",
+                f"the row has {index.widths[record]:,} cells for {counted(width, 'column')}. "
+                f"Quote cells that hold {quote(self.delimiter.decode())}, or give --delimiter "
+                + ("tab if each line is one cell." if width == 1 else "or --skip-rows."),
             )
 
     def spelled(self, values: pa.Array, first: bool = False) -> pa.Array:

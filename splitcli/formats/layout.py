@@ -187,6 +187,8 @@ def _with_header(file: File, reading: Reading, sample: _Sample, above: bytes, st
         raise InputError(
             f"{file.name}, line {line}: the first row looks like data, not names ({quote(datum)}). "
             "Give --no-header if it is data, or --header if it is the header."
+            + " If the line above heads a single column, give --delimiter tab."
+            * (line == 2)
         )
     below = records[1:]
     is_open = count and not reading.header_rows and len(below) > 3

@@ -61,7 +61,9 @@ class Parquet(FileSource):
                 self.schema = reader.schema_arrow
 
     @contextmanager
-    def reader(self, unit: str | None = None, dictionaries: Sequence[str] = ()) -> Iterator[Any]:
+    def reader(
+        self, unit: str | None = None, dictionaries: Sequence[str] = (), is_glance: bool = False
+    ) -> Iterator[Any]:
         import pyarrow.parquet as pq
 
         place = self.file.plain
@@ -73,7 +75,7 @@ class Parquet(FileSource):
                     read_dictionary=dictionaries,
                     coerce_int96_timestamp_unit=unit or self.int96_unit,
                     pre_buffer=False,
-                    buffer_size=0 if place.remote else 1 << 20,
+                    buffer_size=1 << (16 if is_glance else 22 if place.remote else 20),
                     page_checksum_verification=True,
                 )
         except (OSError, pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
@@ -137,7 +139,7 @@ class ParquetPiece(Piece):
         # A repeated name can't be asked for, and a dotted one is taken for a path.
         by_name = source.names == source.schema.names and not any("." in name for name in names)
         asked = [name for name in dict.fromkeys(names) if name in source.types] if by_name else None
-        with source.reader(dictionaries=dictionaries) as reader:
+        with source.reader(None, dictionaries, is_glance=most < _MOST_BATCH_ROWS) as reader:
             for batch in reader.iter_batches(rows, self.groups, asked, use_threads=False):
                 batch = batch if by_name else batch.rename_columns(source.names)
                 yield takeable(batch) if source.has_views else batch

@@ -24,6 +24,7 @@ _ODDITIES = {
     "blank-skipped": "Skipped {lines} with no values",
     "header-skipped": "Skipped {lines} repeating the header",
     "header-repeated": "Kept {lines} equal to the header as data",
+    "rows-in-quotes": "Read what look like several rows (give --no-quotes if so) as {lines}",
     "short-rows": "Kept {lines} with fewer cells than there are columns",
 }
 

@@ -34,6 +34,19 @@ def missed_sizes(facts: Facts, plan: Plan, rows: dict[str, int]) -> list[Notice]
     return [Notice("size-missed", f"{sizes}{'; and more' * (len(missed) > 3)}. {cause}")]
 
 
+def short_classes(
+    names: list[str], fewest: Array, totals: Array, at_least: int, parts: int
+) -> list[Notice]:
+    """Classes that have the rows for --min-per-class, and yet fall short in some part."""
+    if not len(short := np.flatnonzero((fewest < at_least) & (totals >= at_least * parts))):
+        return []
+    message = (
+        f"Some part has under {at_least:,} rows of {listing(names[at] for at in short)}, "
+        "because their rows are not free to move."
+    )
+    return [Notice("class-short", message)]
+
+
 def absent_classes(names: list[str], absences: dict[str, Array]) -> list[Notice]:
     """One warning for each role, however many folds there are."""
     by_role: dict[str, Array] = {}

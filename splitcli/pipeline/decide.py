@@ -76,8 +76,8 @@ def _by_time(facts: Facts, repeats: Array | None, kept: Array | None) -> Plan:
     from splitcli.engine.by_time import Timeline, split_by_time
 
     recipe, times = facts.recipe, facts.times
-    assert times
-    cutoffs = [read_cutoff(text, times) for text in recipe.cutoff]
+    assert times and recipe.time
+    cutoffs = [read_cutoff(text, facts.table, recipe.time, times) for text in recipe.cutoff]
     per = facts.per.first if facts.per else None
     rows = Timeline(times, cutoffs, facts.label_ends, per, facts.groups, repeats)
     if kept is None:

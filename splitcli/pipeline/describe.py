@@ -12,7 +12,7 @@ from splitcli.engine.plan import DROPS, Plan
 from splitcli.engine.timeline import Times
 from splitcli.errors import UsageError
 from splitcli.manifest import ALGORITHM_VERSION, MANIFEST_VERSION, Manifest, options_of
-from splitcli.pipeline.compromises import absent_classes, missed_sizes
+from splitcli.pipeline.compromises import absent_classes, missed_sizes, short_classes
 from splitcli.pipeline.facts import Facts
 from splitcli.recipe import ROLES, Recipe
 from splitcli.sizes import exact_rows
@@ -68,6 +68,7 @@ def describe(facts: Facts, plan: Plan) -> Manifest:
     names = [labels.names[at] for at in shown.tolist()] if labels else []
     parts: dict[str, Any] = {}
     fingerprint, absences, dropped = xxhash.xxh3_128(), {}, Counter[str]()
+    fewest = np.full(len(names), total)
     for each in plan.rounds():
         fingerprint.update(np.maximum(each.codes, -1).astype(np.int8, copy=False).data)
         table = labels.strata.table(each.codes, len(ROLES))[shown] if labels else None
@@ -79,6 +80,7 @@ def describe(facts: Facts, plan: Plan) -> Manifest:
             parts[name] = _entry(facts, rows, classes, held) | {"files": []}
             if table is not None:
                 absences[name] = table[:, role] == 0
+                fewest = np.minimum(fewest, table[:, role])
         for reason, code in DROPS.items() if each.codes.min() < 0 else ():
             is_shared = reason == "duplicate" and recipe.duplicates == "drop"
             if rows := int(np.count_nonzero(each.codes == code)):
@@ -88,6 +90,9 @@ def describe(facts: Facts, plan: Plan) -> Manifest:
     notices += missed_sizes(facts, plan, {name: part["rows"] for name, part in parts.items()})
     if labels and labels.strata.along is None:
         notices += absent_classes(names, absences)
+    if recipe.min_per_class and totals is not None:
+        apart = sum(not name.endswith("/train") for name in parts) // (recipe.repeats or 1)
+        notices += short_classes(names, fewest, totals, recipe.min_per_class, apart)
     return {
         **heading(recipe),
         "ratios": _ratios(recipe, parts, total - dropped["duplicate"]),

@@ -11,7 +11,7 @@ from splitcli.columns.keys import KeyColumn, case_notices
 from splitcli.columns.labels import Labels, coded_columns, combined, label_reader, read_labels
 from splitcli.engine.strata import Strata
 from splitcli.engine.timeline import Times
-from splitcli.errors import InputError, Notice, quote
+from splitcli.errors import InputError, Notice, UsageError, quote
 from splitcli.formats.table import Reader, Table
 from splitcli.recipe import Recipe
 
@@ -58,6 +58,9 @@ class Facts:
 
     def read(self) -> None:
         self._read_labels()
+        kinds = [column["kind"] for column in self.recipe.inferred.get("labels", {}).values()]
+        if self.recipe.bins and set(kinds) == {"text"}:
+            raise UsageError("--bins has no effect: the column does not hold numbers.")
         for column in self.group_columns:
             self.notices += column.read(self.table).notices
         self.groups = reduce(merged, [column.first for column in self.group_columns], None)

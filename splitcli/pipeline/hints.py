@@ -29,24 +29,32 @@ def _runs_in_time(cells: list[str]) -> bool:
     return abs(sum(steps)) >= 0.9 * len(steps)
 
 
+def repeated_entity(table: Table, recipe: Recipe) -> str | None:
+    """A column that is named like a patient or a user, and whose values repeat."""
+    if recipe.by_time or recipe.group or recipe.key:
+        return None
+    taken = (*recipe.target, *recipe.balance)
+    names = [
+        name for name in table.columns if _ENTITY.fullmatch(name.strip()) and name not in taken
+    ]
+    if not names or (head := table.head) is None or head.rows < _LEAST_ROWS:
+        return None
+    for name, values in zip(names, head.columns(names), strict=True):
+        counts = np.bincount(encode(as_text(values))[0])
+        if len(counts) >= 5 and counts[counts > 1].sum() >= head.rows / 2 > counts.max():
+            return name
+    return None
+
+
 def hints(table: Table, recipe: Recipe) -> list[str]:
+    if name := repeated_entity(table, recipe):
+        return [
+            f"Values of {name!r} repeat. To keep each in one part, add: --group {shlex.quote(name)}"
+        ]
     head = None if recipe.by_time or recipe.group or recipe.key else table.head
     if head is None or head.rows < _LEAST_ROWS:
         return []
-    names = [name for name in table.columns if name not in (*recipe.target, *recipe.balance)]
-    entities = [name for name in names if _ENTITY.fullmatch(name.strip())][:3]
-    for name, values in zip(entities, head.columns(entities), strict=True):
-        counts = np.bincount(encode(as_text(values))[0])
-        if (
-            len(counts) >= 5
-            and counts[counts > 1].sum() >= head.rows / 2
-            and counts.max() < head.rows / 2
-        ):
-            return [
-                f"Values of {name!r} repeat. To keep each in one part, add: --group "
-                f"{shlex.quote(name)}"
-            ]
-    names = names[:_MOST_COLUMNS]
+    names = [name for name in table.columns[:_MOST_COLUMNS] if name not in recipe.target]
     for name, values in zip(names, head.columns(names), strict=True):
         if _DATE.fullmatch(as_text(values[:1])[0].as_py() or "") and _runs_in_time(
             [cell or "" for cell in as_text(values[:_ROWS]).to_pylist()]

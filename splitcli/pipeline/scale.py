@@ -195,7 +195,9 @@ def scale(
         refuse_warnings(settings, scaler.notices)
         space.folder.require_same(manifests.asked_of(manifest), ("scale",) if recorded else ())
         space.folder.commit(manifest, inputs)
-    return Outcome(manifest, scaler.notices, [], str(space.out))
+    is_blind = not (scaler.recipe.target or scaling.column)
+    hints = ["No target is known. If one of these columns is, give --target."] * is_blind
+    return Outcome(manifest, scaler.notices, hints, str(space.out))
 
 
 def replay_scaling(

@@ -73,6 +73,8 @@ def write_parts(
 ) -> None:
     """Copy the rows, and enter the files in the manifest."""
     plan, mark = decision.plan, _mark(recipe, decision.plan)
+    for file in () if recipe.inferred.get("copied_by_tasks") else table.files:
+        file.localize(scratch)
     output, steps = _output(table, recipe, mark)
     edits = Edits(steps, mark) if steps or mark else None
     first_shard = 0 if recipe.inferred.get("sharded") and folder else None

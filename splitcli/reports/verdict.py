@@ -32,7 +32,7 @@ def footnotes(report: Report) -> list[str]:
             f"Statistical checks used a seeded sample of {report.sampled:,} rows; the rest read "
             "every row."
         )
-    return notes
+    return [*notes, f"Hint: {report.hint}"] if report.hint else notes
 
 
 def _wrapped(text: str, style: str, width: int | None, indent: int = 2) -> list[Line]:

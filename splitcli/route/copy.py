@@ -55,8 +55,6 @@ class Copy:
     def run(self, selections: Iterable[Selection], scratch: Place, threads: Threads) -> Written:
         self.starts = running_total(np.array([piece.rows for piece in self.pieces]))
         sizes = [piece.size for piece in self.pieces]
-        for file in dict.fromkeys(piece.source.file for piece in self.pieces):
-            file.localize(scratch)
         work: Callable[[list[tuple[Selection, Sink]], int], None]
         if self.order:
             buckets = Buckets(self.order, sizes, self.output.is_columnar, scratch)

@@ -19,6 +19,8 @@ def _task(job: tuple[Copy, list[Selection]]) -> tuple[Written, list[dict[str, An
     homes = [file.plain for file in files]
     with TemporaryDirectory(prefix="splitcli-") as scratch:
         try:
+            for file in files:
+                file.localize(Place(scratch))
             written = copy.run(selections, Place(scratch), Threads())
         finally:  # the downloads go with the scratch folder
             for file, home in zip(files, homes, strict=True):
