@@ -65,6 +65,12 @@ def run_starts(ordered: Array) -> Array:
     return starts
 
 
+def distinct(values: Array) -> Array:
+    """`np.unique` by sorting, which is many times faster than its hashing."""
+    ordered = np.sort(values)
+    return np.asarray(ordered[run_starts(ordered)])
+
+
 def place_in_run(ordered: Array) -> Array:
     positions = np.arange(len(ordered))
     places: Array = positions - np.maximum.accumulate(positions * run_starts(ordered))

@@ -18,6 +18,7 @@ from splitcli.errors import listing
 
 WHY = "Statistics of the held-out rows reach the model, or the parts end up on different scales."
 _FIX = "Split the raw data, then fit on train alone: splitcli scale splits -o scaled"
+MOST_SUSPECTS = 32
 _MOST_VALUES = 30_000_000  # held at once
 
 
@@ -116,6 +117,8 @@ def run(view: View) -> Iterator[Finding]:
         for n, values in samples.items()
         if len(values) and (spikes[n] is not None or _is_suspect(values))
     ]
+    # Scaling is done to many columns at once, so a wide table gives itself away in its first.
+    suspects = sorted(suspects, key=lambda name: spikes[name] is None)[:MOST_SUSPECTS]
     found: dict[str, list[str]] = {}
     at_once = max(1, _MOST_VALUES // view.table.rows)
     for names in (suspects[at : at + at_once] for at in range(0, len(suspects), at_once)):

@@ -31,7 +31,8 @@ def coded_batch(values: pa.Array) -> CodedBatch:
 
 def joined(arrays: Sequence[pa.Array]) -> pa.Array:
     """One array from several, as text if their types differ."""
-    is_uniform = len({array.type for array in arrays}) == 1
+    kind = arrays[0].type
+    is_uniform = all(array.type == kind for array in arrays) and not kind.num_fields
     return pa.concat_arrays(arrays if is_uniform else [as_text(array) for array in arrays])
 
 

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from splitcli.arrays.bridge import Array, offsets_of, scalar, take, to_numpy
 from splitcli.arrays.hashing import first_bytes, hash_words, mix
-from splitcli.arrays.sorting import first_alike, linked, stable_order
+from splitcli.arrays.sorting import distinct, first_alike, linked, stable_order
 from splitcli.arrays.text import as_text, is_ascii
 from splitcli.formats.base import Batch
 from splitcli.formats.table import Reader
@@ -88,10 +88,10 @@ def near_texts(sketches: Sequence[Sketch], fetch: Callable[[Array], pa.Array], b
     first = np.where(whole == 0, own, first_alike(whole[:, None]))
     leaders = np.flatnonzero((first == own) & (whole != 0))
     leaders = leaders[stable_order(whole[leaders])]  # so that the rows' order changes no pair
-    pairs = np.unique(np.concatenate(list(_candidates(minima[leaders]))))
+    pairs = distinct(np.concatenate(list(_candidates(minima[leaders]))))
     for start in range(0, len(pairs), block):
         left, right = (leaders[side] for side in np.divmod(pairs[start : start + block], 2**32))
-        rows = np.union1d(left, right)
+        rows = distinct(np.r_[left, right])
         texts = pc.utf8_slice_codeunits(fetch(rows), 0, _MOST_CHARACTERS)
         texts = pc.utf8_trim_whitespace(pc.replace_substring_regex(texts, _BETWEEN_WORDS, " "))
         sides = (take(texts, np.searchsorted(rows, side)).to_pylist() for side in (left, right))

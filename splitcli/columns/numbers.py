@@ -72,7 +72,7 @@ def read_numbers(array: pa.Array, decimal: str | None = None, column: str | None
     ):
         return _from_typed(array)
     text = trimmed(array)
-    if decimal != "," and not matches(text[:200], r"-?\d{1,3}(\.\d{3})?").all():
+    if decimal == "." or (not decimal and not matches(text[:200], r"-?\d{1,3}(\.\d{3})?").all()):
         filled = np.diff(offsets_of(text)[1]) > 0
         try:
             keep(text[:64], filled[:64]).cast(pa.float64())  # a failed cast is slow on many values

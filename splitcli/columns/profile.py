@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Sequence
-from functools import cached_property, partial
+from functools import cached_property
+from operator import methodcaller
 
 import numpy as np
 import pyarrow as pa
@@ -11,9 +12,8 @@ import pyarrow.compute as pc
 from splitcli.arrays.bridge import Array, encode, matches, take, to_numpy
 from splitcli.arrays.hashing import hash_values
 from splitcli.arrays.text import trimmed
-from splitcli.columns.coded import one_spelling
+from splitcli.columns.coded import joined, one_spelling
 from splitcli.columns.numbers import MISSING, Numbers, read_numbers
-from splitcli.formats.base import Batch
 from splitcli.formats.table import Table
 
 _ID_NAME = re.compile(
@@ -60,7 +60,12 @@ class Profile:
     def words(self) -> float:
         """The mean number of words. Scripts that use no spaces count a character as one."""
         return self._share(
-            to_numpy(pc.count_substring_regex(self.values, r" +|[\x{3040}-\x{9fff}]")) + 1
+            to_numpy(
+                pc.count_substring_regex(
+                    pc.utf8_slice_codeunits(self.values, 0, 80), r" +|[\x{3040}-\x{9fff}]"
+                )
+            )
+            + 1
         )
 
     @property
@@ -119,14 +124,10 @@ def sample_size(table: Table, most: int) -> int:
     return max(500, min(most, _MOST_CELLS // len(table.columns), int(_MOST_BYTES / row_bytes)))
 
 
-def _trimmed(names: Sequence[str], batch: Batch) -> list[pa.Array]:
-    return [trimmed(values) for values in batch.columns(names)]
-
-
 def profiles(table: Table, names: Sequence[str], rows: Array) -> dict[str, Profile]:
-    batches = table.read(names, partial(_trimmed, names), rows)
+    batches = table.read(names, methodcaller("columns", names), rows)
     columns = (
-        one_spelling(table, pa.concat_arrays(chunks)) for chunks in zip(*batches, strict=True)
+        one_spelling(table, trimmed(joined(chunks))) for chunks in zip(*batches, strict=True)
     )
     return {
         name: Profile(name, text, table.rows) for name, text in zip(names, columns, strict=True)

@@ -7,11 +7,13 @@ import pyarrow.compute as pc
 from splitcli.arrays.bridge import (
     Array,
     encode,
+    from_offsets,
     keep,
     matches,
     offsets_of,
     present,
     replace_where,
+    scalar,
     to_numpy,
 )
 from splitcli.arrays.hashing import hash_values, hash_words
@@ -48,14 +50,18 @@ def _are_codes(text: pa.Array, loose: bool) -> Array:
 
 
 def _loosened(text: pa.Array) -> pa.Array:
-    text = (
-        pc.ascii_lower(text) if is_ascii(text) else pc.utf8_lower(pc.utf8_normalize(text, "NFKC"))
-    )
-    text = pc.utf8_trim_whitespace(text)
-    if pc.match_substring_regex(text, r"\s\s|[^\S ]|\d,\d").true_count:
-        text = pc.replace_substring_regex(text, r"\s\s+|[^\S ]", " ")
-        text = pc.replace_substring_regex(text, r"^([-+]?\d+),(\d+)$", r"\1.\2")
-    return text
+    text = pc.ascii_lower(pc.coalesce(text, scalar("")))
+    if not is_ascii(text):
+        # Unicode folding is slow, and long texts are also compared word by word.
+        is_short = np.diff(offsets_of(text)[1]) < 256
+        folded = pc.utf8_lower(pc.utf8_normalize(keep(text, is_short), "NFKC"))
+        text = replace_where(text, is_short, folded)
+    data, offsets = offsets_of(text)
+    is_space = data <= ord(" ")
+    offsets = offsets - np.searchsorted(np.flatnonzero(is_space), offsets)
+    text = from_offsets(data[~is_space], offsets).view(pa.string())
+    has_comma = matches(text, r"[-+]?\d+,\d+")
+    return replace_where(text, has_comma, pc.replace_substring(keep(text, has_comma), ",", "."))
 
 
 def hash_by_value(array: pa.Array, lanes: int, loose: bool = False) -> Array:

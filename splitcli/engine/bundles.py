@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from splitcli.arrays.bridge import Array
-from splitcli.arrays.sorting import place_in_run, stable_order, tally
+from splitcli.arrays.sorting import distinct, place_in_run, stable_order, tally
 from splitcli.engine.broad_search import search_broadly
 from splitcli.engine.deal import reachable
 from splitcli.engine.fine_search import search_finely
@@ -117,7 +117,8 @@ class Bundles:
         if len(movable) <= _POOL:
             return movable
         large = np.flatnonzero(self.weights > self.weights.sum() // 1000)
-        return np.intersect1d(np.r_[self.draws.some(movable, _POOL), self.rare, large], movable)
+        chosen = distinct(np.r_[self.draws.some(movable, _POOL), self.rare, large])
+        return np.asarray(chosen[self.is_movable[chosen]])
 
     def improve(self, table: Array, sizes: Array) -> bool:
         """Search from the assignment whose counts are `table`. False if it was right already."""
@@ -137,13 +138,13 @@ class Bundles:
     def _search(self, state: State, enough: int) -> None:
         weights, cells = state.vectors.weights, state.counts.size
         everything = np.arange(len(weights))
-        stages, work = [(everything, False)], _FINE_WORK
+        stages, work = [(everything, False)], _FINE_WORK // (8 if self.problem.is_hold_out else 1)
         if self.problem.is_hold_out and self.problem.has_groups:
             # The best test set would be the same for every seed, and made of small groups. So
             # stop within a fraction of a group, and change the dealt mix of sizes last.
             enough += bool(state.goal.tolerance) * cells * WHOLE // (12 * len(self.weights))
             modest = everything[weights <= 3 * weights.mean()]
-            stages, work = [(modest, True), (modest, False), *stages], work // 8
+            stages = [(modest, True), (modest, False), *stages]
         for movable, state.swaps_only in stages:
             if len(movable) > 50:
                 search_broadly(state, movable, enough, self.draws)

@@ -5,6 +5,7 @@ from math import isqrt
 import numpy as np
 
 from splitcli.arrays.bridge import Array
+from splitcli.arrays.sorting import distinct
 from splitcli.engine.priority import Draws
 from splitcli.engine.score import State
 
@@ -20,7 +21,7 @@ def _swap_changes(state: State, units: Array, parts: Array) -> tuple[Array, Arra
     """
     goal = state.goal
     owner, features, counts = state.vectors.entries(units)
-    used = np.unique(features)
+    used = distinct(features)
     vectors = np.zeros((len(used), len(parts)), np.int64)
     vectors[np.searchsorted(used, features), owner] = counts
     now = state.counts[parts, used[:, None]]
@@ -64,13 +65,13 @@ class _Candidates:
             units = np.r_[
                 units, self.holders[self.starts[features] + draws.below(lengths, len(lengths))]
             ]
-        return np.unique(units[self.is_movable[units]])
+        return distinct(units[self.is_movable[units]])
 
 
 def _kick(state: State, movable: Array, draws: Draws) -> None:
     """Swap some large units, which no chain of good swaps would ever move."""
     drawn = movable[draws.below(len(movable), 4 + len(movable) // 4)]
-    drawn = np.unique(drawn)
+    drawn = distinct(drawn)
     units = drawn[np.argsort(-state.vectors.weights[drawn], kind="stable")[:3]]
     state.move(units, np.roll(state.parts[units], 1))
 
@@ -87,7 +88,7 @@ def _descend(state: State, candidates: _Candidates, enough: int, work: int, draw
         step += 1
         units = candidates.draw()
         homes = np.arange(0 if state.swaps_only else len(state.counts))
-        homes = homes if len(homes) <= 10 else np.unique(draws.below(len(homes), 10))
+        homes = homes if len(homes) <= 10 else distinct(draws.below(len(homes), 10))
         parts = np.r_[state.parts[units], homes]
         changes, alike, cells = _swap_changes(state, units, parts)
         work -= cells + _STEP_OVERHEAD

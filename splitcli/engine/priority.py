@@ -9,6 +9,7 @@ import numpy as np
 
 from splitcli.arrays.bridge import Array
 from splitcli.arrays.hashing import hash_words
+from splitcli.arrays.sorting import distinct
 
 _MULTIPLIERS = (0x7FEB352D, 0x846CA68B, 0x9E3779B1)
 
@@ -84,7 +85,7 @@ class Draws:
     def some(self, items: Array, count: int) -> Array:
         """At most `count` different items, in random order."""
         if len(items) > 4 * count:
-            items = items[np.unique(self.below(len(items), count))]
+            items = items[distinct(self.below(len(items), count))]
         return items[self.permutation(len(items))[:count]]
 
 
@@ -94,4 +95,4 @@ def sample_of(total: int, count: int, seed: int) -> Array:
         return np.arange(total)
     if total <= 20 * count:
         return np.sort(Priority(seed, Use.SAMPLE).shuffled(total)[:count])
-    return np.unique(Draws(seed, Use.SAMPLE).below(total, count))
+    return distinct(Draws(seed, Use.SAMPLE).below(total, count))

@@ -39,7 +39,7 @@ def compare(shape, rows, suffix, job, keep_order, peers):
     commands += [
         [*script, peer, job, source, OUT, *["--keep-order"] * keep_order] for peer in PEERS[:peers]
     ]
-    mine, *theirs = best(commands, repeats=10 if rows < 10_000 else 3)
+    mine, *theirs = best(commands, repeats=10 if rows < 10_000 else 2)
     fastest = min(theirs)
     cells = [f"{run.seconds:.2f} s, {run.megabytes:,.0f} MB" for run in (mine, *theirs)]
     return [

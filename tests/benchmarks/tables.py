@@ -2,6 +2,7 @@
 
 import gzip
 import shutil
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -43,11 +44,16 @@ def wide(rng, first, rows):
     return {**{f"x{i}": rng.normal(0, 1, rows).round(4) for i in range(598)}, **keys(rng, rows)}
 
 
-def sentences(rng, rows, mean_words):
-    spelling = np.random.default_rng(0)
-    letters = list("etaoinshrdlucmfwyp")
+@cache
+def vocabulary():
+    spelling, letters = np.random.default_rng(0), list("etaoinshrdlucmfwyp")
     words = ["".join(spelling.choice(letters, spelling.integers(2, 10))) for _ in range(20_000)]
     words[10:14] = ["well,", '"so"', "end.\n", "café"]
+    return words
+
+
+def sentences(rng, rows, mean_words):
+    words = vocabulary()
     weights = 1 / np.arange(5, len(words) + 5)
     ends = np.r_[0, np.cumsum(rng.poisson(mean_words, rows) + 1)].astype("int32")
     drawn = pick(rng, words, ends[-1], weights / weights.sum())

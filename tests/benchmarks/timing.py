@@ -48,7 +48,7 @@ def best(commands, repeats=3, fresh=True):
     for _ in range(repeats - 1):
         second = sorted(min(each).seconds for each in runs)[:2][-1]
         for command, each in zip(commands, runs, strict=True):
-            if min(each).seconds <= 1.5 * second:
+            if min(each).seconds <= 1.2 * second:
                 each.append(once(command, fresh))
     return [min(each) for each in runs]
 
