@@ -35,20 +35,21 @@ test-tools: .venv-tools/ready .venv-servers/ready .cache/azurite/ready
 		$(TOOLS)/pytest -q -m tools
 
 # Some of it: make bench ONLY="speed balance"
-bench: .venv-bench/ready
+bench: .venv-bench/ready .venv-rivals/ready
 	$(BENCH)/python -m tests.benchmarks $(ONLY)
 
 reference: .venv/ready
 	$(DEV)/python -m tests.reference > docs/reference.md
 
 clean:
-	rm -rf .venv .venv-tools .venv-servers .venv-bench .cache
+	rm -rf .venv .venv-tools .venv-servers .venv-bench .venv-rivals .cache
 
 .venv/ready: PACKAGES = -e '.[dev]'
 .venv-tools/ready: PACKAGES = -e '.[dev,s3,azure,cluster]' datasets
 .venv-servers/ready: PACKAGES = 'moto[s3,server]' dvc
 .venv-bench/ready: PACKAGES = -e '.[cluster]' polars duckdb iterative-stratification splitkit
-.venv/ready .venv-tools/ready .venv-servers/ready .venv-bench/ready: pyproject.toml
+.venv-rivals/ready: PACKAGES = splitcheck evidently 'pandas<3'
+$(addsuffix /ready,.venv .venv-tools .venv-servers .venv-bench .venv-rivals): pyproject.toml
 	$(PYTHON) -m venv $(@D)
 	$(@D)/$(BIN)/python -m pip install --quiet $(PACKAGES)
 	touch $@

@@ -119,9 +119,11 @@ def asked_of(manifest: Manifest) -> dict[str, Any]:
         "duplicates": recipe.duplicates or "together",
     }
     sizes = recipe.part_sizes()
+    if recipe.like_sklearn:  # there, which size is typed changes the rows
+        asked["like_sklearn"] = sizes
     if recipe.command == "kfold":
         asked["folds"] = recipe.folds or DEFAULT_FOLDS
-    elif not (recipe.folds or recipe.cutoff or recipe.like_sklearn):
+    elif not (recipe.folds or recipe.cutoff):
         with suppress(SplitError):
             if all(size.unit == "share" for size in sizes.values() if size):
                 asked |= dict.fromkeys(("train_size", "val_size", "test_size"))

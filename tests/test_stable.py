@@ -213,3 +213,11 @@ def test_a_float_key_draws_alike_in_csv_and_parquet(cli):
         )
         == 1
     )
+
+
+def test_extend_takes_over_from_scikit_learn(cli):
+    cli("stratify --target label --like-sklearn", write("data.csv", records()))
+    before = homes()
+    write("data.csv", records() + records(50, 1, 200))
+    cli(EXTEND)
+    assert before.items() <= homes().items()

@@ -282,3 +282,8 @@ def test_one_column_with_commas(cli):
     Path("data.csv").write_text("price\n" + "".join(f"{n},5\n" for n in range(20)))
     assert "--delimiter tab" in cli("random data.csv", status=2).err
     assert cli("random data.csv --delimiter tab --json").json["rows"] == 20
+
+
+def test_with_no_header_a_sparse_first_row_is_no_title(cli):
+    Path("data.csv").write_bytes(f"x,,\n#tag,1.5,a\n{BODY}".encode())
+    assert cli("random data.csv --no-header --json").json["rows"] == 42

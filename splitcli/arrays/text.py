@@ -21,6 +21,7 @@ from splitcli.arrays.bridge import (
 )
 from splitcli.errors import InputError, quote
 
+MISSING = r"(?i:|na|n/a|nan|null|none|<na>|-|\?|#n/a|\\n)"
 _ESCAPED_BYTE = re.compile(r"\\x[89a-f][0-9a-f]")
 
 

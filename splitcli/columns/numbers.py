@@ -8,11 +8,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from splitcli.arrays.bridge import Array, keep, matches, offsets_of, present, to_arrow, to_numpy
-from splitcli.arrays.text import is_ascii, plain, trimmed
+from splitcli.arrays.text import MISSING, is_ascii, plain, trimmed
 from splitcli.errors import InputError, quote
 from splitcli.formats.base import Batch
 
-MISSING = r"(?i:|na|n/a|nan|null|none|<na>|-|\?|#n/a|\\n)"
 _GROUPS = r"[1-9]\d{{0,2}}(?:(?:{mark}\d{{3}})+|(?:{mark}\d\d)+{mark}\d{{3}})"
 _SPELLINGS = {
     point: rf"[-+]?(?:(?:\d+|{_GROUPS.format(mark=marks)})(?:[{point}]\d*)?|[{point}]\d+)"

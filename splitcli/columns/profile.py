@@ -11,9 +11,9 @@ import pyarrow.compute as pc
 
 from splitcli.arrays.bridge import Array, encode, matches, take, to_numpy
 from splitcli.arrays.hashing import hash_values
-from splitcli.arrays.text import trimmed
+from splitcli.arrays.text import MISSING, trimmed
 from splitcli.columns.coded import joined, one_spelling
-from splitcli.columns.numbers import MISSING, Numbers, read_numbers
+from splitcli.columns.numbers import Numbers, read_numbers
 from splitcli.formats.table import Table
 
 _ID_NAME = re.compile(

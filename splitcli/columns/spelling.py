@@ -17,8 +17,7 @@ from splitcli.arrays.bridge import (
     to_numpy,
 )
 from splitcli.arrays.hashing import hash_values, hash_words
-from splitcli.arrays.text import as_text, is_ascii, plain
-from splitcli.columns.numbers import MISSING
+from splitcli.arrays.text import MISSING, as_text, is_ascii, plain
 
 _NUMBER = r"[-+]?((\d+\.?\d*|\.\d+)([eE][-+]?\d+)?|(?i:inf|infinity|nan))"
 _NOTHING = np.uint64(0x082EFA98EC4E6C89)

@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 
 from splitcli.arrays.bridge import Array, matches
-from splitcli.arrays.text import trimmed
+from splitcli.arrays.text import MISSING, trimmed
 from splitcli.columns.dates import NO_DATE, ORDERS, dates_and_clocks, days_since_epoch
 from splitcli.columns.numbers import Numbers, read_numbers
 from splitcli.engine.timeline import Times
@@ -36,7 +36,7 @@ def parse_times(values: pa.Array, reading: str | None, decimal: str | None = Non
             f"nor one of {listing(READINGS, 20)}."
         )
     text = trimmed(values)
-    _require(~matches(text, "(?i)|na|n/a|nan|nat|null|none"), "is missing. Every row needs a time.")
+    _require(~matches(text, f"{MISSING}|NaT"), "is missing. Every row needs a time.")
     if reading and "%" in reading:
         return _by_pattern(text, reading)
     if reading in ("iso", *ORDERS):

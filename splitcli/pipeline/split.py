@@ -1,6 +1,5 @@
 """Splitting files, from the recipe to the commit."""
 
-import posixpath
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -13,9 +12,10 @@ from splitcli.formats.files import File
 from splitcli.formats.opening import open_table, refuse_idle_reading_options, require_same_columns
 from splitcli.formats.table import Table
 from splitcli.manifest import Entry, Manifest
-from splitcli.output import Folder
 from splitcli.pipeline.decide import decide
 from splitcli.pipeline.describe import heading
+from splitcli.pipeline.hints import hints
+from splitcli.pipeline.rerun import FREE_WHEN_EXTENDING, adds_nothing, input_notices
 from splitcli.pipeline.workspace import Outcome, Settings, Workspace, refuse_warnings, workspace
 from splitcli.pipeline.write import is_conversion, require_free_mark, write_parts
 from splitcli.recipe import Recipe
@@ -85,19 +85,6 @@ def _open(recipe: Recipe, inputs: Inputs, space: Workspace) -> tuple[Table, Reci
     return table, recipe
 
 
-def _is_unchanged(earlier: Earlier, recipe: Recipe, table: Table) -> bool:
-    """Whether extending in place has nothing to add."""
-    before, same = earlier.manifest, {"extend": None}
-    if before is None or recipe.extend != "." or len(before["inputs"]) != len(table.files):
-        return False
-    if manifests.asked_of(before) | same != manifests.asked_of(heading(recipe)) | same:
-        return False
-    pairs = list(zip(table.files, before["inputs"], strict=True))
-    if any(file.stamp and file.stamp.size != entry["bytes"] for file, entry in pairs):
-        return False
-    return all(file.checksummed()["checksum"] == entry["checksum"] for file, entry in pairs)
-
-
 def run(
     recipe: Recipe,
     inputs: Inputs,
@@ -107,12 +94,16 @@ def run(
     notices: list[Notice],
 ) -> Outcome:
     table, recipe = _open(recipe, inputs, space)
-    folder, is_in_place = space.folder, recipe.extend == "." and earlier and not earlier.is_replayed
+    folder, asked = space.folder, heading(recipe)
+    is_in_place = recipe.extend == "." and earlier and not earlier.is_replayed
     if folder:
-        folder.require_same(
-            manifests.asked_of(heading(recipe)), ("extend", "id") if is_in_place else ()
-        )
-    if earlier and earlier.manifest and is_in_place and _is_unchanged(earlier, recipe, table):
+        folder.require_same(manifests.asked_of(asked), FREE_WHEN_EXTENDING if is_in_place else ())
+    if (
+        is_in_place
+        and earlier
+        and earlier.manifest
+        and adds_nothing(earlier.manifest, asked, table)
+    ):
         recipe, earlier = manifests.recipe_of(earlier.manifest), earlier._replace(is_replayed=True)
     extension = None
     if earlier and recipe.extend:
@@ -134,22 +125,18 @@ def run(
             write_parts(table, recipe, decision, folder.stage if folder else None, space.scratch)
         if folder and extension:
             manifest["ledger"] = extension.write(decision.plan, folder.stage)
-        hints = _hints(table, recipe) if settings.hints else []
-    manifest["inputs"] = input_entries(table, inputs, space)
+        advice = hints(table, recipe) if settings.hints else []
+    manifest["inputs"] = _input_entries(table, inputs, space)
     if folder:
-        warnings += [] if recipe.extend else _compare_inputs(folder, manifest)
+        warnings += input_notices(folder, manifest)
         refuse_warnings(settings, warnings)
         folder.commit(manifest, [file.origin for file in table.files])
-    return Outcome(manifest, warnings, hints, "stdout" if settings.out == STDIN else str(space.out))
+    return Outcome(
+        manifest, warnings, advice, "stdout" if settings.out == STDIN else str(space.out)
+    )
 
 
-def _hints(table: Table, recipe: Recipe) -> list[str]:
-    from splitcli.pipeline.hints import hints
-
-    return hints(table, recipe)
-
-
-def input_entries(table: Table, inputs: Inputs, space: Workspace) -> list[Entry]:
+def _input_entries(table: Table, inputs: Inputs, space: Workspace) -> list[Entry]:
     unsummed = [file for file in table.files if file.summary is None]
     for file, summary in zip(unsummed, space.executor.map(File.checksummed, unsummed), strict=True):
         file.summary = summary
@@ -172,37 +159,3 @@ def _confirm(manifest: Manifest, recorded: Manifest) -> None:
             "The manifest may have been edited."
         )
     manifest["warnings"] = recorded["warnings"]
-
-
-def _compare_inputs(folder: Folder, manifest: Manifest) -> list[Notice]:
-    if folder.earlier is None or manifests.asked_of(folder.earlier) != manifests.asked_of(manifest):
-        return []
-    before, now = folder.earlier["inputs"], manifest["inputs"]
-    if [entry["checksum"] for entry in before] == [entry["checksum"] for entry in now]:
-        return []
-    is_sharded = manifest["options"]["inferred"].get("sharded")
-    homes = [
-        {posixpath.dirname(e["path"]) if is_sharded else e["path"] for e in es}
-        for es in (before, now)
-    ]
-    if not homes[0] & homes[1]:
-        if folder.force:
-            return []
-        raise folder.different(f"a split of another input ({before[0]['path']})")
-    options = manifest["options"]
-    if "key" in options or "cutoff" in options:
-        return [
-            Notice(
-                "input-changed", "The input has changed since the last run, so the parts have too."
-            )
-        ]
-    advice = (
-        "a fixed --cutoff (--extend and --key do so for shuffled splits)"
-        if "time" in options
-        else "--extend or --key"
-    )
-    message = (
-        "The input has changed since the last run, so the test set has too. To keep it stable, "
-        f"use {advice}."
-    )
-    return [Notice("input-changed", message)]

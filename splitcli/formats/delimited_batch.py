@@ -1,0 +1,112 @@
+"""The cells of some delimited records: reading, hashing and writing them."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from splitcli.arrays.bridge import (
+    Array,
+    from_spans,
+    scalar,
+    to_arrow,
+)
+from splitcli.arrays.hashing import combine, hash_spans, hash_values
+from splitcli.arrays.text import as_written
+from splitcli.formats.base import Batch, Columns
+from splitcli.formats.record_index import RecordIndex
+
+if TYPE_CHECKING:
+    from splitcli.formats.delimited import Delimited
+
+
+_JOINER = 0xFF  # never part of UTF-8 text
+
+
+class DelimitedBatch(Batch):
+    source: "Delimited"
+
+    def __init__(self, source: "Delimited", index: RecordIndex, records: Array | slice) -> None:
+        self.source, self.index, self.records = source, index, records
+        self.rows = len(index.last[records])
+
+    def _by_column(self, cells: pa.Array) -> list[pa.Array]:
+        return [cells.slice(start, self.rows) for start in range(0, len(cells), self.rows)]
+
+    def stored(self, names: Sequence[str]) -> list[pa.Array]:
+        positions = [self.source.positions[name] for name in names]
+        return self._by_column(self.index.cells(self.records, positions)) if names else []
+
+    def _is_regular(self) -> bool:
+        return bool((self.index.widths[self.records] == len(self.source.names)).all())
+
+    def _contents(self) -> tuple[Array, Array]:
+        """Each record's bounds without its line end."""
+        offsets = self.index.offsets
+        return offsets[:-1][self.records], self.index.content_ends(offsets[1:][self.records] - 1)
+
+    def stored_hashes(self, names: Sequence[str], lanes: int, most: int | None) -> Array:
+        """A few cells are hashed where they lie. Many are faster joined into one value."""
+        index, positions = self.index, [self.source.positions[name] for name in names]
+        is_bare = not (index.has_quotes or index.dialect.spaced)
+        if most or len(names) <= 2:
+            if not is_bare:
+                cells = (index.cells(self.records, [at], most=most) for at in positions)
+                return combine(hash_values(column, lanes, most) for column in cells)
+            spans = (index.spans(self.records, [position]) for position in positions)
+            return combine(hash_spans(index.data, at, ends - at, lanes, most) for at, ends in spans)
+        if is_bare and list(names) == self.source.names and self._is_regular():
+            joined, (starts, ends) = np.zeros(len(index.data) + 8, np.uint8), self._contents()
+            joined[:-8] = index.data
+            joined[index.marks] = _JOINER
+            return hash_spans(joined, starts, ends - starts, lanes)
+        cells = index.cells(self.records, positions, by_row=True)
+        rows = pa.ListArray.from_arrays(
+            to_arrow(np.arange(0, len(cells) + 1, len(names), dtype=np.int32)), cells
+        )
+        return hash_values(pc.binary_join(rows, scalar(bytes([_JOINER]))), lanes)
+
+    def rewritten(self, changes: Columns) -> pa.Array:
+        """The records with cells replaced or added. Where a change is null, the old cell stays."""
+        source, index = self.source, self.index
+        starts, ends = self._contents()
+        cells = {"": from_spans(index.data, starts, ends)}
+        if not self._is_regular() or changes.keys() & source.positions.keys():
+            spans = index.spans(self.records, range(len(source.names)))
+            cells = dict(
+                zip(source.names, self._by_column(from_spans(index.data, *spans)), strict=True)
+            )
+        for name, values in changes.items():
+            written = source.spelled(values, first=source.positions.get(name) == 0)
+            cells[name] = pc.coalesce(written, cells.get(name, scalar(b"")))
+        line_ends = from_spans(index.data, ends, index.offsets[1:][self.records])
+        return _joined(list(cells.values()), source.delimiter, line_ends)
+
+
+def as_cells(values: pa.Array, delimiter: bytes) -> pa.Array:
+    """Values as cells, quoted where they must be. Nulls stay null."""
+    cells = as_written(values).view(pa.binary())
+    if pa.types.is_integer(values.type) or pa.types.is_floating(values.type):
+        return cells
+    needs_quotes = pc.match_substring_regex(cells, f'["\\r\\n\\x{delimiter.hex()}]|^ ')
+    if not needs_quotes.true_count:
+        return cells
+    mark, doubled = scalar(b'"'), pc.replace_substring(cells, '"', '""')
+    quoted = pc.binary_join_element_wise(mark, doubled, mark, scalar(b""))
+    return pc.if_else(needs_quotes, quoted, cells)
+
+
+def _joined(cells: list[pa.Array], delimiter: bytes, line_ends: pa.Array | pa.Scalar) -> pa.Array:
+    last = pc.binary_join_element_wise(cells[-1], line_ends, scalar(b""), null_handling="replace")
+    return pc.binary_join_element_wise(
+        *cells[:-1], last, scalar(delimiter), null_handling="replace"
+    )
+
+
+def converted(delimiter: bytes, _: Batch, columns: Columns) -> pa.Array:
+    cells = [as_cells(values, delimiter) for values in columns.values()]
+    if len(cells) == 1:  # an empty line would be no row to most readers
+        cells = [pc.replace_substring_regex(pc.coalesce(cells[0], scalar(b"")), "^$", '""')]
+    return _joined(cells, delimiter, scalar(b"\n"))

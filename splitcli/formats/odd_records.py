@@ -1,0 +1,84 @@
+"""Records of delimited text that are not ordinary rows."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pyarrow.compute as pc
+
+from splitcli.arrays.bridge import (
+    Array,
+    from_spans,
+    matches,
+    scalar,
+    take,
+    to_numpy,
+)
+from splitcli.errors import counted, quote
+from splitcli.formats.base import Flaw
+from splitcli.formats.quotes import QUOTE
+from splitcli.formats.record_index import RecordIndex, count_lines
+
+if TYPE_CHECKING:
+    from splitcli.formats.delimited import Delimited
+
+
+def sift(source: "Delimited", index: RecordIndex) -> dict[str, Array]:
+    records, starts = index.records(), index.offsets[:-1]
+    first = index.data[starts]
+    begins_blank = np.zeros(256, bool)
+    begins_blank[list(b" \t\r\n" + source.delimiter)] = True
+    maybe = begins_blank[first]
+    if index.has_quotes:
+        maybe |= (first == QUOTE) & (index.data.take(starts + 1, mode="clip") == QUOTE)
+    blank = np.flatnonzero(maybe)
+    if len(blank):
+        cell, delimiter = r'[ \t]*(""[ \t]*)?', f"\\x{source.delimiter.hex()}"
+        cells = r"[ \t]*" if source.keep_empty_rows else f"{cell}({delimiter}{cell})*"
+        blank = blank[matches(take(records, blank), rf"{cells}\r?\n?")]
+    uneven = np.flatnonzero(index.widths != len(source.names))
+    uneven = uneven[~np.isin(uneven, blank)] if len(uneven) else uneven
+    _refuse_extra_cells(source, index, uneven[index.widths[uneven] > len(source.names)])
+    is_header = source.layout.typed and not source.keep_empty_rows
+    return {
+        "blank-skipped": blank,
+        "header-skipped" if is_header else "header-repeated": _headers(source, index, first),
+        "rows-in-quotes": _swallowed(source, index),
+        "short-rows": uneven[index.widths[uneven] < len(source.names)],
+    }
+
+
+def _headers(source: "Delimited", index: RecordIndex, first_bytes: Array) -> Array:
+    """Records that repeat the header, as joining files with `cat` leaves them."""
+    if not source.layout.header or (len(source.names) == 1 and not source.layout.typed):
+        return np.zeros(0, np.intp)
+    header = source.layout.header.splitlines()[0]
+    found = np.flatnonzero(first_bytes == header[0])
+    starts, ends = index.offsets[found], index.content_ends(index.offsets[found + 1] - 1)
+    if not (fits := ends - starts == len(header)).any():
+        return found[:0]
+    records = from_spans(index.data, starts[fits], ends[fits])
+    return np.asarray(found[fits][to_numpy(pc.equal(records, scalar(header)))])
+
+
+def _swallowed(source: "Delimited", index: RecordIndex) -> Array:
+    """Records of several lines that each look like a whole row. Tabs are rare in prose."""
+    if source.delimiter != b"\t" or index.lines == len(index.last) or len(source.names) == 1:
+        return np.zeros(0, np.intp)
+    lines, tabs = (to_numpy(pc.count_substring(index.records(), mark)) for mark in "\n\t")
+    return np.flatnonzero((lines > 1) & (tabs == lines * (len(source.names) - 1)))
+
+
+def _refuse_extra_cells(source: "Delimited", index: RecordIndex, long: Array) -> None:
+    if not len(long):
+        return
+    width = len(source.names)
+    # One more cell, and that one empty, is a trailing separator.
+    trails = (index.widths[long] == width + 1) & matches(index.cells(long, [width]), " *")
+    if not trails.all():
+        record = long[~trails][0]
+        raise Flaw(
+            count_lines(index.raw[: index.offsets[record]]),
+            f"the row has {index.widths[record]:,} cells for {counted(width, 'column')}. "
+            f"Quote cells that hold {quote(source.delimiter.decode())}, or give --delimiter "
+            + ("tab if each line is one cell." if width == 1 else "or --skip-rows."),
+        )

@@ -1,0 +1,113 @@
+"""The first lines of a delimited file under one separator: how well they fit, and what they are."""
+
+import itertools
+from collections import Counter
+from typing import NamedTuple
+
+import numpy as np
+
+from splitcli.arrays.bridge import matches
+from splitcli.arrays.text import MISSING
+from splitcli.formats.base import MOST_COLUMNS
+from splitcli.formats.record_index import Dialect, RecordIndex
+from splitcli.recipe import Reading
+
+_SAMPLE_RECORDS = 200
+# Commas turn up in prose and numbers, so they need a clearer case than the others.
+FAVOUR = {b"\t": 0.13, b";": 0.11, b"|": 0.02, b",": 0.0}
+_MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+_NUMBER_OR_DATE = (
+    rf"(?i)\s*([-+(]?[.,]?\d[\d.,:/ +-]*(t\d[\d.:+-]*|e[-+]?\d+)?\)?(z|%|[ap]m)?"
+    rf"|(\d\d?[ .-]+)?{_MONTH}[ .-]+\d[\d ,:-]*)\s*"
+)
+_MISSING = rf"\s*({MISSING}|(?i:-?inf(inity)?))\s*"
+
+
+class Evidence(NamedTuple):
+    """What the first of some records looks like, beside the rest."""
+
+    datum: str | None  # a cell that looks like data
+    is_header: bool  # it has a word above a column of numbers or dates, and no datum
+    is_typed: bool  # there is such a column
+
+
+class Sample:
+    """The first records of the file, read with one separator."""
+
+    def __init__(self, text: bytes, dialect: Dialect, reading: Reading) -> None:
+        assert dialect.delimiter is not None
+        self.index = index = RecordIndex(text, dialect)
+        self.delimiter = bytes([dialect.delimiter])
+        bounds = index.offsets[: 2 * _SAMPLE_RECORDS + 1].tolist()
+        lines = [text[start:end] for start, end in itertools.pairwise(bounds)]
+        blank = b' \t"\r\n' + self.delimiter
+        self.lines = {at: line for at, line in enumerate(lines) if line.strip(blank)}
+        widths = {at: int(index.widths[at]) for at in self.lines}
+        data = [at for at, line in self.lines.items() if not line.startswith(b"#")]
+        self.has_uncommented = len(data) > 1
+        data = data or list(widths)
+        self.width = max(Counter(widths[at] for at in data).items(), key=_by_count, default=(1,))[0]
+        self.records = list(self.lines)
+        self.has_header, find_title = reading.header is not False, reading.skip_rows is None
+        while find_title and len(self.records) > 1 and self._is_title(*self.records[:2]):
+            del self.records[0]
+        fits = sum(widths[at] == widths[self.records[0]] for at in self.records)
+        first_width = widths[self.records[0]] if self.records else 0
+        self.score = (first_width > 1) * (
+            fits / max(1, len(self.records))
+            + 0.05 * min(first_width, 6)
+            + FAVOUR.get(self.delimiter, 0)
+            - 0.15 * (len(self.records) < len(self.lines))
+        )
+
+    def _is_title(self, record: int, following: int) -> bool:
+        line, width = self.lines[record], self.index.widths[record]
+        cells = line.split(self.delimiter, MOST_COLUMNS)
+        filled = min(width, sum(bool(cell.strip(b' "\r\n')) for cell in cells))
+        gap_below = following > record + 1
+        is_block = self.lines[following].startswith(b"#") and self.has_uncommented
+        if not self.has_header:  # any line that could be data is data
+            return bool(line.startswith(b"#") and width != self.width)
+        if line.startswith((b"#", b"```")) and (width != self.width or is_block):
+            return True
+        if width < self.width:
+            return bool(filled == 1 or 2 * filled <= self.width or (gap_below and width == 2))
+        padded = filled == 1 < self.width and cells[0].strip() != b""
+        if self.width > MOST_COLUMNS or not (padded or gap_below or line.startswith(b"#")):
+            return False
+        # As wide as the table: a title only if what follows is a header in its turn.
+        rest = self.records[1:]
+        return len(rest) > 1 and (self.evidence(rest).is_header or (padded and self.width > 2))
+
+    def evidence(self, records: list[int]) -> Evidence:
+        width = int(self.index.widths[records[0]])
+        records = records[: max(3, min(_SAMPLE_RECORDS, 20_000 // width))]
+        cells = self.index.cells(np.array(records), range(width))
+        missing = matches(cells, _MISSING).reshape(width, -1)
+        numeric = matches(cells, _NUMBER_OR_DATE).reshape(width, -1)
+        numbers, filled = numeric[:, 1:].sum(axis=1), (~missing[:, 1:]).sum(axis=1)
+        typed = (numbers > 0) & (numbers >= 0.8 * filled)
+        datum = np.flatnonzero(numeric[:, 0] & (typed | ((filled == 0) & numeric[:, 0].all())))
+        if not typed.any() and not len(datum):
+            values = np.array(cells.to_pylist(), object).reshape(width, -1)
+            recurs = values[:, 1:] == values[:, :1]
+            recurs &= ~recurs.all(axis=0) | (width == 1)
+            datum = np.flatnonzero((recurs.sum(axis=1) >= 2 + len(records) // 50) & ~missing[:, 0])
+        named = typed & ~missing[:, 0] & (numbers == filled)
+        cell = (
+            cells[datum[0] * len(records)].as_py().decode(errors="replace") if len(datum) else None
+        )
+        return Evidence(cell, cell is None and bool(named.any()), bool(typed.any()))
+
+
+def _by_count(width_and_count: tuple[int, int]) -> tuple[int, int]:
+    return width_and_count[1], width_and_count[0]
+
+
+def is_spaced(sample: Sample) -> bool:
+    index = sample.index
+    ends = index.marks[: index.last[sample.records[:3][-1]]]
+    ends = ends[
+        (ends >= index.offsets[sample.records[0]]) & (index.data[ends] == sample.delimiter[0])
+    ]
+    return bool(len(ends)) and bool(np.isin(index.data[ends + 1], tuple(b" \r\n")).all())
