@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from splitcli.arrays.bridge import Array
+from splitcli.arrays.bridge import Array, running_total
 
 _CHUNK = 1 << 16  # fits the cache, and keeps temporaries from growing with the table
 
@@ -124,18 +124,20 @@ def among(first: Array, kept: Array) -> Array:
 
 def shared_hashes(batches: Sequence[Array]) -> tuple[Array, Array]:
     """Every row whose hash another row has too, with few others: their numbers and hashes."""
-    ordered = np.concatenate([batch[:, 0] for batch in batches])
+    # Half of each hash sorts in half the time and memory, and lets few rows through by chance.
+    starts = running_total(np.array([len(batch) for batch in batches]))
+    ordered = np.empty(starts[-1], np.uint32)
+    for start, batch in zip(starts, batches, strict=False):
+        ordered[start : start + len(batch)] = batch[:, 0] >> 32
     ordered.sort()
     shared = ordered[1:][ordered[1:] == ordered[:-1]]
     del ordered
-    if not len(shared):
-        return np.zeros(0, np.int32), batches[0][:0]
-    shift = np.uint64(64 - min(27, len(shared).bit_length() + 8))
-    is_shared = np.zeros(2**64 >> int(shift), bool)
-    is_shared[shared >> shift] = True
-    flags = [is_shared.take((batch[:, 0] >> shift).view(np.int64)) for batch in batches]
-    rows = np.flatnonzero(np.concatenate(flags)).astype(np.int32)
-    return rows, np.concatenate([batch[kept] for batch, kept in zip(batches, flags, strict=True)])
+    bits = min(27, len(shared).bit_length() + 8)
+    is_shared = np.zeros(1 << bits, bool)
+    is_shared[shared >> (32 - bits)] = True
+    found = [np.flatnonzero(is_shared.take((b[:, 0] >> (64 - bits)).view("i8"))) for b in batches]
+    rows = np.concatenate([(at + start).astype(np.int32) for at, start in zip(found, starts, strict=False)])
+    return rows, np.concatenate([batch[at] for batch, at in zip(batches, found, strict=True)])
 
 
 def linked(first: Array, left: Array, right: Array) -> Array:

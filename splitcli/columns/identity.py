@@ -86,7 +86,7 @@ class Repeats:
     def first(self) -> Array | None:
         """For each row, the first that is the same. None if no row is repeated."""
         rows, hashes = shared_hashes(self.reader.drain())
-        if self.probe and len(rows := rows[tied_rows(first_alike(hashes))]):
+        if self.probe and len(rows) and len(rows := rows[tied_rows(first_alike(hashes))]):
             self.table.scan([whole := self.comparison.reader()], rows)
             hashes = np.concatenate(whole.drain())
         if not len(rows) or not tied_rows(alike := first_alike(hashes)).any():

@@ -63,7 +63,8 @@ class Buckets:
         self.count = max(1, -(-total // size))
         self.run_bytes = max(least // 4, total // _MOST_RUNS)
         self.runs: list[Run] = []
-        self._held, self._lock = 0, Lock()
+        # Keeping a small share of a huge table in memory would save next to nothing.
+        self._room, self._lock = MEMORY_BUDGET * (total < 3 * MEMORY_BUDGET), Lock()
 
     def fill(self, payloads: Payloads, starts: Array, threads: Threads) -> None:
         def scatter(pieces: range) -> list[Run]:
@@ -88,8 +89,8 @@ class Buckets:
             batch, rows = take(batch, order), order + first
         run = Run(batch, rows, running_total(np.bincount(buckets, minlength=self.count)))
         with self._lock:
-            self._held += batch.get_total_buffer_size()
-            if self._held <= MEMORY_BUDGET:
+            self._room -= batch.get_total_buffer_size()
+            if self._room >= 0:
                 return run
         self.scratch.make_folder()
         path = (self.scratch / os.urandom(8).hex()).path
