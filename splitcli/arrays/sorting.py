@@ -136,7 +136,9 @@ def shared_hashes(batches: Sequence[Array]) -> tuple[Array, Array]:
     is_shared = np.zeros(1 << bits, bool)
     is_shared[shared >> (32 - bits)] = True
     found = [np.flatnonzero(is_shared.take((b[:, 0] >> (64 - bits)).view("i8"))) for b in batches]
-    rows = np.concatenate([(at + start).astype(np.int32) for at, start in zip(found, starts, strict=False)])
+    rows = np.concatenate(
+        [(at + start).astype(np.int32) for at, start in zip(found, starts, strict=False)]
+    )
     return rows, np.concatenate([batch[at] for batch, at in zip(batches, found, strict=True)])
 
 
