@@ -26,6 +26,19 @@ def thread_count() -> int:
     return max(1, int(asked)) if asked.isdigit() else min(cores or 1, MOST_THREADS)
 
 
+def _in_order(futures: Iterator[Future[Result]], ahead: int) -> Results[Result]:
+    """Only so many tasks run ahead, so that an early error stops the work and frees its memory."""
+    flying = deque(islice(futures, ahead))
+    try:
+        while flying:
+            result = flying.popleft().result()
+            flying.extend(islice(futures, 1))
+            yield result
+    finally:
+        for future in flying:
+            future.cancel()
+
+
 class Threads:
     """Maps a function over items, a few at a time, and gives the results in order."""
 
@@ -51,12 +64,8 @@ class Threads:
         # Once glibc has freed one large block, it stops returning each task's memory to the
         # system and faulting it in again, which otherwise takes more time than the work.
         bytes(30 << 20)
-        pool = ThreadPoolExecutor(thread_count())
-        try:
-            for future in [pool.submit(work, item) for item in items]:
-                yield future.result()
-        finally:
-            pool.shutdown(cancel_futures=True)
+        with ThreadPoolExecutor(threads := thread_count()) as pool:
+            yield from _in_order((pool.submit(work, item) for item in items), 8 * threads)
 
 
 class Cluster(Threads):
@@ -73,16 +82,10 @@ class Cluster(Threads):
 
         # The partial hides the item from Dask, which would take tuples for tasks of its own.
         futures = (self.client.submit(partial(work, item), pure=False) for item in items)
-        flying: deque[Future[Result]] = deque(islice(futures, self._AHEAD))
         try:
-            while flying:
-                yield flying.popleft().result()
-                flying.extend(islice(futures, 1))
+            yield from _in_order(futures, self._AHEAD)
         except (KilledWorker, FutureCancelledError) as error:
             raise SplitError(f"The --cluster failed: {error}") from error
-        finally:
-            for future in flying:
-                future.cancel()
 
 
 @contextmanager

@@ -3,13 +3,15 @@
 import bz2
 import gzip
 import lzma
+import os
+import sys
 import zipfile
 from pathlib import Path
 
 import pyarrow as pa
 import pytest
 
-from tests.helpers import manifest, snapshot, warnings_of
+from tests.helpers import manifest, snapshot, spawn, warnings_of
 
 ROWS = [["id", "size", "y"], *([str(n), f"{n * 7 % 31}.5", "aé"[n % 4 == 0]] for n in range(40))]
 
@@ -235,6 +237,21 @@ def test_limit_on_a_record(cli, start):
             start + (b"x" * 1023 + (b"\n" if b'"' in start else b"x")) * (66 << 10) + b"\n4,5\n"
         )
     assert "64 MiB" in cli("random data.csv", status=2).err
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="caps the address space")
+def test_an_open_quote_in_a_large_file_is_refused_under_a_memory_cap():
+    import resource
+
+    Path("data.csv").write_bytes(b'a,b\n1,2\n3,"' + b"x\n" * (100 << 20))
+    cap, threads = (2 * 10**9,) * 2, os.environ | {"SPLITCLI_THREADS": "2"}
+    done = spawn(
+        "random",
+        "data.csv",
+        env=threads,
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_DATA, cap),
+    )
+    assert done.returncode == 2 and b"line 3: a record is over the limit" in done.stderr
 
 
 def test_limit_on_columns(cli):

@@ -126,14 +126,22 @@ class LinePiece(Piece):
             raise Flaw(line_at(index.offsets[lengths.argmax()]), TOO_LONG)
         odd = {kind: found for kind, found in self.source.sift(index).items() if len(found)}
         if end < len(index.raw):
-            if self.stop == self.source.file.size:
-                raise Flaw(line_at(max(end, index.marks[-1:].sum() + 1)), UNCLOSED)
+            if fault := self._never_closed(self.start + end):
+                raise Flaw(line_at(max(end, index.marks[-1:].sum() + 1)), fault)
             self.stop = self.start + end  # the cut fell inside quotes; the next piece takes over
         self.odd = {kind: (len(at), line_at(index.offsets[at[0]])) for kind, at in odd.items()}
         self.offsets, self.lines, self.rows = index.offsets, index.lines, len(index.last)
         if skipped := [found for kind, found in odd.items() if kind.endswith("skipped")]:
             self.kept = np.delete(np.arange(self.rows, dtype=np.int32), np.concatenate(skipped))
             self.rows = len(self.kept)
+
+    def _never_closed(self, record_start: int) -> str | None:
+        """What is wrong, if no quote that could close the last record comes within the limit."""
+        file, step = self.source.file, PIECE_BYTES // 4
+        stop = min(file.size, record_start + MOST_RECORD_BYTES)
+        if any(b'"' in file.read(at, min(at + step, stop)) for at in range(self.stop, stop, step)):
+            return None
+        return UNCLOSED if stop == file.size else TOO_LONG
 
     def records(self, rows: Array | None = None) -> pa.Array:
         assert self.offsets is not None
