@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from splitcli.arrays import sorting
 from splitcli.arrays.bridge import Array
 from splitcli.checks.finding import Finding
 from splitcli.checks.view import View
@@ -59,14 +60,15 @@ def _scaling(column: Column) -> str | None:
         return None
     # A share that was rounded or clipped reaches 0 and 1 too, but often, and by itself.
     ends = [max(np.count_nonzero(part < 1e-9), np.count_nonzero(part > 1 - 1e-9)) for part in parts]
-    is_fine = step * len(whole) < 0.02 or np.diff(np.unique(whole)).min() > 3 * step
+    levels = sorting.distinct(whole)
+    is_fine = step * len(whole) < 0.02 or np.diff(levels).min() > 3 * step
     if (
         is_fine
         and not _spans_unit(parts[0])
         and min(np.count_nonzero(whole < 1e-9), np.count_nonzero(whole > 1 - 1e-9)) <= 3
     ):
         return "min-max scaled over all parts together"
-    is_continuous = len(np.unique(whole)) > 0.8 * len(whole)
+    is_continuous = len(levels) > 0.8 * len(whole)
     if is_fine and is_continuous and all(map(_spans_unit, parts)) and max(ends) <= 2:
         return "min-max scaled in each part separately"
     return None

@@ -9,11 +9,12 @@ from typing import NamedTuple
 import numpy as np
 
 from splitcli.arrays.bridge import Array
+from splitcli.arrays.sorting import distinct
 from splitcli.checks.finding import Plot
 from splitcli.checks.mending import Mender
 from splitcli.columns.identity import Repeats, identical
 from splitcli.columns.names import compared_columns
-from splitcli.columns.profile import Profile, profiles, sample_size
+from splitcli.columns.profile import SAMPLE_ROWS, Profile, profiles, sample_size
 from splitcli.engine.priority import sample_of
 from splitcli.errors import InputError, quote
 from splitcli.pipeline.facts import Facts
@@ -21,7 +22,6 @@ from splitcli.pipeline.stored import Parts
 from splitcli.recipe import Recipe
 from splitcli.sizes import Size
 
-SAMPLE_ROWS = 20_000
 FALSE_ALARMS = 0.005  # the chance that one statistical check fires on an honest split
 _EXAMPLES = 3
 
@@ -143,4 +143,4 @@ class View:
         assert self.facts.labels
         strata = self.facts.labels.strata
         entries = np.flatnonzero(flagged[strata.ids] & (strata.per_entry(self.codes) == part))
-        return entries if strata.rows is None else np.unique(strata.rows[entries])
+        return entries if strata.rows is None else distinct(strata.rows[entries])

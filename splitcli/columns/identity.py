@@ -57,7 +57,7 @@ def telling_bits(hashes: Array) -> float:
 
 def _probe(table: Table, comparison: Comparison) -> Comparison | None:
     """The fewest cheap columns that tell nearly all rows apart, if there are such."""
-    if (head := table.head) is None or table.expected_rows < _LEAST_PROBED_ROWS:
+    if table.expected_rows < _LEAST_PROBED_ROWS or (head := table.head) is None:
         return None
     needed, options = 2 * log2(table.expected_rows) + 4, []
     glance = comparison._replace(most_bytes=_PROBED_BYTES)

@@ -11,14 +11,13 @@ from splitcli.arrays.bridge import Array, encode, narrowed, present, take, to_ar
 from splitcli.arrays.sorting import run_starts, tally
 from splitcli.arrays.text import trimmed
 from splitcli.columns.coded import Coded, CodedBatch, coded_batch, one_spelling
-from splitcli.columns.numbers import Numbers, read_numbers, spell
+from splitcli.columns.numbers import MOST_NUMERIC_CLASSES, Numbers, read_numbers, spell
 from splitcli.engine.strata import Strata
 from splitcli.errors import InputError, quote
 from splitcli.formats.base import Batch
 from splitcli.formats.table import Reader, Table
 from splitcli.recipe import Recipe
 
-MOST_NUMERIC_CLASSES = 20
 REPORTED_BINS = 10
 
 

@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from splitcli.arrays.bridge import Array, keep, matches, offsets_of, present, to_arrow, to_numpy
+from splitcli.arrays.sorting import distinct
 from splitcli.arrays.text import MISSING, is_ascii, plain, trimmed
 from splitcli.errors import InputError, quote
 from splitcli.formats.base import Batch
@@ -24,7 +25,7 @@ _TIDYING = (
     (r"^([-(]?)[$€£¥] ?(.*\d)|(\d) ?[%$€£]$", r"\1\2\3"),
     (r"^\((.*\d)\)$|^(\d[\d.,]*)-$", r"-\1\2"),
 )
-_FEW_VALUES = 20  # so few are classes, whose order does not matter
+MOST_NUMERIC_CLASSES = 20  # so few values are classes, whose order does not matter
 
 
 class Numbers(NamedTuple):
@@ -96,7 +97,7 @@ def read_numbers(array: pa.Array, decimal: str | None = None, column: str | None
 def _refuse_doubt(text: pa.Array, column: str, point: Numbers, comma: Numbers) -> None:
     read = ~point.missing & ~point.unread
     in_order = comma.values[read][np.argsort(point.values[read], kind="stable")]
-    if (np.diff(in_order) < 0).any() and len(np.unique(in_order)) > _FEW_VALUES:
+    if (np.diff(in_order) < 0).any() and len(distinct(in_order)) > MOST_NUMERIC_CLASSES:
         example = text[int((point.values != comma.values).argmax())].as_py()
         raise InputError(
             f"Column {quote(column)} is ambiguous: in {quote(example)} the mark could be for "

@@ -21,6 +21,7 @@ _ID_NAME = re.compile(
     r"|[a-z](Id|ID)$"
 )
 _DATE = r"\d{4}[-/]\d\d([-/]\d\d.*)?|\d\d?[-/.]\d\d?[-/.]\d{2,4}([ T].*)?"
+SAMPLE_ROWS = 20_000
 _MOST_CELLS, _MOST_BYTES = 2_000_000, 64 << 20
 
 
@@ -118,7 +119,7 @@ class Profile:
         return hashes
 
 
-def sample_size(table: Table, most: int) -> int:
+def sample_size(table: Table, most: int = SAMPLE_ROWS) -> int:
     """As many rows as asked, unless they are very wide or long."""
     row_bytes = sum(piece.size for piece in table.pieces) / max(1, table.expected_rows)
     return max(500, min(most, _MOST_CELLS // len(table.columns), int(_MOST_BYTES / row_bytes)))

@@ -59,7 +59,7 @@ class Duplicates:
 
         table, inferred = self.table, self.recipe.inferred
         if "similar" not in inferred:
-            rows = sample_of(table.rows, sample_size(table, 20_000), seed=0)
+            rows = sample_of(table.rows, sample_size(table), seed=0)
             columns = profiles(table, self.columns, rows)
             inferred["similar"] = choose_likeness(columns, self.recipe.target, table.rows)
         return similar_rows(table, inferred["similar"])

@@ -59,7 +59,7 @@ def _choose(parts: Parts, train: Array, recipe: Recipe, scaling: Scaling) -> dic
         for n in compared_columns(table.columns, recipe.ignore)
         if n not in (*recipe.key_columns, parts.mark)
     ]
-    sample = train[sample_of(len(train), sample_size(table, 20_000), seed=0)]
+    sample = train[sample_of(len(train), sample_size(table), seed=0)]
     columns = (
         profiles(table, list(dict.fromkeys(asked)) or rest, sample).values()
         if asked or rest
