@@ -82,7 +82,7 @@ class Threads:
         return list(self.each(work, items, stage))
 
     def _results(self, work: Work[Item, Result], items: Sequence[Item]) -> Results[Result]:
-        if len(items) <= 1:
+        if len(items) <= 1 or self.most == 1:
             yield from map(work, items)
             return
         # Once glibc has freed one large block, it stops returning each task's memory to the

@@ -46,7 +46,28 @@ def tiny_pieces(monkeypatch):
     monkeypatch.setattr("splitcli.route.buckets.LEAST_BUCKET_BYTES", 512)
     monkeypatch.setattr("splitcli.formats.parquet.LEAST_CODED_ROWS", 0)
     monkeypatch.setattr("splitcli.formats.parquet_writer.GROUP_ROWS", 16)
-    monkeypatch.setattr("splitcli.route.buckets.MEMORY_BUDGET", 8000)
+    monkeypatch.setattr("splitcli.route.memory.MEMORY_BUDGET", 8000)
     monkeypatch.setattr("splitcli.route.sinks.MOST_LEFT_BYTES", 1000)
-    monkeypatch.setattr("splitcli.route.copy._LEAST_TASK_BYTES", 256)
+    monkeypatch.setattr("splitcli.route.by_rows.LEAST_TASK_BYTES", 256)
     monkeypatch.setattr("splitcli.columns.identity._LEAST_PROBED_ROWS", 0)
+
+
+@pytest.fixture
+def tiny_blocks(monkeypatch):
+    """Makes any Parquet table take the path of a wide one: blocks of columns, light and heavy."""
+    monkeypatch.setattr("splitcli.formats.parquet.LEAST_WIDE_COLUMNS", 1)
+    monkeypatch.setattr("splitcli.formats.parquet_block.LEAST_BLOCK_BYTES", 256)
+    monkeypatch.setattr("splitcli.formats.parquet_block._opening_bytes", lambda columns: 0)
+    monkeypatch.setattr("splitcli.formats.base.LIGHT_BLOCK_BYTES", 4000)
+    monkeypatch.setattr("splitcli.route.by_columns.MOST_GROUP_ROWS", 100)
+    monkeypatch.setattr("splitcli.route.memory.MEMORY_BUDGET", 1 << 30)
+
+
+@pytest.fixture(params=["rows", "columns"])
+def either_way(request, monkeypatch):
+    """Runs a test of Parquet once for each way to copy it."""
+    if request.param == "columns":
+        request.getfixturevalue("tiny_blocks")
+    else:
+        monkeypatch.setattr("splitcli.formats.parquet.LEAST_WIDE_COLUMNS", 10**6)
+    return request.param

@@ -14,7 +14,7 @@ import pytest
 
 from splitcli.formats.line_output import LineOutput
 from splitcli.formats.parquet_piece import ParquetPiece
-from splitcli.route import copy
+from splitcli.route import by_rows
 from tests.helpers import homes, manifest, parts, read, records, snapshot, write
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="needs leases")
@@ -23,14 +23,14 @@ linux_only = pytest.mark.skipif(sys.platform != "linux", reason="needs leases")
 @pytest.fixture
 def ways(tiny_pieces, monkeypatch):
     """Many buckets that fit in memory. Lists the kinds of bucket that were used."""
-    monkeypatch.setattr("splitcli.route.buckets.MEMORY_BUDGET", 1 << 30)
-    used, write_bucket = [], copy._write_bucket
+    monkeypatch.setattr("splitcli.route.memory.MEMORY_BUDGET", 1 << 30)
+    used, write_bucket = [], by_rows._write_bucket
 
     def noting(buckets, *rest):
         used.append(type(buckets).__name__)
         write_bucket(buckets, *rest)
 
-    monkeypatch.setattr(copy, "_write_bucket", noting)
+    monkeypatch.setattr(by_rows, "_write_bucket", noting)
     return used
 
 
@@ -58,7 +58,7 @@ def test_text_is_the_same_bytes_whichever_way_it_goes(cli, ways, monkeypatch, co
     assert used == {"Gathered"}
     monkeypatch.setattr(LineOutput, "in_place", lambda *_: nullcontext())
     assert split() == ({"Gathered" if len(rows) > 300 else "Scattered"}, mapped)
-    monkeypatch.setattr("splitcli.route.buckets.MEMORY_BUDGET", 0)
+    monkeypatch.setattr("splitcli.route.memory.MEMORY_BUDGET", 0)
     assert split() == ({"Scattered"}, mapped)
 
 
@@ -80,32 +80,32 @@ def test_a_file_that_is_open_for_writing_is_not_mapped(cli, ways):
 
 @linux_only
 def test_a_writer_is_held_back_from_a_mapped_file_and_stops_the_split(cli, ways, monkeypatch):
-    source, write_bucket = write("data.csv", records()), copy._write_bucket
+    source, write_bucket = write("data.csv", records()), by_rows._write_bucket
 
     def truncating(*arguments):
         with pytest.raises(BlockingIOError):
             os.open(source, os.O_WRONLY | os.O_TRUNC | os.O_NONBLOCK)
         write_bucket(*arguments)
 
-    monkeypatch.setattr(copy, "_write_bucket", truncating)
+    monkeypatch.setattr(by_rows, "_write_bucket", truncating)
     assert "changed while" in cli("random", source, status=2).err
     assert not Path("splits").exists()
     os.close(os.open(source, os.O_WRONLY | os.O_NONBLOCK))  # the lease is gone
 
 
 @pytest.mark.parametrize("order", ["shuffle", "input"])
-def test_long_parquet_text_isdecoded_once(cli, ways, monkeypatch, order):
+def test_long_parquet_text_is_decoded_once(cli, ways, either_way, monkeypatch, order):
     source, decode, decoded = write("data.parquet", long_texts()), ParquetPiece.decode, []
 
-    def noting(piece, names, glance=None):
-        decoded.extend([piece.first_row] * ("note" in names and not glance))
-        return decode(piece, names, glance)
+    def noting(piece, names, rows=None, is_glance=False):
+        decoded.extend([piece.first_row] * ("note" in names and not is_glance))
+        return decode(piece, names, rows, is_glance)
 
     monkeypatch.setattr("splitcli.formats.parquet.LEAST_CODED_ROWS", 1000)
     monkeypatch.setattr(ParquetPiece, "decode", noting)
     cli(f"stratify {source} --target label --ignore id --ignore x --order {order}")
     assert sorted(decoded) == list(range(0, 320, 64))
-    assert set(ways) == ({"Gathered"} if order == "shuffle" else set())
+    assert set(ways) == ({"Gathered"} if (order, either_way) == ("shuffle", "rows") else set())
     written = [
         row for part in parts() for row in pq.read_table(f"splits/{part}.parquet").to_pylist()
     ]
@@ -114,7 +114,9 @@ def test_long_parquet_text_isdecoded_once(cli, ways, monkeypatch, order):
 
 
 @pytest.mark.parametrize("order", ["shuffle", "input"])
-def test_row_groups_from_several_threads_make_one_sound_file(cli, ways, monkeypatch, order):
+def test_row_groups_from_several_threads_make_one_sound_file(
+    cli, ways, either_way, monkeypatch, order
+):
     rows = [{**row, **{f"c{n}": [n, row["id"]] for n in range(15)}} for row in records(2000)]
     source, train = write("data.parquet", rows), "splits/train.parquet"
     written = []
@@ -128,8 +130,13 @@ def test_row_groups_from_several_threads_make_one_sound_file(cli, ways, monkeypa
     chunks = [group.column(at) for group in groups for at in range(group.num_columns)]
     starts = [chunk.dictionary_page_offset or chunk.data_page_offset for chunk in chunks]
     end = Path(train).stat().st_size - footer.serialized_size - 8
-    assert len(groups) > 20 and starts[0] == 4
+    assert len(groups) > 15 and starts[0] == 4
     assert [b - a for a, b in pairwise([*starts, end])] == [c.total_compressed_size for c in chunks]
+    assert footer.num_rows == sum(group.num_rows for group in groups) == 1600
+    assert groups[1].total_byte_size == sum(
+        chunk.total_uncompressed_size
+        for chunk in chunks[footer.num_columns :][: footer.num_columns]
+    )
     assert pq.read_table(train).to_pylist() == [rows[at] for at in read(train).id]
     late = duckdb.sql(f"select id, c3 from '{train}' where id > 1900").fetchall()  # by statistics
     assert sorted(late) == [(at, [3, at]) for at in sorted(read(train).id) if at > 1900]
@@ -154,14 +161,16 @@ def test_short_labels_are_told_apart_by_every_byte(cli):
     )
 
 
-def test_wide_parquet_is_read_a_piece_at_a_time_with_the_same_result(cli, ways, monkeypatch):
+def test_parquet_whose_reader_is_large_is_read_a_piece_at_a_time_with_the_same_result(
+    cli, ways, monkeypatch
+):
     cli("random", write("data.parquet", records(1000)), "--order", "input")
     expected, decode, readers, most = snapshot(), ParquetPiece.decode, set(), []
 
-    def noting(piece, names, glance=None):
-        readers.update([] if glance else [piece])
+    def noting(piece, names, rows=None, is_glance=False):
+        readers.update([] if is_glance else [piece])
         most.append(len(readers))
-        yield from decode(piece, names, glance)
+        yield from decode(piece, names, rows, is_glance)
         readers.discard(piece)
 
     monkeypatch.setenv("SPLITCLI_THREADS", "4")

@@ -40,7 +40,7 @@ def assert_untouched(source):
 
 @needs_shared
 @pytest.mark.parametrize("source", sorted(SHARED.glob("parquet/*.parquet")), ids=lambda p: p.stem)
-def test_public_files(cli, source):
+def test_public_files(cli, either_way, source):
     if pq.read_metadata(source).num_rows < 2 or source.stem == "int96_from_spark":
         assert (
             source.name in cli("random", source, status=2).err
@@ -62,7 +62,7 @@ def test_public_files(cli, source):
 
 
 @pytest.mark.parametrize("order", ["shuffle", "input"])
-def test_many_types(cli, tiny_pieces, order):
+def test_many_types(cli, tiny_pieces, either_way, order):
     count = 300
     columns = {
         "big": pa.array([9007199254740993, None] * 150),
@@ -101,7 +101,7 @@ def test_repeated_text_stays_text_and_stays_small(cli):
 
 
 @pytest.mark.parametrize("store_schema", [False, True])
-def test_int96_beyond_nanoseconds(cli, store_schema):
+def test_int96_beyond_nanoseconds(cli, either_way, store_schema):
     times = [
         datetime(9999, 12, 31),
         datetime(1500, 1, 1, 1, 2, 3, 456789),
@@ -131,7 +131,7 @@ def test_a_type_that_cannot_be_carried_is_refused(cli):
         pd.Index(list("abcdefghij")),
     ],
 )
-def test_pandas_index(cli, index):
+def test_pandas_index(cli, either_way, index):
     frame = pd.DataFrame({"x": range(10)}, index)
     frame.to_parquet("data.parquet")
     cli("random data.parquet")

@@ -25,7 +25,7 @@ def shards(suffix, rows=ROWS, size=20):
 )
 def test_shards_split_like_the_one_file(cli, monkeypatch, suffix, line):
     monkeypatch.setattr("splitcli.route.copy.SHARD_BYTES", 2000)
-    monkeypatch.setattr("splitcli.route.copy._LEAST_TASK_BYTES", 3000)
+    monkeypatch.setattr("splitcli.route.by_rows.LEAST_TASK_BYTES", 3000)
     monkeypatch.setattr("splitcli.route.buckets.LEAST_BUCKET_BYTES", 500)
     shards(suffix)
     cli(line, write(f"one.{suffix}", ROWS), "-o", "one")

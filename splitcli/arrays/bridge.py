@@ -18,11 +18,13 @@ Array = NDArray[Any]
 
 def to_arrow(values: Array, valid: Array | None = None) -> pa.Array:
     kind = pa.from_numpy_dtype(values.dtype)
-    data = _bits(values) if values.dtype == bool else pa.py_buffer(np.ascontiguousarray(values))
-    return pa.Array.from_buffers(kind, len(values), [None if valid is None else _bits(valid), data])
+    data = packed(values) if values.dtype == bool else pa.py_buffer(np.ascontiguousarray(values))
+    return pa.Array.from_buffers(
+        kind, len(values), [None if valid is None else packed(valid), data]
+    )
 
 
-def _bits(flags: Array) -> pa.Buffer:
+def packed(flags: Array) -> pa.Buffer:
     return pa.py_buffer(np.packbits(flags, bitorder="little"))
 
 

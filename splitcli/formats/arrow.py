@@ -65,6 +65,13 @@ def leaves(array: pa.Array) -> Iterator[pa.Array]:
         yield array
 
 
+def leaf_count(kind: pa.DataType) -> int:
+    """How many columns Parquet stores for a type."""
+    if isinstance(kind, pa.BaseExtensionType):
+        return leaf_count(kind.storage_type)
+    return sum(leaf_count(kind.field(at).type) for at in range(kind.num_fields)) or 1
+
+
 class Memory(Source):
     """An Arrow table. It can be scanned, but its parts are taken by position, not written."""
 

@@ -2,11 +2,11 @@
 
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor
 from contextlib import AbstractContextManager, nullcontext
 from functools import cached_property
-from typing import Any, ClassVar, Protocol
+from typing import Any, ClassVar, NamedTuple, Protocol
 
 import numpy as np
 import pyarrow as pa
@@ -14,12 +14,14 @@ import pyarrow as pa
 from splitcli.arrays.bridge import Array, from_strings, take
 from splitcli.arrays.hashing import combine, hash_values
 from splitcli.errors import InputError, Notice
+from splitcli.executors import Threads
 from splitcli.formats.files import File
 from splitcli.recipe import Reading
 from splitcli.storage.checksums import Tap
 
 MOST_COLUMNS = 100_000
 READERS_BYTES = 320 << 20  # for all threads together
+LIGHT_BLOCK_BYTES = 48 << 20
 Columns = Mapping[str, pa.Array]
 # New values for some columns of a batch, given its first row's number within the piece.
 Edit = Callable[["Batch", int], Columns]
@@ -124,6 +126,34 @@ class Flaw(Exception):
 Gather = Callable[[Array], pa.RecordBatch]  # from positions to the payload of those rows
 
 
+class Encoded(NamedTuple):
+    """Some rows of a block, as a file will hold them."""
+
+    pages: Iterable[bytes]
+    notes: Any  # for the writer
+
+
+class Block(ABC):
+    """Some columns that can be read and encoded on their own."""
+
+    size: int  # once decoded
+    peak: int  # the most memory that reading it takes
+
+    @property
+    def is_light(self) -> bool:
+        """Whether it is work for one thread."""
+        return self.size <= LIGHT_BLOCK_BYTES
+
+    @property
+    def most_readers(self) -> int:
+        """With its reader, a light block takes about three times its size."""
+        return max(1, READERS_BYTES // (3 * self.size + 1))
+
+    @abstractmethod
+    def read(self, threads: Threads, first_rows: Array) -> Callable[[Array], Encoded]:
+        """Gives a way to encode any of its rows, as suits the first."""
+
+
 class Writer(Protocol):
     def write(self, prepared: Any, /) -> object: ...
 
@@ -145,6 +175,10 @@ class Output(ABC):
     def in_place(self, pieces: Sequence[Piece]) -> AbstractContextManager[Gather | None]:
         """The unedited payloads, if they can be used where they lie in the input."""
         return nullcontext()
+
+    def blocks(self, pieces: Sequence[Piece]) -> Sequence[Block]:
+        """The unedited table cut by columns, if it can be. A writer takes an `Encoded` of each."""
+        return ()
 
     def prepare(self, payload: pa.RecordBatch) -> Any:
         """The share of writing that can run beside other writes to the same file."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import cached_property
 from itertools import accumulate
 from typing import Any
 
@@ -10,7 +11,7 @@ import pyarrow as pa
 
 from splitcli.arrays.bridge import Array, encode, present, to_numpy
 from splitcli.errors import InputError
-from splitcli.formats.arrow import leaves, without_views
+from splitcli.formats.arrow import leaf_count, leaves, without_views
 from splitcli.formats.base import (
     FileSource,
     Output,
@@ -23,9 +24,17 @@ from splitcli.formats.parquet_piece import ParquetPiece
 from splitcli.recipe import Reading
 
 PIECE_BYTES = 16 << 20
+LEAST_WIDE_COLUMNS = 16  # from here on, copying by columns is faster than by rows
 _SAMPLE_ROWS = 1 << 12
 LEAST_CODED_ROWS = 1 << 13  # a batch ends with each row group that has its own dictionary
 _MILLISECONDS_IN_RANGE = {"ns": 2**63 // 10**6 - 1, "us": 2**63 // 10**3 - 1}
+
+
+def _has_few_values(sample: pa.Array) -> bool:
+    """Sorted ids repeat too, but new ones keep coming."""
+    codes, values = encode(sample)
+    early = int(codes[: len(codes) // 2].max(initial=0)) + 1
+    return 8 * len(values) <= len(sample) and 2 * len(values) <= 3 * early
 
 
 class Parquet(FileSource):
@@ -34,7 +43,7 @@ class Parquet(FileSource):
     metadata: Any = None
     int96_unit = "ns"
     coded: Sequence[str] = ()  # text of few values, which is cheaper to read and move as codes
-    row_bytes = 0  # once read: runs and dictionaries make the stored size far less
+    widths: Sequence[int] = ()  # bytes a row, once read: the stored size can be far less
 
     @staticmethod
     def claims(file: File) -> bool:
@@ -48,7 +57,11 @@ class Parquet(FileSource):
         limit_columns(file, len(self.schema))
         self.names, self.written_names = distinct_names(self.schema.names), self.schema.names
         self.types = dict(zip(self.names, self.schema.types, strict=True))
+        self.is_wide = len(self.names) >= LEAST_WIDE_COLUMNS
         self.has_views = any("_view" in str(kind) for kind in self.schema.types)
+        # Arrow can't join nested dictionaries from several row groups.
+        kinds = self.types.values()
+        self.joins_groups = not any(kind.num_fields and "dictionary" in str(kind) for kind in kinds)
         stored = self.metadata.schema
         self.int96 = [at for at in range(len(stored)) if stored.column(at).physical_type == "INT96"]
         if self.int96 and not self._fits_int96("ns"):
@@ -60,8 +73,8 @@ class Parquet(FileSource):
             self.int96_unit = "us"
             with self.reader() as reader:
                 self.schema = reader.schema_arrow
-        if isinstance(like, Parquet) and like.row_bytes and like.schema == self.schema:
-            self.coded, self.row_bytes = like.coded, like.row_bytes
+        if isinstance(like, Parquet) and like.widths and like.schema == self.schema:
+            self.coded, self.widths = like.coded, like.widths
         elif pieces := self.pieces():
             self._sample(pieces[0])
 
@@ -72,7 +85,7 @@ class Parquet(FileSource):
         place = self.file.plain
         try:
             with place.open() if place.remote else pa.OSFile(place.path) as stream:
-                yield pq.ParquetFile(
+                (reader := pq.ParquetReader()).open(
                     stream,
                     metadata=self.metadata,
                     read_dictionary=self.coded,
@@ -80,7 +93,9 @@ class Parquet(FileSource):
                     pre_buffer=False,
                     buffer_size=1 << (22 if place.remote and not is_glance else 16),
                     page_checksum_verification=True,
+                    arrow_extensions_enabled=True,
                 )
+                yield reader
         except (OSError, pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
             raise InputError(f"{self.name} can't be read as Parquet: {error}") from error
 
@@ -89,15 +104,35 @@ class Parquet(FileSource):
         head = piece.head(_SAMPLE_ROWS)
         may_code = piece.rows >= LEAST_CODED_ROWS * len(piece.groups)
         may_code &= self.names == self.schema.names
-        coded, row_bytes = [], 8 * (len(self.names) - len(varied))
+        coded, widths = [], {}
         for name, values in zip(varied, head.stored(varied), strict=True):
             is_text = self.types[name] in (pa.string(), pa.large_string()) and "." not in name
-            if may_code and is_text and 8 * len(encode(values)[1]) <= head.rows:
+            if may_code and is_text and _has_few_values(values):
                 coded.append(name)
-                row_bytes += 4
+                widths[name] = 4
             else:
-                row_bytes += values.nbytes // head.rows + 1
-        self.coded, self.row_bytes = coded, row_bytes
+                widths[name] = values.nbytes // head.rows + 1
+        self.coded = coded
+        self.widths = [
+            widths.get(name) or -(-kind.bit_width // 8) for name, kind in self.types.items()
+        ]
+
+    @cached_property
+    def stored_columns(self) -> dict[str, range]:
+        """Where each column's values are among those of the file. A nested one has several."""
+        ends = list(accumulate(map(leaf_count, self.types.values()), initial=0))
+        return dict(zip(self.names, map(range, ends, ends[1:]), strict=True))
+
+    def column_sizes(self) -> list[int]:
+        """About what each takes in memory."""
+        stored = [0] * self.metadata.num_columns
+        for group in map(self.metadata.row_group, range(self.metadata.num_row_groups)):
+            for at in range(len(stored)):
+                stored[at] += group.column(at).total_uncompressed_size
+        return [
+            max(sum(stored[own.start : own.stop]), self.metadata.num_rows * width)
+            for own, width in zip(self.stored_columns.values(), self.widths, strict=True)
+        ]
 
     def types_as_read(self) -> list[pa.DataType]:
         with self.reader() as reader:
@@ -106,7 +141,7 @@ class Parquet(FileSource):
     def _int96_times(self, unit: str) -> Iterator[Array]:
         groups = range(self.metadata.num_row_groups)
         with self.reader(unit) as reader:
-            for batch in reader.reader.iter_batches(1 << 18, groups, self.int96):
+            for batch in reader.iter_batches(1 << 18, groups, self.int96):
                 for leaf in (leaf for column in batch.columns for leaf in leaves(column)):
                     yield to_numpy(leaf)[present(leaf)]
 
@@ -121,15 +156,14 @@ class Parquet(FileSource):
     def pieces(self) -> Sequence[ParquetPiece]:
         groups = [self.metadata.row_group(at) for at in range(self.metadata.num_row_groups)]
         firsts = list(accumulate((group.num_rows for group in groups), initial=0))
-        # Arrow can't join nested dictionaries from several row groups.
-        joins = not any(kind.num_fields and "dictionary" in str(kind) for kind in self.schema.types)
+        row_bytes = sum(self.widths)
         pieces: list[ParquetPiece] = []
         for at, group in enumerate(groups):
-            if not (joins and pieces and pieces[-1].size < PIECE_BYTES):
+            if not (self.joins_groups and pieces and pieces[-1].size < PIECE_BYTES):
                 pieces.append(ParquetPiece(self, firsts[at]))
             pieces[-1].groups.append(at)
             pieces[-1].rows += group.num_rows
-            pieces[-1].size += max(group.total_byte_size, group.num_rows * self.row_bytes, 1)
+            pieces[-1].size += max(group.total_byte_size, group.num_rows * row_bytes, 1)
             # A reader holds a dictionary and a page of every column, packed and unpacked.
             held = min(group.total_byte_size // 2, group.num_columns << 20)
             pieces[-1].reader_bytes = max(pieces[-1].reader_bytes, 3 * held)

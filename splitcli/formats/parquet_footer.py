@@ -1,97 +1,111 @@
-"""Moving a Parquet file's row groups to another place in a file, which no library offers.
+"""One Parquet file from the column chunks of several, which no library offers.
 
-The pages can move as they are. The footer says where they lie, in Thrift's compact protocol:
-https://github.com/apache/thrift/blob/master/doc/specs/thrift-compact-protocol.md
+The pages can move as they are, but the footer says where they lie. Field numbers are those of
+https://github.com/apache/parquet-format/blob/master/src/main/thrift/parquet.thrift
 """
 
-from collections.abc import Mapping
-from typing import Any
+from typing import NamedTuple
 
-import pyarrow as pa
-import pyarrow.parquet as pq
+from splitcli.formats import thrift
+from splitcli.formats.base import Encoded
+from splitcli.formats.files import PARQUET_MAGIC
 
-MAGIC = b"PAR1"
-_TRUE, _FALSE, _BYTE, _I16, _I32, _I64, _DOUBLE, _BINARY, _LIST = range(1, 10)
-_STRUCT = 12
-# The fields of parquet.thrift that are positions in the file, by their numbers.
-_POSITION = "position"
-_COLUMN_METADATA = {9: _POSITION, 11: _POSITION}  # data_page_offset, dictionary_page_offset
-_ROW_GROUP = {1: {3: _COLUMN_METADATA}, 5: _POSITION}  # columns.meta_data, file_offset
-_FILE_METADATA = {4: _ROW_GROUP}
-_NO_POSITIONS: Mapping[int, Any] = {}
+MAGIC = PARQUET_MAGIC[0]
+_FILE_ROWS, _ROW_GROUPS = 3, 4  # of FileMetaData
+_COLUMNS, _PLAIN_BYTES, _ROWS = 1, 2, 3  # of RowGroup
+_METADATA = 3  # of ColumnChunk
+_PAGE_OFFSETS = 9, 11  # of ColumnMetaData: data and dictionary
 
 
-class _Walk:
-    """Steps over a footer, and notes the bytes that spell each position."""
+class Chunks(NamedTuple):
+    """What a footer says of some neighbouring columns of a row group."""
 
-    def __init__(self, footer: bytes) -> None:
-        self.footer, self.at = footer, 0
-        self.positions: list[tuple[int, int, int]] = []  # start, stop and value
+    text: list[bytes]  # before, between and after the offsets
+    offsets: list[int]  # from the first page
+    columns: int
+    rows: int
+    plain_bytes: int
+    stored_bytes: int
 
-    def varint(self) -> int:
-        value = shift = 0
-        while True:
-            byte = self.footer[self.at]
-            value, shift, self.at = value | (byte & 0x7F) << shift, shift + 7, self.at + 1
-            if byte < 0x80:
-                return value
-
-    def struct(self, fields: Mapping[int, Any]) -> None:
-        number = 0
-        while True:
-            header, self.at = self.footer[self.at], self.at + 1
-            if not header:
-                return
-            number = number + (header >> 4) if header >> 4 else self.varint() >> 1
-            if (kind := header & 0xF) not in (_TRUE, _FALSE):  # those are the header alone
-                self.value(kind, fields.get(number, _NO_POSITIONS))
-
-    def value(self, kind: int, wanted: Any) -> None:
-        if wanted is _POSITION:
-            start, position = self.at, self.varint() >> 1
-            self.positions.append((start, self.at, position))
-        elif _I16 <= kind <= _I64:
-            self.varint()
-        elif kind == _STRUCT:
-            self.struct(wanted)
-        elif kind == _LIST:
-            header, self.at = self.footer[self.at], self.at + 1
-            for _ in range(header >> 4 if header < 0xF0 else self.varint()):
-                self.value(header & 0xF, wanted)
-        else:
-            fixed = {_TRUE: 1, _FALSE: 1, _BYTE: 1, _DOUBLE: 8}
-            size = self.varint() if kind == _BINARY else fixed[kind]
-            self.at += size
+    def at(self, start: int) -> bytes:
+        """The entries, for pages that begin there."""
+        offsets = [thrift.count(start + offset) for offset in self.offsets]
+        return b"".join(map(bytes.__add__, self.text, [*offsets, b""]))
 
 
-def _varint(value: int) -> bytes:
-    spelled = bytearray()
-    while value >= 0x80:
-        spelled.append(value & 0x7F | 0x80)
-        value >>= 7
-    return bytes([*spelled, value])
-
-
-def pages_and_footer(file: list[bytes]) -> tuple[list[bytes], bytes]:
-    """The two halves of a file, which is given in stretches."""
+def _pages_and_footer(file: list[bytes]) -> tuple[list[bytes], bytes]:
     pages, end = [file[0][len(MAGIC) :], *file[1:]], b""
     while (start := len(end) - 8 - int.from_bytes(end[-8:-4], "little")) < 0:
         end = pages.pop() + end
     return [*pages, end[:start]], end[start:-8]
 
 
-def moved(footer: bytes, distance: int) -> pq.FileMetaData:
-    """What the footer would say if its pages lay that much further on."""
-    walk, spelled, done = _Walk(footer), bytearray(), 0
-    if distance:
-        walk.struct(_FILE_METADATA)
-    for start, stop, position in walk.positions:
-        spelled += footer[done:start] + _varint(position + distance << 1)
-        done = stop
-    spelled += footer[done:]
-    return pq.read_metadata(pa.BufferReader(spelled + len(spelled).to_bytes(4, "little") + MAGIC))
+def _columns(walk: thrift.Walk) -> tuple[list[bytes], list[int], int]:
+    columns, done, text, offsets = walk.items(), walk.at, [], []
+    for _ in columns:
+        for _ in walk.fields(_METADATA):
+            for _ in walk.fields(*_PAGE_OFFSETS):
+                text.append(walk.data[done : walk.at])
+                offsets.append(walk.count() - len(MAGIC))
+                done = walk.at
+    return [*text, walk.data[done : walk.at]], offsets, len(columns)
 
 
-def file_end(metadata: pq.FileMetaData) -> pa.Buffer:
-    metadata.write_metadata_file(file := pa.BufferOutputStream())
-    return file.getvalue()[len(MAGIC) :]
+def taken_apart(file: list[bytes]) -> Encoded:
+    """A file of one row group, which is given in stretches."""
+    pages, footer = _pages_and_footer(file)
+    walk = thrift.Walk(footer)
+    next(walk.fields(_ROW_GROUPS))
+    walk.items()
+    fields = walk.fields(_COLUMNS, _PLAIN_BYTES, _ROWS)
+    next(fields)
+    columns = _columns(walk)
+    plain_bytes, rows = (walk.count() for _ in fields)
+    return Encoded(pages, Chunks(*columns, rows, plain_bytes, sum(map(len, pages))))
+
+
+class Footer:
+    """Of a file whose pages follow each other in the order in which their chunks are entered."""
+
+    def __init__(self, empty_file: bytes, columns: int) -> None:
+        """The empty file has the schema and the metadata."""
+        self.empty_file, self.columns = empty_file, columns
+        self.entries: list[bytes] = []
+        self.groups = self.rows = self.entered = self.plain_bytes = 0
+        self.start = self.end = len(MAGIC)  # of the last row group
+
+    def enter(self, chunks: Chunks) -> None:
+        if not self.entered:
+            self.entries += [thrift.field(1, thrift.LIST), thrift.list_of_structs(self.columns)]
+        self.entries.append(chunks.at(self.end))
+        self.entered += chunks.columns
+        self.plain_bytes += chunks.plain_bytes
+        self.end += chunks.stored_bytes
+        if self.entered == self.columns:
+            self._end_group(chunks.rows)
+
+    def _end_group(self, rows: int) -> None:
+        # Fields 2, 3, 5 and 6: total_byte_size, num_rows, file_offset and total_compressed_size.
+        for step, value in (
+            (1, self.plain_bytes),
+            (1, rows),
+            (2, self.start),
+            (1, self.end - self.start),
+        ):
+            self.entries += [thrift.field(step, thrift.I64), thrift.count(value)]
+        self.entries.append(thrift.STOP)
+        self.groups, self.rows = self.groups + 1, self.rows + rows
+        self.entered, self.plain_bytes, self.start = 0, 0, self.end
+
+    def file_end(self) -> bytes:
+        _, empty = _pages_and_footer([self.empty_file])
+        walk = thrift.Walk(empty)
+        fields = walk.fields(_FILE_ROWS, _ROW_GROUPS)
+        next(fields)
+        before = empty[: walk.at] + thrift.count(self.rows)
+        walk.count()
+        next(fields)
+        walk.items()
+        groups = thrift.field(1, thrift.LIST) + thrift.list_of_structs(self.groups)
+        footer = b"".join([before, groups, *self.entries, empty[walk.at :]])
+        return footer + len(footer).to_bytes(4, "little") + MAGIC

@@ -10,7 +10,6 @@ import pyarrow as pa
 from splitcli.errors import InputError, quote
 from splitcli.formats.parquet import Parquet
 from splitcli.formats.parquet_output import ParquetOutput, range_index
-from splitcli.formats.parquet_writer import retyped, stored_schema
 
 _CODECS = {"UNCOMPRESSED": "NONE", "UNKNOWN": "LZ4", "LZ4_RAW": "LZ4"}  # UNKNOWN is Hadoop's LZ4
 # Logical types that only restate the stored bytes, so that losing the note loses nothing.
@@ -73,11 +72,11 @@ def like_sources(sources: Sequence[Parquet], changed: pa.Schema) -> ParquetOutpu
         output.metadata[b"ARROW:schema"] = base64.b64encode(schema.serialize())
     _match_storage(output, first, schema)
     # Rows travel in the types that they are read in.
+    fields, replaced = list(schema), set(changed.names)
     for at, (name, kind) in enumerate(zip(first.names, first.types_as_read(), strict=True)):
-        is_kept = name not in changed.names and name == schema[at].name
-        if is_kept and kind != first.schema[at].type:
-            schema = schema.set(at, schema[at].with_type(kind))
-    output.schema = schema
+        if name not in replaced and name == fields[at].name and kind != first.types[name]:
+            fields[at] = fields[at].with_type(kind)
+    output.schema = pa.schema(fields, schema.metadata)
     return output
 
 
@@ -97,13 +96,15 @@ def _match_storage(output: ParquetOutput, source: Parquet, schema: pa.Schema) ->
     # Arrow writes every timestamp as INT96 or none, so a file with both kinds gets INT64.
     only_int96 = bool(source.int96) and not any(kind.startswith("Timestamp") for kind in kinds)
     utc = any(kind.startswith("Time(isAdjustedToUTC=true") for kind in kinds)
-    output.options |= {"use_deprecated_int96_timestamps": only_int96}
-    output.options |= {"write_time_adjusted_to_utc": utc}
+    storage = output.storage
+    storage.options.update(
+        use_deprecated_int96_timestamps=only_int96, write_time_adjusted_to_utc=utc
+    )
     for column, kind in zip(before, kinds, strict=True):
         if kind.startswith("Geo") and column.path in schema.names:
             logical = json.loads(column.logical_type.to_json())
-            output.stored_as[column.path] = _Geometry(schema.field(column.path).type, logical)
-    after = stored_schema(retyped(schema, output.stored_as), output.options)
+            storage.types[column.path] = _Geometry(schema.field(column.path).type, logical)
+    after = storage.columns(schema)
     for old, kind, new in zip(before, kinds, after, strict=False):
         is_lost = str(new.logical_type) == "None" and new.physical_type != "DOUBLE"
         if is_lost and kind.partition("(")[0] not in _PLAIN_TYPES:
@@ -114,4 +115,4 @@ def _match_storage(output: ParquetOutput, source: Parquet, schema: pa.Schema) ->
     group = source.metadata.row_group(0)
     codecs = [group.column(min(at, len(before) - 1)).compression for at in range(len(after))]
     by_path = {new.path: _CODECS.get(old, old) for new, old in zip(after, codecs, strict=True)}
-    output.options["compression"] = by_path
+    storage.options["compression"] = by_path if len(set(codecs)) > 1 else by_path[after[0].path]

@@ -1,7 +1,8 @@
 """Rows on their way to Parquet."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -9,8 +10,12 @@ import pyarrow as pa
 
 from splitcli.arrays.bridge import to_arrow
 from splitcli.errors import InputError
-from splitcli.formats.base import Edit, Output, Piece, Writer
+from splitcli.formats.arrow import leaf_count
+from splitcli.formats.base import Block, Edit, Output, Piece, Writer
 from splitcli.formats.parquet import Parquet
+from splitcli.formats.parquet_block import blocks_of
+from splitcli.formats.parquet_encoder import Storage
+from splitcli.formats.parquet_footer import Footer
 from splitcli.formats.parquet_piece import ParquetPiece
 from splitcli.formats.parquet_writer import ParquetWriter
 from splitcli.storage.checksums import Tap
@@ -23,8 +28,7 @@ class ParquetOutput(Output):
     is_conversion = True
 
     def __init__(self, schema: pa.Schema, options: dict[str, Any], metadata: dict[bytes, bytes]):
-        self.schema, self.options, self.metadata = schema, options, metadata
-        self.stored_as: dict[str, pa.DataType] = {}  # types that only the writer is told of
+        self.schema, self.storage, self.metadata = schema, Storage(options, {}), metadata
 
     def payloads(self, piece: Piece, edit: Edit | None) -> Iterator[pa.RecordBatch]:
         done = 0
@@ -37,14 +41,29 @@ class ParquetOutput(Output):
                 rows = np.arange(batch.rows) + piece.first_row + done
                 columns[self.index_column] = to_arrow(index["start"] + index["step"] * rows)
             done += batch.rows
-            try:
-                yield pa.RecordBatch.from_arrays(list(columns.values()), schema=self.schema)
-            except pa.ArrowInvalid as error:
-                message = f"{piece.source.name} holds a value that can't be carried: {error}"
-                raise InputError(message) from error
+            yield self.carried(piece, list(columns.values()), self.schema)
+
+    @staticmethod
+    def carried(piece: Piece, columns: list[pa.Array], schema: pa.Schema) -> pa.RecordBatch:
+        try:
+            return pa.RecordBatch.from_arrays(columns, schema=schema)
+        except pa.ArrowInvalid as error:
+            message = f"{piece.source.name} holds a value that can't be carried: {error}"
+            raise InputError(message) from error
+
+    def blocks(self, pieces: Sequence[Piece]) -> Sequence[Block]:
+        own = [piece for piece in pieces if isinstance(piece, ParquetPiece)]
+        is_plain_copy = not (self.is_conversion or self.index_column)
+        return blocks_of(self, own) if is_plain_copy and own[0].source.is_wide else ()
+
+    @cached_property
+    def _empty_file(self) -> bytes:
+        return bytes(self.storage.empty_file(self.schema, self.metadata))
 
     def writer(self, stream: Tap) -> Writer:
-        return ParquetWriter(stream, self.options, self.metadata, self.stored_as)
+        return ParquetWriter(
+            stream, self.storage, Footer(self._empty_file, sum(map(leaf_count, self.schema.types)))
+        )
 
 
 def range_index(source: Parquet) -> dict[str, Any] | None:

@@ -1,6 +1,6 @@
 """A few row groups of a Parquet file, read in batches."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Executor, Future
 from typing import TYPE_CHECKING
 
@@ -24,6 +24,11 @@ def _batch_bytes(columns: int) -> int:
     return min(max(4, min(columns, 16), columns // 16), 96) << 20
 
 
+def compact(batch: pa.RecordBatch) -> pa.RecordBatch:
+    """As decoded, long values take up to twice the memory that they need."""
+    return pa.concat_batches([batch])
+
+
 class ParquetPiece(Piece):
     source: "Parquet"
 
@@ -37,19 +42,27 @@ class ParquetPiece(Piece):
     def rows_within(self, size: int, most: int) -> int:
         return max(1, min(most, self.rows, self.rows * size // self.size))
 
-    def decode(self, names: Sequence[str], glance: int | None = None) -> Iterator[pa.RecordBatch]:
-        """With `glance`, in batches of so many rows, and reading little ahead of them."""
+    def decode(
+        self, names: Sequence[str], rows: int | None = None, is_glance: bool = False
+    ) -> Iterator[pa.RecordBatch]:
+        """In batches of so many rows. A glance reads little ahead of them."""
         source = self.source
-        rows = glance or self.rows_within(_batch_bytes(len(source.names)), _MOST_BATCH_ROWS)
-        # A repeated name can't be asked for, and a dotted one is taken for a path.
-        by_name = source.names == source.schema.names and not any("." in name for name in names)
-        asked = [name for name in dict.fromkeys(names) if name in source.types] if by_name else None
+        rows = rows or self.rows_within(_batch_bytes(len(source.names)), _MOST_BATCH_ROWS)
+        own = sorted(
+            {name for name in names if name in source.positions}, key=source.positions.__getitem__
+        )
+        stored = [at for name in own for at in source.stored_columns[name]]
         # Few wide pieces are read at once, so the threads share the columns of each.
         is_shared = self.most_readers < thread_count()
-        with source.reader(is_glance=bool(glance)) as reader:
-            for batch in reader.iter_batches(rows, self.groups, asked, use_threads=is_shared):
-                batch = batch if by_name else batch.rename_columns(source.names)
+        with source.reader(is_glance=is_glance) as reader:
+            for batch in reader.iter_batches(rows, self.groups, stored, use_threads=is_shared):
+                batch = batch if source.names == source.written_names else batch.rename_columns(own)
                 yield takeable(batch) if source.has_views else batch
+
+    def held_batches(self, names: Sequence[str]) -> Iterable[pa.RecordBatch] | None:
+        if self.held is None or not set(names) <= set(self.held.column_names):
+            return None
+        return list(self.held.select(names).to_batches())
 
     def _read(self, names: Sequence[str]) -> Iterator[pa.RecordBatch]:
         if self.ahead and not self.ahead.cancel():
@@ -62,8 +75,7 @@ class ParquetPiece(Piece):
         heavy = []
         for batch in self.decode(names):
             if batch.get_total_buffer_size() >= _HELD_ROW_BYTES * batch.num_rows:
-                # As decoded, long values take up to twice the memory that they need.
-                heavy.append(batch := pa.concat_batches([batch]))
+                heavy.append(batch := compact(batch))
             yield batch
         if sum(map(len, heavy)) == self.rows:
             self.held = pa.Table.from_batches(heavy)
@@ -77,7 +89,7 @@ class ParquetPiece(Piece):
             yield from pa.Table.from_arrays(list(columns.values()), list(columns)).to_batches()
 
     def read_ahead(self, idle: Executor) -> None:
-        if self.held is None:
+        if self.held is None and not self.source.is_wide:
             self.ahead = idle.submit(lambda: list(self._holding(self.source.names)))
 
     def release(self) -> None:
@@ -100,6 +112,14 @@ class ParquetPiece(Piece):
         return f"row {self.first_row + row + 1}"
 
 
+def as_one(pieces: Sequence[ParquetPiece]) -> ParquetPiece:
+    """Consecutive pieces of a file, to read with one reader."""
+    whole = ParquetPiece(pieces[0].source, pieces[0].first_row)
+    whole.groups = [group for piece in pieces for group in piece.groups]
+    whole.rows, whole.size = sum(one.rows for one in pieces), sum(one.size for one in pieces)
+    return whole
+
+
 class _Head(Batch):
     """The first rows. A column is decoded when it is asked for, since each costs a page or two."""
 
@@ -109,7 +129,7 @@ class _Head(Batch):
 
     def stored(self, names: Sequence[str]) -> list[pa.Array]:
         if new := [name for name in names if name not in self.known]:
-            batches = self.piece.decode(new, glance=self.rows)
+            batches = self.piece.decode(new, self.rows, is_glance=True)
             head = pa.concat_batches(list(selected(batches, np.arange(self.rows))))
             self.known |= zip(head.column_names, head.columns, strict=True)
         return [self.known[name] for name in names]

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from splitcli.formats.files import File
 from splitcli.formats.table import Table
 from splitcli.recipe import Recipe
-from splitcli.route.buckets import fits_in_memory
+from splitcli.route.memory import fits_in_memory
 
 
 @contextmanager

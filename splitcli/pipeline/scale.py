@@ -22,8 +22,9 @@ from splitcli.pipeline.stored import Parts, Stored, find_stored, open_parts
 from splitcli.pipeline.workspace import Outcome, Settings, Workspace, refuse_warnings, workspace
 from splitcli.pipeline.write import MARKED
 from splitcli.recipe import Recipe
-from splitcli.route.copy import Copy, Selection
+from splitcli.route.copy import Copy
 from splitcli.route.edits import Edits
+from splitcli.route.selections import Selection
 from splitcli.rules import validate_values
 from splitcli.storage.checksums import differs, summarize
 from splitcli.storage.places import Place, place

@@ -9,13 +9,15 @@ import pyarrow as pa
 from splitcli.arrays.bridge import from_strings, to_arrow
 from splitcli.engine.plan import Plan
 from splitcli.errors import UsageError, quote
+from splitcli.executors import Threads
 from splitcli.formats.base import Edit, FileSource, Output
 from splitcli.formats.table import Table
 from splitcli.manifest import Manifest
 from splitcli.pipeline.decide import Decision
 from splitcli.recipe import ROLES, Recipe
-from splitcli.route.copy import Copy, Selection
+from splitcli.route.copy import Copy
 from splitcli.route.edits import Edits, Mark
+from splitcli.route.selections import Selection
 from splitcli.storage.places import Place
 
 MARKED = "data"
@@ -93,7 +95,7 @@ def write_parts(
 
         written = copy_by_tasks(copy, selections, table.executor)
     else:
-        written = copy.run(selections, scratch, table.executor)
+        written = copy.run(selections, scratch, Threads(table.executor.progress))
     enter_files(decision.manifest, written)
 
 

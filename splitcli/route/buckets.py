@@ -4,10 +4,8 @@ Rows are scattered into buckets by their place in the output, and each bucket is
 its own. Past a budget, the scattered rows wait on disk.
 """
 
-import os
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from threading import Lock
 from typing import NamedTuple
 
 import numpy as np
@@ -17,10 +15,10 @@ from splitcli.arrays.bridge import Array, running_total, take
 from splitcli.arrays.sorting import stable_order
 from splitcli.executors import Threads
 from splitcli.formats.base import Gather, Piece
+from splitcli.route.memory import Room, room_beside, room_for
 from splitcli.route.order import Order
 from splitcli.storage.places import Place
 
-MEMORY_BUDGET = 640 << 20
 LEAST_BUCKET_BYTES, _USUAL_BUCKET_BYTES = 4 << 20, 32 << 20
 _MOST_RUNS, _MOST_BUCKETS = 256, 1024
 Payloads = Callable[[int], Iterator[pa.RecordBatch]]
@@ -61,34 +59,21 @@ class Bucket(NamedTuple):
     rows: Array  # their numbers in the table, in that order
 
 
-def _least_bytes(is_columnar: bool) -> int:
-    """Each column has a fixed cost in each bucket, which larger buckets spread."""
-    return LEAST_BUCKET_BYTES * (4 if is_columnar else 1)
-
-
 def bucket_count(total: int, is_columnar: bool) -> int:
-    size = min(max(total // 128, _least_bytes(is_columnar)), _USUAL_BUCKET_BYTES)
+    # Each column has a fixed cost in each bucket, which larger buckets spread.
+    least = LEAST_BUCKET_BYTES * (4 if is_columnar else 1)
+    size = min(max(total // 128, least), _USUAL_BUCKET_BYTES)
     return max(1, -(-total // max(size, total // _MOST_BUCKETS)))
 
 
-def _room(pieces: Sequence[Piece]) -> int:
-    """The budget, less what a reader takes."""
-    return MEMORY_BUDGET - max((piece.reader_bytes for piece in pieces), default=0)
-
-
-def fits_in_memory(pieces: Sequence[Piece]) -> bool:
-    return sum(piece.size for piece in pieces) <= _room(pieces)
-
-
 class Scattered:
-    def __init__(self, order: Order, pieces: Sequence[Piece], is_columnar: bool, scratch: Place):
-        self.order, self.sizes, self.scratch = order, [piece.size for piece in pieces], scratch
+    def __init__(self, order: Order, pieces: Sequence[Piece], count: int, scratch: Place) -> None:
+        self.order, self.sizes, self.count = order, [piece.size for piece in pieces], count
         total = sum(self.sizes)
-        self.count = bucket_count(total, is_columnar)
-        self.run_bytes = max(_least_bytes(is_columnar) // 4, total // _MOST_RUNS)
+        self.run_bytes = max(total // count // 4, total // _MOST_RUNS)
         self.runs: list[Run] = []
         # Keeping a small share of a huge table in memory would save next to nothing.
-        self._room, self._lock = _room(pieces) * (total < 3 * MEMORY_BUDGET), Lock()
+        self.room = Room(room_for(pieces) * (total < 3 * room_beside(0)), scratch)
 
     def fill(self, payloads: Payloads, starts: Array, threads: Threads) -> None:
         def scatter(pieces: range) -> list[Run]:
@@ -110,12 +95,9 @@ class Scattered:
             order = stable_order(buckets)
             batch, keys = take(batch, order), keys.take(order)
         run = Run(batch, keys, running_total(np.bincount(buckets, minlength=self.count)))
-        with self._lock:
-            self._room -= batch.get_total_buffer_size()
-            if self._room >= 0:
-                return run
-        self.scratch.make_folder()
-        path = (self.scratch / os.urandom(8).hex()).path
+        if self.room.take(batch.get_total_buffer_size()):
+            return run
+        path = self.room.new_file().path
         with pa.ipc.new_file(path, batch.schema) as file:
             for number in range(self.count):
                 file.write_batch(run.bucket(number))

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
-from splitcli.formats.base import Output, Writer
+from splitcli.formats.base import Encoded, Output, Writer
 from splitcli.storage.checksums import Tap
 from splitcli.storage.places import Place
 
@@ -76,6 +76,13 @@ class Sink:
         if payload is not None and payload.num_rows:
             size = payload.get_total_buffer_size()
             delivery = _Delivery(self.output.prepare(payload), payload.num_rows, size, is_last)
+        self._deliver(turn, delivery)
+
+    def leave(self, turn: int, block: Encoded, rows: int) -> None:
+        """A whole turn, which never waits. Rows count once all their columns are there."""
+        self._deliver(turn, _Delivery(block, rows, 0, is_last=True))
+
+    def _deliver(self, turn: int, delivery: _Delivery) -> None:
         with self._changed:
             self._changed.wait_for(lambda: self._admits(turn, delivery) or self._failure)
             if self._failure:
@@ -86,7 +93,7 @@ class Sink:
                 return
             self._is_writing = True
         while due := self._next_due():
-            if due.rows:
+            if due.prepared is not None:
                 self._write(due.prepared, due.rows)
 
     def _admits(self, turn: int, delivery: _Delivery) -> bool:
@@ -113,7 +120,8 @@ class Sink:
             self._open = _OpenFile(self.output, self.folder, name + self.output.suffix)
         self._open.writer.write(prepared)
         self._open.rows += rows
-        if self.first_shard is not None and self._open.rows >= self.shard_rows:
+        is_full = rows and self._open.rows + rows // 2 >= self.shard_rows
+        if is_full and self.first_shard is not None:
             self.close()
 
     def fail(self, failure: BaseException) -> None:

@@ -6,7 +6,8 @@ from typing import Any
 
 from splitcli.executors import Threads
 from splitcli.route.buckets import stretches
-from splitcli.route.copy import SHARD_BYTES, Copy, Selection, Written, waves
+from splitcli.route.copy import SHARD_BYTES, Copy, Written
+from splitcli.route.selections import Selection, waves
 from splitcli.storage.places import temporary_folder
 
 _LEAST_TASKS = 16
