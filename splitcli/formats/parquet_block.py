@@ -49,7 +49,9 @@ class ParquetBlock(Block):
         def taken(rows: Array) -> pa.Table:
             return pa.Table.from_batches([pile.take(rows)])
 
-        encoder = Encoder(self.output.storage, taken(first_rows[: sample_rows(len(first_rows))]))
+        encoder = Encoder(
+            self.output.storage, taken(first_rows[: sample_rows(len(first_rows))]), len(first_rows)
+        )
         return lambda rows: encoder.encode(taken(rows))
 
 

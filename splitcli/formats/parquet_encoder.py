@@ -1,20 +1,24 @@
 """Rows as the pages of one Parquet row group, in memory."""
 
 from collections.abc import Mapping
+from functools import partial
+from itertools import compress
 from typing import Any, NamedTuple
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from splitcli.arrays.bridge import present, to_numpy
+from splitcli.arrays.bridge import Array, present, to_numpy
 from splitcli.arrays.hashing import hash_values
-from splitcli.arrays.sorting import distinct
+from splitcli.arrays.sorting import run_starts
 from splitcli.formats.arrow import leaves
 from splitcli.formats.base import Encoded
 from splitcli.formats.parquet_footer import taken_apart
 
 _PAGE_ROWS, _PAGE_BYTES = 1 << 16, 1 << 19
 _SAMPLE_ROWS = 1 << 13
+_MOST_CODES = 1 << 17  # Arrow gives up on a dictionary at 1 MiB
 # An index of pages would hold offsets that `parquet_footer` does not move.
 _SHAPE = {"data_page_version": "1.0", "use_compliant_nested_type": False, "write_page_index": False}
 
@@ -52,13 +56,14 @@ class _Written(list[bytes]):
 
 
 class Encoder:
-    def __init__(self, storage: Storage, sample: pa.Table) -> None:
-        """The sample shows which columns a dictionary suits."""
+    def __init__(self, storage: Storage, sample: pa.Table, group_rows: int) -> None:
+        """A sample of the first row group shows which columns a dictionary suits."""
         self.storage, paths = storage, sample.column_names
         if not all(map(_is_flat, sample.schema.types)):
             paths = [column.path for column in storage.columns(sample.schema)]
         samples = [leaf for column in sample.columns for leaf in leaves(_joined(column))]
-        coded = [path for path, values in zip(paths, samples, strict=True) if _repeats(values)]
+        pays = partial(_suits_dictionary, group_rows / len(sample))
+        coded = list(compress(paths, map(pays, samples)))
         self.options = _SHAPE | storage.options | {"use_dictionary": coded, "store_schema": False}
 
     def encode(self, rows: pa.Table) -> Encoded:
@@ -91,13 +96,20 @@ def _joined(column: pa.ChunkedArray) -> pa.Array:
     return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
 
 
-def _repeats(values: pa.Array) -> bool:
-    """Whether a dictionary pays. Trying one on every column doubles the time to write."""
-    if pa.types.is_dictionary(values.type):
+def _suits_dictionary(scale: float, sample: pa.Array) -> bool:
+    """Trying one on every column doubles the time to write."""
+    if pa.types.is_dictionary(sample.type):
         return True
-    sample = values[: 8 * _SAMPLE_ROWS]  # of a list, these are its items
-    if pa.types.is_primitive(sample.type) and not pa.types.is_null(sample.type):
-        keys = to_numpy(sample)[present(sample)] if sample.null_count else to_numpy(sample)
-    else:
-        keys = hash_values(sample)[0]
-    return len(distinct(keys)) <= 0.6 * len(sample)
+    count = scale * (len(sample) - sample.null_count)
+    sample = sample[: 8 * _SAMPLE_ROWS]  # of a list, these are its items
+    is_number = pa.types.is_primitive(sample.type) and count
+    keys = to_numpy(sample) if is_number else hash_values(sample)[0]
+    keys = keys.compress(present(sample)) if sample.null_count else keys
+    return _kinds(keys) <= min(count / 2, _MOST_CODES)
+
+
+def _kinds(sample: Array) -> float:
+    """Chao's estimate of how many distinct values there are where the sample came from."""
+    counts = np.diff(np.flatnonzero(run_starts(np.sort(sample))), append=len(sample))
+    once, twice = (int(np.count_nonzero(counts == times)) for times in (1, 2))
+    return len(counts) + once * (once - 1) / (2 * twice + 2)

@@ -55,7 +55,9 @@ class ParquetWriter:
     def _next_group(self) -> pa.Table:
         group = pa.Table.from_batches(self.pending)
         self.pending, self.pending_rows, self.pending_bytes = [], 0, 0
-        self.encoder = self.encoder or Encoder(self.storage, group[: sample_rows(len(group))])
+        self.encoder = self.encoder or Encoder(
+            self.storage, group[: sample_rows(len(group))], len(group)
+        )
         return group
 
     def _encode(self, group: pa.Table, previous: Future[None] | None) -> None:
