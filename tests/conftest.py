@@ -54,8 +54,8 @@ def tiny_pieces(monkeypatch):
 
 @pytest.fixture
 def tiny_blocks(monkeypatch):
-    """Makes any Parquet table take the path of a wide one: blocks of columns, light and heavy."""
-    monkeypatch.setattr("splitcli.formats.parquet.LEAST_WIDE_COLUMNS", 1)
+    """Makes a small Parquet table go by many blocks of columns, light and heavy."""
+    monkeypatch.setattr("splitcli.formats.parquet_output.LEAST_WIDE_COLUMNS", 1)
     monkeypatch.setattr("splitcli.formats.parquet_block.LEAST_BLOCK_BYTES", 256)
     monkeypatch.setattr("splitcli.formats.parquet_block._opening_bytes", lambda columns: 0)
     monkeypatch.setattr("splitcli.formats.base.LIGHT_BLOCK_BYTES", 4000)
@@ -69,5 +69,5 @@ def either_way(request, monkeypatch):
     if request.param == "columns":
         request.getfixturevalue("tiny_blocks")
     else:
-        monkeypatch.setattr("splitcli.formats.parquet.LEAST_WIDE_COLUMNS", 10**6)
+        monkeypatch.setattr("splitcli.route.by_columns.MOST_ROWS", 0)
     return request.param

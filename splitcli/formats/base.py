@@ -3,7 +3,6 @@
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import Executor
 from contextlib import AbstractContextManager, nullcontext
 from functools import cached_property
 from typing import Any, ClassVar, NamedTuple, Protocol
@@ -85,10 +84,6 @@ class Piece(ABC):
         """How many pieces like it may be read at once."""
         return max(1, READERS_BYTES // (self.reader_bytes + 1))
 
-    def read_ahead(self, idle: Executor) -> None:
-        """Start to decode every column, to keep until `release`."""
-        return
-
     def release(self) -> None:
         return None
 
@@ -133,6 +128,9 @@ class Encoded(NamedTuple):
     notes: Any  # for the writer
 
 
+Encode = Callable[[Array], Encoded]  # from positions
+
+
 class Block(ABC):
     """Some columns that can be read and encoded on their own."""
 
@@ -150,7 +148,7 @@ class Block(ABC):
         return max(1, READERS_BYTES // (3 * self.size + 1))
 
     @abstractmethod
-    def read(self, threads: Threads, first_rows: Array) -> Callable[[Array], Encoded]:
+    def read(self, threads: Threads, first_rows: Array) -> Encode:
         """Gives a way to encode any of its rows, as suits the first."""
 
 
@@ -176,8 +174,8 @@ class Output(ABC):
         """The unedited payloads, if they can be used where they lie in the input."""
         return nullcontext()
 
-    def blocks(self, pieces: Sequence[Piece]) -> Sequence[Block]:
-        """The unedited table cut by columns, if it can be. A writer takes an `Encoded` of each."""
+    def blocks(self, pieces: Sequence[Piece], is_reordered: bool) -> Sequence[Block]:
+        """The unedited table cut by columns, if that pays. A writer takes an `Encoded` of each."""
         return ()
 
     def prepare(self, payload: pa.RecordBatch) -> Any:

@@ -24,7 +24,6 @@ from splitcli.formats.parquet_piece import ParquetPiece
 from splitcli.recipe import Reading
 
 PIECE_BYTES = 16 << 20
-LEAST_WIDE_COLUMNS = 16  # from here on, copying by columns is faster than by rows
 _SAMPLE_ROWS = 1 << 12
 LEAST_CODED_ROWS = 1 << 13  # a batch ends with each row group that has its own dictionary
 _MILLISECONDS_IN_RANGE = {"ns": 2**63 // 10**6 - 1, "us": 2**63 // 10**3 - 1}
@@ -57,7 +56,6 @@ class Parquet(FileSource):
         limit_columns(file, len(self.schema))
         self.names, self.written_names = distinct_names(self.schema.names), self.schema.names
         self.types = dict(zip(self.names, self.schema.types, strict=True))
-        self.is_wide = len(self.names) >= LEAST_WIDE_COLUMNS
         self.has_views = any("_view" in str(kind) for kind in self.schema.types)
         # Arrow can't join nested dictionaries from several row groups.
         kinds = self.types.values()

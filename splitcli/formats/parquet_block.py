@@ -1,6 +1,6 @@
 """Some neighbouring columns of a Parquet table, from its first row to its last."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from itertools import groupby
 from typing import TYPE_CHECKING
 
@@ -9,7 +9,7 @@ import pyarrow as pa
 from splitcli.arrays.bridge import Array
 from splitcli.arrays.pile import Pile, is_text, piled
 from splitcli.executors import Threads
-from splitcli.formats.base import LIGHT_BLOCK_BYTES, Block, Encoded
+from splitcli.formats.base import LIGHT_BLOCK_BYTES, Block, Encode
 from splitcli.formats.parquet_encoder import Encoder, sample_rows
 from splitcli.formats.parquet_piece import ParquetPiece, as_one, compact
 
@@ -32,7 +32,7 @@ class ParquetBlock(Block):
         self.names = [pieces[0].source.names[at] for at in columns]
         self.schema = pa.schema([output.schema.field(at) for at in columns])
         self.is_text = all(map(is_text, self.schema.types))
-        self.peak = size if self.is_text else 2 * size
+        self.peak = size if self.is_text else 3 * size  # as decoded, with slack, and joined
 
     def _decoded(self, piece: ParquetPiece) -> list[list[pa.Array]]:
         if (batches := piece.held_batches(self.names)) is None:
@@ -40,7 +40,7 @@ class ParquetBlock(Block):
             batches = map(compact, batches) if self.is_text and not self.is_light else batches
         return [piled(self.output.carried(piece, batch.columns, self.schema)) for batch in batches]
 
-    def read(self, threads: Threads, first_rows: Array) -> Callable[[Array], Encoded]:
+    def read(self, threads: Threads, first_rows: Array) -> Encode:
         pieces, joins = self.pieces, self.pieces[0].source.joins_groups
         if self.is_light and joins and not all(one.held_batches(self.names) for one in pieces):
             pieces = [as_one(list(own)) for _, own in groupby(pieces, lambda one: one.source)]

@@ -20,6 +20,8 @@ from splitcli.formats.parquet_piece import ParquetPiece
 from splitcli.formats.parquet_writer import ParquetWriter
 from splitcli.storage.checksums import Tap
 
+LEAST_WIDE_COLUMNS, _LEAST_STREAMED_PIECES = 16, 4
+
 
 class ParquetOutput(Output):
     suffix = ".parquet"
@@ -51,10 +53,12 @@ class ParquetOutput(Output):
             message = f"{piece.source.name} holds a value that can't be carried: {error}"
             raise InputError(message) from error
 
-    def blocks(self, pieces: Sequence[Piece]) -> Sequence[Block]:
-        own = [piece for piece in pieces if isinstance(piece, ParquetPiece)]
-        is_plain_copy = not (self.is_conversion or self.index_column)
-        return blocks_of(self, own) if is_plain_copy and own[0].source.is_wide else ()
+    def blocks(self, pieces: Sequence[Piece], is_reordered: bool) -> Sequence[Block]:
+        is_narrow = len(self.schema) < LEAST_WIDE_COLUMNS
+        streams_well = not is_reordered and is_narrow and len(pieces) >= _LEAST_STREAMED_PIECES
+        if streams_well or self.is_conversion or self.index_column:
+            return ()
+        return blocks_of(self, [piece for piece in pieces if isinstance(piece, ParquetPiece)])
 
     @cached_property
     def _empty_file(self) -> bytes:

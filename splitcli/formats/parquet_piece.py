@@ -1,7 +1,6 @@
 """A few row groups of a Parquet file, read in batches."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from concurrent.futures import Executor, Future
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -37,7 +36,6 @@ class ParquetPiece(Piece):
         self.groups: list[int] = []
         self.rows = self.size = 0
         self.held: pa.Table | None = None  # long values, which are not worth decoding twice
-        self.ahead: Future[list[pa.RecordBatch]] | None = None
 
     def rows_within(self, size: int, most: int) -> int:
         return max(1, min(most, self.rows, self.rows * size // self.size))
@@ -65,8 +63,6 @@ class ParquetPiece(Piece):
         return list(self.held.select(names).to_batches())
 
     def _read(self, names: Sequence[str]) -> Iterator[pa.RecordBatch]:
-        if self.ahead and not self.ahead.cancel():
-            return iter(self.ahead.result())
         if self.held is not None:
             return self._beside(self.held, names)
         return self._holding(names) if self.may_hold else self.decode(names)
@@ -88,12 +84,8 @@ class ParquetPiece(Piece):
             columns |= dict(zip(own.column_names, own.columns, strict=True))
             yield from pa.Table.from_arrays(list(columns.values()), list(columns)).to_batches()
 
-    def read_ahead(self, idle: Executor) -> None:
-        if self.held is None and not self.source.is_wide:
-            self.ahead = idle.submit(lambda: list(self._holding(self.source.names)))
-
     def release(self) -> None:
-        self.held, self.ahead, self.may_hold = None, None, False
+        self.held, self.may_hold = None, False
 
     def batches(self, names: Sequence[str], rows: Array | None = None) -> Iterator[Batch]:
         return (ArrowBatch(self.source, batch) for batch in selected(self._read(names), rows))

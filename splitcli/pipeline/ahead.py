@@ -21,10 +21,6 @@ def working_ahead(table: Table, recipe: Recipe, will_copy: bool) -> Iterator[Cal
 
     def start() -> None:
         idle.submit(lambda: list(map(File.checksummed, near)))
-        # Reordering holds every row anyway. Going backwards, it meets the copy only once.
-        if may_hold and recipe.row_order != "input" and near == table.files:
-            for piece in reversed(table.pieces):
-                piece.read_ahead(idle)
 
     try:
         yield start

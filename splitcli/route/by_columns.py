@@ -1,20 +1,20 @@
-"""Copying a wide table a few columns at a time.
+"""Copying a columnar table a few columns at a time.
 
 Whole columns are decoded, reordered and encoded while they are at hand, so the table never has to
 fit in memory. A file holds its rows in groups, and all but the first wait for the last columns.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
-from itertools import groupby
-from typing import NamedTuple
+from operator import call
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from splitcli.arrays.bridge import Array
 from splitcli.arrays.sorting import chunks
 from splitcli.executors import Threads
-from splitcli.formats.base import Block, Piece
+from splitcli.formats.base import Block, Encode, Piece
 from splitcli.route.memory import Room, room_beside
 from splitcli.route.order import Order
 from splitcli.route.selections import Outputs
@@ -22,9 +22,8 @@ from splitcli.route.sinks import Sink
 from splitcli.storage.places import Place
 
 MOST_GROUP_ROWS = 1 << 20
-_LEAST_GROUP_BYTES, _MOST_GROUP_BYTES = 64 << 20, 256 << 20
-_HEAVY_TASK_BYTES = 12 << 20
-_MOST_ROWS = 1 << 24  # every output lists its rows
+_LEAST_GROUP_BYTES, _HEAVY_TASK_BYTES = 64 << 20, 12 << 20
+MOST_ROWS = 1 << 24  # every output lists its rows
 
 
 class _Group(NamedTuple):
@@ -33,39 +32,51 @@ class _Group(NamedTuple):
     rows: Array
 
 
-def suits(blocks: Sequence[Block], rows: int) -> bool:
-    return bool(blocks) and rows <= _MOST_ROWS and room_beside(max(b.peak for b in blocks)) >= 0
+def suits(pieces: Sequence[Piece], blocks: Sequence[Block]) -> bool:
+    rows = sum(piece.rows for piece in pieces)
+    return bool(blocks) and rows <= MOST_ROWS and room_beside(max(b.peak for b in blocks)) >= 0
 
 
 def _group_rows(pieces: Sequence[Piece], blocks: Sequence[Block], rows: int) -> int:
     """As in the input, within limits. Small groups let threads share a heavy block."""
-    total, heaviest = sum(block.size for block in blocks), max(blocks, key=lambda one: one.size)
-    least, most = (rows * size // total for size in (_LEAST_GROUP_BYTES, _MOST_GROUP_BYTES))
-    if not heaviest.is_light:
-        most = min(most, rows * _HEAVY_TASK_BYTES // heaviest.size)
-    return max(1, min(max(least, *(piece.rows for piece in pieces)), most, MOST_GROUP_ROWS))
+    least = rows * _LEAST_GROUP_BYTES // sum(block.size for block in blocks)
+    limits = [rows * _HEAVY_TASK_BYTES // block.size for block in blocks if not block.is_light]
+    return min(max(least, *(piece.rows for piece in pieces)), MOST_GROUP_ROWS, *limits)
 
 
 class ByColumns:
-    def __init__(self, pieces: Sequence[Piece], blocks: Sequence[Block], threads: Threads) -> None:
+    def __init__(
+        self, pieces: Sequence[Piece], blocks: Sequence[Block], shard_rows: int, threads: Threads
+    ) -> None:
         self.blocks, self.threads = blocks, threads
         self.rows = sum(piece.rows for piece in pieces)
-        self.group_rows = _group_rows(pieces, blocks, self.rows)
+        self.group_rows = max(1, min(_group_rows(pieces, blocks, self.rows), shard_rows))
 
     def write(self, order: Order | None, scratch: Place, outputs: Outputs) -> None:
         if not (groups := self._groups(order, outputs)):
             return
-        room = Room(room_beside(max(block.peak for block in self.blocks)), scratch)
-        copy = partial(self._copy, groups, room)
-        for is_light, run in groupby(range(len(self.blocks)), lambda at: self.blocks[at].is_light):
-            numbers = list(run)
-            if is_light and len(numbers) > 1:
-                most = min(self.blocks[at].most_readers for at in numbers)
-                self.threads.at_most(most).map(
-                    partial(copy, self.threads.at_most(1)), numbers, "Writing"
-                )
-            else:
-                self.threads.at_most(1).map(partial(copy, self.threads), numbers, "Writing")
+        blocks, threads = self.blocks, self.threads
+        room = Room(room_beside(max(block.peak for block in blocks)), scratch)
+        light = [at for at, block in enumerate(blocks) if block.is_light]
+        heavy = [at for at, block in enumerate(blocks) if not block.is_light]
+
+        def deliver(at: int, encode: Encode, group: _Group) -> None:
+            encoded, is_last = encode(group.rows), at == len(blocks) - 1
+            kept = encoded._replace(pages=room.keep(list(encoded.pages)))
+            group.sink.leave(group.number * len(blocks) + at, kept, len(group.rows) * is_last)
+
+        def copy_light(at: int) -> None:
+            own = threads.at_most(1) if len(blocks) > 1 else threads
+            own.map(partial(deliver, at, blocks[at].read(own, groups[0].rows)), groups)
+
+        # Heavy blocks go last, so that the files are written while they are encoded. Reading one
+        # leaves threads idle, so the first is read beside the light ones.
+        reads = [partial(blocks[at].read, threads, groups[0].rows) for at in heavy]
+        jobs: list[Callable[[], Any]] = [*reads[:1], *(partial(copy_light, at) for at in light)]
+        most = min((blocks[at].most_readers for at in light), default=1)
+        ready = threads.at_most(most).map(call, jobs, "Ordering" if heavy else "Writing")[:1]
+        for at, read in zip(heavy, reads, strict=True):
+            threads.map(partial(deliver, at, ready.pop() if ready else read()), groups, "Writing")
 
     def _groups(self, order: Order | None, outputs: Outputs) -> list[_Group]:
         keys = order.sorted_keys(self.rows) if order else np.arange(self.rows, dtype=np.int32)
@@ -75,19 +86,10 @@ class ByColumns:
             return [rows.compress(selection.flags(rows)) for selection, _ in outputs]
 
         by_output = zip(*self.threads.map(picked, list(chunks(self.rows, 1 << 18))), strict=True)
-        return [
+        groups = [
             _Group(sink, number, group)
             for (_, sink), rows in zip(outputs, map(np.concatenate, by_output), strict=True)
             if len(rows)
             for number, group in enumerate(np.array_split(rows, -(-len(rows) // self.group_rows)))
         ]
-
-    def _copy(self, groups: list[_Group], room: Room, threads: Threads, at: int) -> None:
-        encode, count = self.blocks[at].read(threads, groups[0].rows), len(self.blocks)
-
-        def deliver(group: _Group) -> None:
-            encoded = encode(group.rows)
-            kept = encoded._replace(pages=room.keep(list(encoded.pages)))
-            group.sink.leave(group.number * count + at, kept, len(group.rows) * (at == count - 1))
-
-        threads.map(deliver, groups)
+        return sorted(groups, key=lambda group: group.number)

@@ -32,10 +32,16 @@ class Copy:
 
     def run(self, selections: Iterable[Selection], scratch: Place, threads: Threads) -> Written:
         rows, size = sum(one.rows for one in self.pieces), sum(one.size for one in self.pieces)
-        shard_rows = rows if self.is_one_shard else rows * SHARD_BYTES // size
-        sink_for = partial(Sink, self.output, self.folder, self.first_shard, shard_rows)
+        shard_rows = rows * SHARD_BYTES // size
+        sink_for = partial(
+            Sink,
+            self.output,
+            self.folder,
+            self.first_shard,
+            None if self.is_one_shard else shard_rows,
+        )
         written: Written = {}
-        with self._writing(rows, scratch, threads) as write:
+        with self._writing(shard_rows, scratch, threads) as write:
             for wave in waves(selections):
                 sinks = [sink_for(one.name) for one in wave]
                 try:
@@ -48,10 +54,11 @@ class Copy:
         return written
 
     def _writing(
-        self, rows: int, scratch: Place, threads: Threads
+        self, shard_rows: int, scratch: Place, threads: Threads
     ) -> AbstractContextManager[Write]:
-        if suits(blocks := () if self.edits else self.output.blocks(self.pieces), rows):
-            return nullcontext(
-                partial(ByColumns(self.pieces, blocks, threads).write, self.order, scratch)
-            )
-        return ByRows(self.pieces, self.output, self.edits, threads).writing(self.order, scratch)
+        pieces, order = self.pieces, self.order
+        blocks = () if self.edits else self.output.blocks(pieces, is_reordered=order is not None)
+        if suits(pieces, blocks):
+            by_columns = ByColumns(pieces, blocks, shard_rows, threads)
+            return nullcontext(partial(by_columns.write, order, scratch))
+        return ByRows(pieces, self.output, self.edits, threads).writing(order, scratch)

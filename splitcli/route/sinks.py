@@ -58,7 +58,7 @@ class Sink:
         output: Output,
         folder: Place | None,
         first_shard: int | None,
-        shard_rows: int,
+        shard_rows: int | None,
         name: str,
     ) -> None:
         self.output, self.folder, self.name = output, folder, name
@@ -120,8 +120,13 @@ class Sink:
             self._open = _OpenFile(self.output, self.folder, name + self.output.suffix)
         self._open.writer.write(prepared)
         self._open.rows += rows
-        is_full = rows and self._open.rows + rows // 2 >= self.shard_rows
-        if is_full and self.first_shard is not None:
+        is_sharded = self.first_shard is not None
+        if (
+            is_sharded
+            and rows
+            and self.shard_rows
+            and self._open.rows + rows // 2 >= self.shard_rows
+        ):
             self.close()
 
     def fail(self, failure: BaseException) -> None:

@@ -1,4 +1,4 @@
-"""Wide Parquet is copied by columns. It must come out as it would by rows."""
+"""Parquet that is copied by columns must come out as it would by rows."""
 
 import random
 from pathlib import Path
@@ -73,7 +73,7 @@ def test_the_same_rows_in_the_same_order(cli, waves_by_columns, monkeypatch, lin
     by_columns, waves = written(), len(waves_by_columns)
     shards = len(next(iter(manifest()["parts"].values()))["files"])
     cli("check splits --skip overlap")
-    monkeypatch.setattr("splitcli.formats.parquet.LEAST_WIDE_COLUMNS", 1000)
+    monkeypatch.setattr("splitcli.route.by_columns.MOST_ROWS", 0)
     cli(line, source)
     assert written() == by_columns and (shards > 1) == (source == "shards")
     assert len(waves_by_columns) == waves == 1 + line.startswith("kfold")
