@@ -6,6 +6,7 @@ its own. Past a budget, the scattered rows wait on disk.
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -17,26 +18,12 @@ from splitcli.executors import Threads
 from splitcli.formats.base import Gather, Piece
 from splitcli.route.memory import Room, room_beside, room_for
 from splitcli.route.order import Order
+from splitcli.route.unsorted import Unsorted, strip
 from splitcli.storage.places import Place
 
 LEAST_BUCKET_BYTES, _USUAL_BUCKET_BYTES = 4 << 20, 32 << 20
 _MOST_RUNS, _MOST_BUCKETS = 256, 1024
 Payloads = Callable[[int], Iterator[pa.RecordBatch]]
-
-
-class Run(NamedTuple):
-    """Consecutive input rows, grouped by bucket."""
-
-    held: pa.RecordBatch | str  # or the file that they were spilled to
-    keys: Array
-    bounds: Array
-
-    def bucket(self, number: int) -> pa.RecordBatch:
-        if isinstance(self.held, str):
-            with pa.OSFile(self.held) as file:
-                return pa.ipc.open_file(file).get_batch(number)
-        start, stop = self.bounds[number : number + 2].tolist()
-        return self.held.slice(start, stop - start)
 
 
 def joined(batches: Sequence[pa.RecordBatch]) -> pa.RecordBatch:
@@ -71,42 +58,42 @@ class Scattered:
         self.order, self.sizes, self.count = order, [piece.size for piece in pieces], count
         total = sum(self.sizes)
         self.run_bytes = max(total // count // 4, total // _MOST_RUNS)
-        self.runs: list[Run] = []
         # Keeping a small share of a huge table in memory would save next to nothing.
         self.room = Room(room_for(pieces) * (total < 3 * room_beside(0)), scratch)
+        self.buckets = [Unsorted(self.room) for _ in range(count)]
 
     def fill(self, payloads: Payloads, starts: Array, threads: Threads) -> None:
-        def scatter(pieces: range) -> list[Run]:
-            runs, pending, first, size = [], [], int(starts[pieces[0]]), 0
+        def scatter(pieces: range) -> None:
+            pending, first, size = [], int(starts[pieces[0]]), 0
             for batch in (batch for piece in pieces for batch in payloads(piece)):
                 pending.append(batch)
                 if (size := size + batch.get_total_buffer_size()) >= self.run_bytes:
-                    runs.append(self._run(joined(pending), first))
-                    pending, first, size = [], first + len(runs[-1].keys), 0
-            return [*runs, self._run(joined(pending), first)] if pending else runs
+                    self._scatter(joined(pending), first)
+                    pending, first, size = [], first + sum(map(len, pending)), 0
+            if pending:
+                self._scatter(joined(pending), first)
 
-        results = threads.map(scatter, stretches(self.sizes, self.run_bytes), "Ordering")
-        self.runs = [run for runs in results for run in runs]
+        threads.map(scatter, stretches(self.sizes, self.run_bytes), "Ordering")
 
-    def _run(self, batch: pa.RecordBatch, first: int) -> Run:
-        keys = self.order.keys(np.arange(first, first + batch.num_rows, dtype=np.int32))
-        buckets = (keys.astype(np.int64) * self.count // self.order.span).astype(np.uint16)
+    def _scatter(self, run: pa.RecordBatch, first: int) -> None:
+        keys = self.order.keys(np.arange(first, first + run.num_rows, dtype=np.int32))
+        numbers = (keys.astype(np.int64) * self.count // self.order.span).astype(np.uint16)
         if self.count > 1:
-            order = stable_order(buckets)
-            batch, keys = take(batch, order), keys.take(order)
-        run = Run(batch, keys, running_total(np.bincount(buckets, minlength=self.count)))
-        if self.room.take(batch.get_total_buffer_size()):
-            return run
-        path = self.room.new_file().path
-        with pa.ipc.new_file(path, batch.schema) as file:
-            for number in range(self.count):
-                file.write_batch(run.bucket(number))
-        return run._replace(held=path)
+            order = stable_order(numbers)
+            run, keys = take(run, order), keys.take(order)
+        bounds = running_total(np.bincount(numbers, minlength=self.count)).tolist()
+        stripped = None
+        if not self.room.take(run.get_total_buffer_size()):
+            run, stripped = strip(run)
+        for bucket, (start, stop) in zip(self.buckets, pairwise(bounds), strict=True):
+            if start < stop and stripped:
+                bucket.spill(keys[start:stop], run[start:stop], stripped)
+            elif start < stop:
+                bucket.held.append((keys[start:stop], run[start:stop]))
 
-    def sorted(self, number: int) -> Bucket | None:
-        runs = [run for run in self.runs if run.bounds[number] < run.bounds[number + 1]]
-        if not runs:
+    def sorted(self, number: int, is_last_use: bool) -> Bucket | None:
+        if not (arrived := self.buckets[number].read(is_last_use)):
             return None
-        keys = np.concatenate([run.keys[slice(*run.bounds[number : number + 2])] for run in runs])
-        payload, order = joined([run.bucket(number) for run in runs]), stable_order(keys)
+        keys = np.concatenate([keys for keys, _ in arrived])
+        payload, order = joined([batch for _, batch in arrived]), stable_order(keys)
         return Bucket(partial(take, payload), order, self.order.rows(keys.take(order)))

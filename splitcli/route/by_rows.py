@@ -16,7 +16,7 @@ from splitcli.route.edits import Edits
 from splitcli.route.gather import Gathered, gathering
 from splitcli.route.memory import fits_in_memory
 from splitcli.route.order import Order
-from splitcli.route.selections import Outputs, Write
+from splitcli.route.selections import WAVE_SIZE, Outputs, Write
 from splitcli.storage.places import Place
 
 LEAST_TASK_BYTES = 1 << 20
@@ -89,7 +89,7 @@ class ByRows:
 
 
 def _write_bucket(buckets: Gathered | Scattered, outputs: Outputs, turn: int) -> None:
-    if (bucket := buckets.sorted(turn)) is None:
+    if (bucket := buckets.sorted(turn, is_last_use=len(outputs) < WAVE_SIZE)) is None:
         return _pass(outputs, turn)
     gather, positions = bucket.gather, bucket.positions
     if len(outputs) > len(ROLES):  # folds want each row many times, so fetch it once

@@ -23,7 +23,7 @@ class Gathered:
         firsts = np.array([-(-number * order.span // count) for number in range(count)], "u4")
         self.bounds = [*np.searchsorted(self.keys, firsts), rows]
 
-    def sorted(self, number: int) -> Bucket | None:
+    def sorted(self, number: int, is_last_use: bool) -> Bucket | None:
         rows = self.order.rows(self.keys[self.bounds[number] : self.bounds[number + 1]])
         return Bucket(self.gather, rows, rows) if len(rows) else None
 

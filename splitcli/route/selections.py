@@ -9,7 +9,7 @@ import numpy as np
 from splitcli.arrays.bridge import Array
 from splitcli.route.sinks import Sink
 
-_OPEN_AT_ONCE = 12  # each part has a file open, and a code for every row in memory
+WAVE_SIZE = 12  # each part has a file open, and a code for every row in memory
 
 
 class Selection(NamedTuple):
@@ -30,5 +30,5 @@ Write = Callable[[Outputs], None]
 
 def waves(selections: Iterable[Selection]) -> Iterator[list[Selection]]:
     remaining = iter(selections)
-    while wave := list(islice(remaining, _OPEN_AT_ONCE)):
+    while wave := list(islice(remaining, WAVE_SIZE)):
         yield wave
