@@ -41,11 +41,11 @@ def cli(capfd):
 @pytest.fixture
 def tiny_pieces(monkeypatch):
     """Makes a small table take the paths of a huge one: many pieces, buckets, and spills."""
-    monkeypatch.setattr("splitcli.formats.lines.PIECE_BYTES", 256)
-    monkeypatch.setattr("splitcli.formats.parquet.PIECE_BYTES", 256)
+    monkeypatch.setattr("splitcli.formats.text.lines.PIECE_BYTES", 256)
+    monkeypatch.setattr("splitcli.formats.parquet.source.PIECE_BYTES", 256)
     monkeypatch.setattr("splitcli.route.buckets.LEAST_BUCKET_BYTES", 512)
-    monkeypatch.setattr("splitcli.formats.parquet.LEAST_CODED_ROWS", 0)
-    monkeypatch.setattr("splitcli.formats.parquet_writer.GROUP_ROWS", 16)
+    monkeypatch.setattr("splitcli.formats.parquet.source.LEAST_CODED_ROWS", 0)
+    monkeypatch.setattr("splitcli.formats.parquet.writer.GROUP_ROWS", 16)
     monkeypatch.setattr("splitcli.route.memory.MEMORY_BUDGET", 8000)
     monkeypatch.setattr("splitcli.route.sinks.MOST_LEFT_BYTES", 1000)
     monkeypatch.setattr("splitcli.route.by_rows.LEAST_TASK_BYTES", 256)
@@ -55,10 +55,10 @@ def tiny_pieces(monkeypatch):
 @pytest.fixture
 def tiny_blocks(monkeypatch):
     """Makes a small Parquet table go by many blocks of columns, light and heavy."""
-    monkeypatch.setattr("splitcli.formats.parquet_output.LEAST_WIDE_COLUMNS", 1)
-    monkeypatch.setattr("splitcli.formats.parquet_block.LEAST_BLOCK_BYTES", 256)
-    monkeypatch.setattr("splitcli.formats.parquet_block._opening_bytes", lambda columns: 0)
-    monkeypatch.setattr("splitcli.formats.base.LIGHT_BLOCK_BYTES", 4000)
+    monkeypatch.setattr("splitcli.formats.parquet.output.LEAST_WIDE_COLUMNS", 1)
+    monkeypatch.setattr("splitcli.formats.parquet.block.LEAST_BLOCK_BYTES", 256)
+    monkeypatch.setattr("splitcli.formats.parquet.block._opening_bytes", lambda columns: 0)
+    monkeypatch.setattr("splitcli.formats.writing.LIGHT_BLOCK_BYTES", 4000)
     monkeypatch.setattr("splitcli.route.by_columns.MOST_GROUP_ROWS", 100)
     monkeypatch.setattr("splitcli.route.memory.MEMORY_BUDGET", 1 << 30)
 

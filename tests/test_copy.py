@@ -12,8 +12,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from splitcli.formats.line_output import LineOutput
-from splitcli.formats.parquet_piece import ParquetPiece
+from splitcli.formats.parquet.piece import ParquetPiece
+from splitcli.formats.text.line_output import LineOutput
 from splitcli.route import by_rows
 from tests.helpers import homes, manifest, parts, read, records, snapshot, write
 
@@ -101,7 +101,7 @@ def test_long_parquet_text_is_decoded_once(cli, ways, either_way, monkeypatch, o
         decoded.extend([piece.first_row] * ("note" in names and not is_glance))
         return decode(piece, names, rows, is_glance)
 
-    monkeypatch.setattr("splitcli.formats.parquet.LEAST_CODED_ROWS", 1000)
+    monkeypatch.setattr("splitcli.formats.parquet.source.LEAST_CODED_ROWS", 1000)
     monkeypatch.setattr(ParquetPiece, "decode", noting)
     cli(f"stratify {source} --target label --ignore id --ignore x --order {order}")
     assert sorted(decoded) == list(range(0, 320, 64))

@@ -7,13 +7,13 @@ import random
 import numpy as np
 import pytest
 
-from splitcli.formats.record_index import Dialect, RecordIndex
+from splitcli.formats.text.record_index import Dialect, RecordIndex
 from tests.helpers import parts, write
 
 
 @pytest.mark.parametrize("spaced", [False, True])
 def test_records_and_cells_agree_with_csv(spaced, monkeypatch):
-    monkeypatch.setattr("splitcli.formats.record_index.CACHED_BYTES", 7)
+    monkeypatch.setattr("splitcli.formats.text.record_index.CACHED_BYTES", 7)
     rng, compared = random.Random(0), 0
     for _ in range(4000):
         text = (
@@ -62,7 +62,7 @@ def test_labels_stay_on_their_rows_wherever_pieces_are_cut(cli, tiny_pieces, see
 
 @pytest.mark.parametrize("prefix", ["", "the same first words "])
 def test_a_glance_finds_repeats_between_quoted_and_bare_pieces(cli, monkeypatch, prefix):
-    monkeypatch.setattr("splitcli.formats.lines.PIECE_BYTES", 6000)
+    monkeypatch.setattr("splitcli.formats.text.lines.PIECE_BYTES", 6000)
     monkeypatch.setattr("splitcli.columns.identity._LEAST_PROBED_ROWS", 0)
     rng = random.Random(0)
     cells = [prefix + rng.randbytes(rng.choice([3, 9, 20])).hex() for _ in range(3000)]

@@ -1,11 +1,10 @@
-"""What every format provides: a source, cut into pieces, read in batches, and an output."""
+"""How every format is read: a source is cut into pieces, which are read in batches."""
 
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
-from typing import Any, ClassVar, NamedTuple, Protocol
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -13,17 +12,9 @@ import pyarrow as pa
 from splitcli.arrays.bridge import Array, from_strings, take
 from splitcli.arrays.hashing import combine, hash_values
 from splitcli.errors import InputError, Notice
-from splitcli.executors import Threads
 from splitcli.formats.files import File
-from splitcli.recipe import Reading
-from splitcli.storage.checksums import Tap
 
-MOST_COLUMNS = 100_000
 READERS_BYTES = 320 << 20  # for all threads together
-LIGHT_BLOCK_BYTES = 48 << 20
-Columns = Mapping[str, pa.Array]
-# New values for some columns of a batch, given its first row's number within the piece.
-Edit = Callable[["Batch", int], Columns]
 
 
 class Batch(ABC):
@@ -118,71 +109,6 @@ class Flaw(Exception):
         self.line, self.message = line, message
 
 
-Gather = Callable[[Array], pa.RecordBatch]  # from positions to the payload of those rows
-
-
-class Encoded(NamedTuple):
-    """Some rows of a block, as a file will hold them."""
-
-    pages: Iterable[bytes]
-    notes: Any  # for the writer
-
-
-Encode = Callable[[Array], Encoded]  # from positions
-
-
-class Block(ABC):
-    """Some columns that can be read and encoded on their own."""
-
-    size: int  # once decoded
-    peak: int  # the most memory that reading it takes
-
-    @property
-    def is_light(self) -> bool:
-        """Whether it is work for one thread."""
-        return self.size <= LIGHT_BLOCK_BYTES
-
-    @property
-    def most_readers(self) -> int:
-        """With its reader, a light block takes about three times its size."""
-        return max(1, READERS_BYTES // (3 * self.size + 1))
-
-    @abstractmethod
-    def read(self, threads: Threads, first_rows: Array) -> Encode:
-        """Gives a way to encode any of its rows, as suits the first."""
-
-
-class Writer(Protocol):
-    def write(self, prepared: Any, /) -> object: ...
-
-    def close(self) -> None: ...
-
-
-class Output(ABC):
-    """Turns pieces into payloads that can be reordered, and payloads into a file."""
-
-    suffix: str
-    is_columnar = False
-
-    @abstractmethod
-    def payloads(self, piece: Piece, edit: Edit | None) -> Iterator[pa.RecordBatch]: ...
-
-    @abstractmethod
-    def writer(self, stream: Tap) -> Writer: ...
-
-    def in_place(self, pieces: Sequence[Piece]) -> AbstractContextManager[Gather | None]:
-        """The unedited payloads, if they can be used where they lie in the input."""
-        return nullcontext()
-
-    def blocks(self, pieces: Sequence[Piece], is_reordered: bool) -> Sequence[Block]:
-        """The unedited table cut by columns, if that pays. A writer takes an `Encoded` of each."""
-        return ()
-
-    def prepare(self, payload: pa.RecordBatch) -> Any:
-        """The share of writing that can run beside other writes to the same file."""
-        return payload
-
-
 class Source(ABC):
     """One input, opened."""
 
@@ -212,34 +138,6 @@ class Source(ABC):
         """The same for files whose rows can be copied into one."""
         spelling = self.reading.get("delimiter"), self.reading.get("encoding")
         return self.format, *spelling, *self.columns, *self.types.values()
-
-
-class FileSource(Source):
-    """A format of files. To add one, subclass this and list it in `opening.FORMATS`."""
-
-    formats: ClassVar[tuple[str, ...]]
-
-    def __init__(self, file: File, reading: Reading, like: Source | None) -> None:
-        """`like` is the table's first file, which the rest mostly resemble."""
-        self.file, self.name = file, file.name
-
-    @staticmethod
-    @abstractmethod
-    def claims(file: File) -> bool: ...
-
-    @abstractmethod
-    def output(self, sources: Sequence[Source], changed: pa.Schema) -> Output:
-        """Write the sources' rows as they are, but for columns that are added or replaced."""
-
-    @classmethod
-    @abstractmethod
-    def conversion(cls, name: str, schema: pa.Schema, compression: str | None) -> Output:
-        """Write this format from an edit that gives every column."""
-
-
-def limit_columns(file: File, count: int) -> None:
-    if count > MOST_COLUMNS:
-        raise InputError(f"{file.name} has {count:,} columns; the limit is {MOST_COLUMNS:,}.")
 
 
 def distinct_names(names: Sequence[str]) -> list[str]:

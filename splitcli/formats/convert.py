@@ -11,10 +11,11 @@ from splitcli.arrays import kernels as pc
 from splitcli.arrays.bridge import from_strings, keep, matches, offsets_of, present, scalar
 from splitcli.arrays.text import as_text, as_written, is_bytes, plain
 from splitcli.errors import InputError, quote
-from splitcli.formats.base import Batch, Columns, Edit, Output
-from splitcli.formats.jsonl import JsonBatch
+from splitcli.formats.base import Batch
 from splitcli.formats.opening import FORMATS
 from splitcli.formats.table import Table
+from splitcli.formats.text.jsonl import JsonBatch
+from splitcli.formats.writing import Columns, Edit, Output
 
 _WHOLE = r"-?(0|[1-9]\d*)"
 _SHORTEST = _WHOLE + r"(\.(0|\d*[1-9]))?([eE][-+]\d+)?"

@@ -5,12 +5,13 @@ from functools import partial
 
 from splitcli.errors import InputError, UsageError, listing, quote
 from splitcli.executors import Threads
-from splitcli.formats.base import FileSource, Piece, Source
-from splitcli.formats.delimited import Delimited
+from splitcli.formats.base import Piece, Source
+from splitcli.formats.file_source import FileSource
 from splitcli.formats.files import File
-from splitcli.formats.jsonl import JsonLines
-from splitcli.formats.parquet import Parquet
+from splitcli.formats.parquet.source import Parquet
 from splitcli.formats.table import Table
+from splitcli.formats.text.delimited import Delimited
+from splitcli.formats.text.jsonl import JsonLines
 from splitcli.recipe import Reading, flag
 from splitcli.storage.inputs import InputFile
 from splitcli.storage.places import Place

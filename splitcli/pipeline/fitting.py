@@ -11,8 +11,9 @@ from splitcli.arrays.bridge import Array, to_arrow
 from splitcli.arrays.text import as_written
 from splitcli.columns.numbers import float_blocks, read_numbers
 from splitcli.errors import InputError, quote
-from splitcli.formats.base import Batch, Columns
+from splitcli.formats.base import Batch
 from splitcli.formats.table import Table
+from splitcli.formats.writing import Columns
 
 Fitted = dict[str, dict[str, float]]
 

@@ -1,7 +1,8 @@
 """The ledger of an extended split: a hash and a part for every row and group it has ever held."""
 
 import io
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import xxhash
@@ -18,13 +19,30 @@ PRESENT, REMOVED, GROUP = range(3)
 ENTRY = np.dtype([("hash", "<u8", 2), ("part", "<i2"), ("kind", "u1")])
 
 
-def entries(hashes: Array, parts: Array, kind: int) -> Array:
-    table = np.zeros(len(hashes), ENTRY)
-    table["hash"], table["part"], table["kind"] = hashes, parts, kind
-    return table
+class Claim(NamedTuple):
+    """Rows or groups of a table, as the ledger knows them."""
+
+    rows: Array  # a group stands for its first
+    hashes: Array
+    kind: int
+
+    def subset(self, kept: Array) -> "Claim":
+        return Claim(self.rows[kept], self.hashes[kept], self.kind)
+
+    def entries(self, parts: Array) -> Array:
+        """`parts` has a code for every row of the table."""
+        table = np.zeros(len(self.rows), ENTRY)
+        table["hash"], table["part"], table["kind"] = self.hashes, parts[self.rows], self.kind
+        return table
 
 
-def told_apart(hashes: Array) -> Array:
+def claims(row_hashes: Array, groups: Sequence[KeyColumn]) -> list[Claim]:
+    """The rows, and then each column's groups."""
+    rows = np.arange(len(row_hashes), dtype=np.int32)
+    return [Claim(rows, _told_apart(row_hashes), PRESENT), *map(_groups_of, groups)]
+
+
+def _told_apart(hashes: Array) -> Array:
     """Copies of a row get hashes of their own, by turn, since they may lie in different parts."""
     first = first_alike(hashes)
     copies = np.flatnonzero(first != np.arange(len(first)))
@@ -33,13 +51,12 @@ def told_apart(hashes: Array) -> Array:
     return hashes
 
 
-def groups_of(column: KeyColumn) -> tuple[Array, Array]:
-    """The first row of each group, and the groups' hashes."""
+def _groups_of(column: KeyColumn) -> Claim:
     rows = np.flatnonzero(
         (column.first == np.arange(len(column.first))) & (column.hashes != NO_VALUE)
     )
     salt = np.full(len(rows), xxhash.xxh3_64_intdigest(column.name.encode()), np.uint64)
-    return rows, np.c_[column.hashes[rows], salt]
+    return Claim(rows, np.c_[column.hashes[rows], salt], GROUP)
 
 
 def look_up(ledger: Array, hashes: Array) -> Array:

@@ -13,7 +13,7 @@ from splitcli.columns.names import compared_columns, find_columns, with_real_nam
 from splitcli.columns.profile import profiles, sample_size
 from splitcli.engine.priority import sample_of
 from splitcli.errors import InputError, Notice, UsageError, listing, quote
-from splitcli.formats.base import FileSource
+from splitcli.formats.file_source import FileSource
 from splitcli.formats.table import Table
 from splitcli.manifest import Entry, Manifest
 from splitcli.pipeline.describe import heading

@@ -10,8 +10,9 @@ from splitcli.arrays.bridge import from_strings, to_arrow
 from splitcli.engine.plan import Plan
 from splitcli.errors import UsageError, quote
 from splitcli.executors import Threads
-from splitcli.formats.base import Edit, FileSource, Output
+from splitcli.formats.file_source import FileSource
 from splitcli.formats.table import Table
+from splitcli.formats.writing import Edit, Output
 from splitcli.manifest import Manifest
 from splitcli.pipeline.decide import Decision
 from splitcli.recipe import ROLES, Recipe

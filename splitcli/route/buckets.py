@@ -15,7 +15,8 @@ import pyarrow as pa
 from splitcli.arrays.bridge import Array, running_total, take
 from splitcli.arrays.sorting import stable_order
 from splitcli.executors import Threads
-from splitcli.formats.base import Gather, Piece
+from splitcli.formats.base import Piece
+from splitcli.formats.writing import Gather
 from splitcli.route.memory import Room, room_beside, room_for
 from splitcli.route.order import Order
 from splitcli.route.unsorted import Unsorted, strip

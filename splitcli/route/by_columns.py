@@ -14,7 +14,8 @@ import numpy as np
 from splitcli.arrays.bridge import Array
 from splitcli.arrays.sorting import chunks
 from splitcli.executors import Threads
-from splitcli.formats.base import Block, Encode, Piece
+from splitcli.formats.base import Piece
+from splitcli.formats.writing import Block, Encode
 from splitcli.route.memory import Room, room_beside
 from splitcli.route.order import Order
 from splitcli.route.selections import Outputs

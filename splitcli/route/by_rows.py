@@ -9,7 +9,8 @@ import pyarrow as pa
 
 from splitcli.arrays.bridge import keep, running_total, take
 from splitcli.executors import Threads
-from splitcli.formats.base import Output, Piece
+from splitcli.formats.base import Piece
+from splitcli.formats.writing import Output
 from splitcli.recipe import ROLES
 from splitcli.route.buckets import Scattered, bucket_count, joined, stretches
 from splitcli.route.edits import Edits

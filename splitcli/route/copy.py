@@ -7,7 +7,8 @@ from functools import partial
 from typing import Any
 
 from splitcli.executors import Threads
-from splitcli.formats.base import Output, Piece
+from splitcli.formats.base import Piece
+from splitcli.formats.writing import Output
 from splitcli.route.by_columns import ByColumns, suits
 from splitcli.route.by_rows import ByRows
 from splitcli.route.edits import Edits

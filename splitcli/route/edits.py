@@ -8,7 +8,8 @@ import numpy as np
 import pyarrow as pa
 
 from splitcli.arrays.bridge import Array, take
-from splitcli.formats.base import Batch, Columns, Edit
+from splitcli.formats.base import Batch
+from splitcli.formats.writing import Columns, Edit
 
 
 class Mark(NamedTuple):

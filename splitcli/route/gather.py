@@ -8,7 +8,8 @@ import pyarrow as pa
 
 from splitcli.arrays.pile import Pile, is_mostly_text, piled
 from splitcli.executors import Threads
-from splitcli.formats.base import Gather, Output, Piece
+from splitcli.formats.base import Piece
+from splitcli.formats.writing import Gather, Output
 from splitcli.route.buckets import Bucket, Payloads
 from splitcli.route.order import Order
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
-from splitcli.formats.base import Encoded, Output, Writer
+from splitcli.formats.writing import Encoded, Output, Writer
 from splitcli.storage.checksums import Tap
 from splitcli.storage.places import Place
 

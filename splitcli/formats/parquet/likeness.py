@@ -8,8 +8,8 @@ from typing import Any
 import pyarrow as pa
 
 from splitcli.errors import InputError, quote
-from splitcli.formats.parquet import Parquet
-from splitcli.formats.parquet_output import ParquetOutput, range_index
+from splitcli.formats.parquet.output import ParquetOutput, range_index
+from splitcli.formats.parquet.source import Parquet
 
 _CODECS = {"UNCOMPRESSED": "NONE", "UNKNOWN": "LZ4", "LZ4_RAW": "LZ4"}  # UNKNOWN is Hadoop's LZ4
 # Logical types that only restate the stored bytes, so that losing the note loses nothing.

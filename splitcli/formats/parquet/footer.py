@@ -6,9 +6,9 @@ https://github.com/apache/parquet-format/blob/master/src/main/thrift/parquet.thr
 
 from typing import NamedTuple
 
-from splitcli.formats import thrift
-from splitcli.formats.base import Encoded
 from splitcli.formats.files import PARQUET_MAGIC
+from splitcli.formats.parquet import thrift
+from splitcli.formats.writing import Encoded
 
 MAGIC = PARQUET_MAGIC[0]
 _FILE_ROWS, _ROW_GROUPS = 3, 4  # of FileMetaData

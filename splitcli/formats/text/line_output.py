@@ -8,10 +8,11 @@ import numpy as np
 import pyarrow as pa
 
 from splitcli.arrays.bridge import Array, from_offsets, offsets_of, take
-from splitcli.formats.base import Columns, Edit, Gather, Output, Piece, Writer
+from splitcli.formats.base import Piece
 from splitcli.formats.compression import compress
 from splitcli.formats.files import error_handler
-from splitcli.formats.lines import LinePiece
+from splitcli.formats.text.lines import LinePiece
+from splitcli.formats.writing import Columns, Edit, Gather, Output, Writer
 from splitcli.storage.checksums import Tap
 from splitcli.storage.mapping import mapped
 

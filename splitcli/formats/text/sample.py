@@ -8,8 +8,8 @@ import numpy as np
 
 from splitcli.arrays.bridge import matches
 from splitcli.arrays.text import MISSING
-from splitcli.formats.base import MOST_COLUMNS
-from splitcli.formats.record_index import Dialect, RecordIndex
+from splitcli.formats.file_source import MOST_COLUMNS
+from splitcli.formats.text.record_index import Dialect, RecordIndex
 from splitcli.recipe import Reading
 
 _SAMPLE_RECORDS = 200

@@ -7,11 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from splitcli.errors import InputError, UsageError, quote
-from splitcli.formats.base import limit_columns
+from splitcli.formats.file_source import limit_columns
 from splitcli.formats.files import File
-from splitcli.formats.lines import MOST_RECORD_BYTES, TOO_LONG, UNCLOSED
-from splitcli.formats.record_index import Dialect, count_lines
-from splitcli.formats.sample import FAVOUR, Sample, is_spaced
+from splitcli.formats.text.lines import MOST_RECORD_BYTES, TOO_LONG, UNCLOSED
+from splitcli.formats.text.record_index import Dialect, count_lines
+from splitcli.formats.text.sample import FAVOUR, Sample, is_spaced
 from splitcli.recipe import Reading
 
 _NAMED = {"tab": "\t", "\\t": "\t", "comma": ",", "semicolon": ";", "pipe": "|", "space": " "}

@@ -9,12 +9,12 @@ import pyarrow as pa
 from splitcli.arrays.bridge import Array
 from splitcli.arrays.pile import Pile, is_text, piled
 from splitcli.executors import Threads
-from splitcli.formats.base import LIGHT_BLOCK_BYTES, Block, Encode
-from splitcli.formats.parquet_encoder import Encoder, sample_rows
-from splitcli.formats.parquet_piece import ParquetPiece, as_one, compact
+from splitcli.formats.parquet.encoder import Encoder, sample_rows
+from splitcli.formats.parquet.piece import ParquetPiece, as_one, compact
+from splitcli.formats.writing import LIGHT_BLOCK_BYTES, Block, Encode
 
 if TYPE_CHECKING:
-    from splitcli.formats.parquet_output import ParquetOutput
+    from splitcli.formats.parquet.output import ParquetOutput
 
 LEAST_BLOCK_BYTES, _USUAL_BLOCK_BYTES = 1 << 20, 16 << 20
 

@@ -19,12 +19,13 @@ from splitcli.arrays.bridge import (
 )
 from splitcli.arrays.hashing import combine, first_bytes, hash_spans, hash_values
 from splitcli.arrays.text import as_written
-from splitcli.formats.base import Batch, Columns
-from splitcli.formats.quotes import LF
-from splitcli.formats.record_index import RecordIndex
+from splitcli.formats.base import Batch
+from splitcli.formats.text.quotes import LF
+from splitcli.formats.text.record_index import RecordIndex
+from splitcli.formats.writing import Columns
 
 if TYPE_CHECKING:
-    from splitcli.formats.delimited import Delimited
+    from splitcli.formats.text.delimited import Delimited
 
 
 _JOINER = 0xFF  # never part of UTF-8 text

@@ -13,13 +13,13 @@ from splitcli.arrays.bridge import Array, present, to_numpy
 from splitcli.arrays.hashing import hash_values
 from splitcli.arrays.sorting import run_starts
 from splitcli.formats.arrow import leaves
-from splitcli.formats.base import Encoded
-from splitcli.formats.parquet_footer import taken_apart
+from splitcli.formats.parquet.footer import taken_apart
+from splitcli.formats.writing import Encoded
 
 _PAGE_ROWS, _PAGE_BYTES = 1 << 16, 1 << 19
 _SAMPLE_ROWS = 1 << 13
 _MOST_CODES = 1 << 17  # Arrow gives up on a dictionary at 1 MiB
-# An index of pages would hold offsets that `parquet_footer` does not move.
+# An index of pages would hold offsets that `footer.py` does not move.
 _SHAPE = {"data_page_version": "1.0", "use_compliant_nested_type": False, "write_page_index": False}
 
 

@@ -15,11 +15,11 @@ from splitcli.arrays.bridge import (
 )
 from splitcli.errors import counted, quote
 from splitcli.formats.base import Flaw
-from splitcli.formats.quotes import QUOTE
-from splitcli.formats.record_index import RecordIndex, count_lines
+from splitcli.formats.text.quotes import QUOTE
+from splitcli.formats.text.record_index import RecordIndex, count_lines
 
 if TYPE_CHECKING:
-    from splitcli.formats.delimited import Delimited
+    from splitcli.formats.text.delimited import Delimited
 
 
 def sift(source: "Delimited", index: RecordIndex) -> dict[str, Array]:

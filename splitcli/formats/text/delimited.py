@@ -14,14 +14,15 @@ from splitcli.arrays.bridge import (
     scalar,
 )
 from splitcli.errors import InputError, Notice, counted, quote
-from splitcli.formats.base import Batch, Output, Source, distinct_names
-from splitcli.formats.delimited_batch import DelimitedBatch, as_cells, converted
+from splitcli.formats.base import Batch, Source, distinct_names
 from splitcli.formats.files import File
-from splitcli.formats.layout import Layout, find_layout, totals_row
-from splitcli.formats.line_output import LineOutput
-from splitcli.formats.lines import LineSource
-from splitcli.formats.odd_records import sift
-from splitcli.formats.record_index import RecordIndex, count_lines
+from splitcli.formats.text.delimited_batch import DelimitedBatch, as_cells, converted
+from splitcli.formats.text.layout import Layout, find_layout, totals_row
+from splitcli.formats.text.line_output import LineOutput
+from splitcli.formats.text.lines import LineSource
+from splitcli.formats.text.odd_records import sift
+from splitcli.formats.text.record_index import RecordIndex, count_lines
+from splitcli.formats.writing import Output
 from splitcli.recipe import Reading
 
 

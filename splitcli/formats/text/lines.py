@@ -9,8 +9,9 @@ import pyarrow as pa
 
 from splitcli.arrays.bridge import Array, from_offsets, offsets_of, running_total, take
 from splitcli.errors import InputError
-from splitcli.formats.base import Batch, FileSource, Flaw, Piece
-from splitcli.formats.record_index import Dialect, RecordIndex, count_lines
+from splitcli.formats.base import Batch, Flaw, Piece
+from splitcli.formats.file_source import FileSource
+from splitcli.formats.text.record_index import Dialect, RecordIndex, count_lines
 
 MOST_RECORD_BYTES = 64 << 20
 PIECE_BYTES, _PIECE_ROWS = 1 << 20, 30_000

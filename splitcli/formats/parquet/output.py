@@ -11,13 +11,14 @@ import pyarrow as pa
 from splitcli.arrays.bridge import to_arrow
 from splitcli.errors import InputError
 from splitcli.formats.arrow import leaf_count
-from splitcli.formats.base import Block, Edit, Output, Piece, Writer
-from splitcli.formats.parquet import Parquet
-from splitcli.formats.parquet_block import blocks_of
-from splitcli.formats.parquet_encoder import Storage
-from splitcli.formats.parquet_footer import Footer
-from splitcli.formats.parquet_piece import ParquetPiece
-from splitcli.formats.parquet_writer import ParquetWriter
+from splitcli.formats.base import Piece
+from splitcli.formats.parquet.block import blocks_of
+from splitcli.formats.parquet.encoder import Storage
+from splitcli.formats.parquet.footer import Footer
+from splitcli.formats.parquet.piece import ParquetPiece
+from splitcli.formats.parquet.source import Parquet
+from splitcli.formats.parquet.writer import ParquetWriter
+from splitcli.formats.writing import Block, Edit, Output, Writer
 from splitcli.storage.checksums import Tap
 
 LEAST_WIDE_COLUMNS, _LEAST_STREAMED_PIECES = 16, 4

@@ -9,9 +9,9 @@ from functools import partial
 import pyarrow as pa
 
 from splitcli.executors import in_background
-from splitcli.formats.base import Encoded
-from splitcli.formats.parquet_encoder import Encoder, Storage, sample_rows
-from splitcli.formats.parquet_footer import MAGIC, Footer
+from splitcli.formats.parquet.encoder import Encoder, Storage, sample_rows
+from splitcli.formats.parquet.footer import MAGIC, Footer
+from splitcli.formats.writing import Encoded
 from splitcli.storage.checksums import Tap
 
 GROUP_ROWS = 120_000

@@ -19,7 +19,7 @@ from splitcli.arrays.bridge import (
     replace_where,
 )
 from splitcli.arrays.sorting import chunks
-from splitcli.formats.quotes import CR, LF, QUOTE, SPACE, outside_quotes
+from splitcli.formats.text.quotes import CR, LF, QUOTE, SPACE, outside_quotes
 
 CACHED_BYTES = 1 << 20
 _QUOTED_THEN_MORE = re.compile(rb'((?:[^"]|"")*+)"?(.*)', re.DOTALL)

@@ -12,15 +12,11 @@ import pyarrow as pa
 from splitcli.arrays.bridge import Array, encode, present, to_numpy
 from splitcli.errors import InputError
 from splitcli.formats.arrow import leaf_count, leaves, without_views
-from splitcli.formats.base import (
-    FileSource,
-    Output,
-    Source,
-    distinct_names,
-    limit_columns,
-)
+from splitcli.formats.base import Source, distinct_names
+from splitcli.formats.file_source import FileSource, limit_columns
 from splitcli.formats.files import PARQUET_MAGIC, File
-from splitcli.formats.parquet_piece import ParquetPiece
+from splitcli.formats.parquet.piece import ParquetPiece
+from splitcli.formats.writing import Output
 from splitcli.recipe import Reading
 
 PIECE_BYTES = 16 << 20
@@ -168,12 +164,12 @@ class Parquet(FileSource):
         return [piece for piece in pieces if piece.rows]
 
     def output(self, sources: Sequence[Source], changed: pa.Schema) -> Output:
-        from splitcli.formats.parquet_likeness import like_sources
+        from splitcli.formats.parquet.likeness import like_sources
 
         return like_sources([source for source in sources if isinstance(source, Parquet)], changed)
 
     @classmethod
     def conversion(cls, name: str, schema: pa.Schema, compression: str | None) -> Output:
-        from splitcli.formats.parquet_output import ParquetOutput
+        from splitcli.formats.parquet.output import ParquetOutput
 
         return ParquetOutput(schema, {}, {})

@@ -27,11 +27,13 @@ from splitcli.arrays.bridge import (
 )
 from splitcli.arrays.text import as_json
 from splitcli.errors import InputError
-from splitcli.formats.base import Batch, Columns, Flaw, Output, Source, limit_columns
+from splitcli.formats.base import Batch, Flaw, Source
+from splitcli.formats.file_source import limit_columns
 from splitcli.formats.files import File
-from splitcli.formats.line_output import LineOutput
-from splitcli.formats.lines import LineSource
-from splitcli.formats.record_index import Dialect, RecordIndex
+from splitcli.formats.text.line_output import LineOutput
+from splitcli.formats.text.lines import LineSource
+from splitcli.formats.text.record_index import Dialect, RecordIndex
+from splitcli.formats.writing import Columns, Output
 from splitcli.recipe import Reading
 
 _NON_FINITE = re.compile(rb'("(?:[^"\\]|\\.)*")|-?Infinity|NaN')

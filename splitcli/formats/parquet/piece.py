@@ -12,7 +12,7 @@ from splitcli.formats.arrow import ArrowBatch, selected, takeable
 from splitcli.formats.base import Batch, Piece
 
 if TYPE_CHECKING:
-    from splitcli.formats.parquet import Parquet
+    from splitcli.formats.parquet.source import Parquet
 
 _MOST_BATCH_ROWS, _GLANCE_BYTES = 1 << 18, 2 << 20
 _HELD_ROW_BYTES = 256

@@ -1,0 +1,1 @@
+"""Parquet: read as Arrow arrays, and written with the input's schema, metadata and codec."""
