@@ -46,6 +46,8 @@ def counted(count: int, noun: str) -> str:
 
 def without_secrets(text: str) -> str:
     """Strip passwords and signed queries from every URL in the text."""
+    if "://" not in text:
+        return text
     # Azure writes container@account, which is an address and not a login.
     text = re.sub(r"(?<=://)(?<!abfs://)(?<!abfss://)[^\s/]*@", "", text)
     text = re.sub(r"(?<=://)[^\s/:@]+:[^\s@]*@", "", text)

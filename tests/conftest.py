@@ -45,6 +45,7 @@ def tiny_pieces(monkeypatch):
     monkeypatch.setattr("splitcli.formats.parquet.source.PIECE_BYTES", 256)
     monkeypatch.setattr("splitcli.route.buckets.LEAST_BUCKET_BYTES", 512)
     monkeypatch.setattr("splitcli.formats.parquet.source.LEAST_CODED_ROWS", 0)
+    monkeypatch.setattr("splitcli.formats.parquet.source.MOST_KEPT_CHUNKS", 20)
     monkeypatch.setattr("splitcli.formats.parquet.writer.GROUP_ROWS", 16)
     monkeypatch.setattr("splitcli.route.memory.MEMORY_BUDGET", 8000)
     monkeypatch.setattr("splitcli.route.sinks.MOST_LEFT_BYTES", 1000)

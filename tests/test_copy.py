@@ -146,7 +146,7 @@ def test_text_that_a_dictionary_hides_counts_at_its_full_size(cli, monkeypatch):
     notes = [f"{n % 400} " * 100 for n in range(4000)]
     pq.write_table(pa.table({"id": range(4000), "note": notes}), "data.parquet")
     pieces = []
-    monkeypatch.setattr("splitcli.pipeline.ahead.fits_in_memory", pieces.extend)
+    monkeypatch.setattr("splitcli.pipeline.ahead.headroom", lambda seen: pieces.extend(seen) or 0)
     cli("random data.parquet")
     stored = pq.read_metadata("data.parquet").row_group(0).total_byte_size
     assert pieces[0].size >= sum(map(len, notes)) > 5 * stored

@@ -113,3 +113,17 @@ def test_many_files_within_a_limit_on_open_files(line):
         *line, "table", preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (64, 64))
     )
     assert done.returncode == 0 and manifest()["rows"] == 2000
+
+
+@pytest.mark.parametrize("kept_chunks", [0, 1000])
+@pytest.mark.parametrize("budget", [1000, 1 << 30])
+def test_what_is_kept_of_small_shards_changes_no_row(
+    cli, monkeypatch, either_way, kept_chunks, budget
+):
+    shards("parquet")
+    cli("stratify --target label", write("one.parquet", ROWS), "-o", "one")
+    monkeypatch.setattr("splitcli.formats.parquet.source.MOST_KEPT_CHUNKS", kept_chunks)
+    monkeypatch.setattr("splitcli.route.memory.MEMORY_BUDGET", budget)
+    cli("stratify table --target label")
+    for name, part in parts().items():
+        assert part.reset_index(drop=True).equals(parts("one")[name])

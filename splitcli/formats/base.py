@@ -60,7 +60,8 @@ class Piece(ABC):
     rows: int
     size: int  # about what its rows take in memory
     reader_bytes = 0  # and what reading them takes besides
-    may_hold = False  # whether it may keep what it decodes, until `release`
+    # How many times the table fits in memory. Given that, it may keep rows until `release`.
+    headroom = 0
 
     @abstractmethod
     def batches(self, names: Sequence[str], rows: Array | None = None) -> Iterator[Batch]:

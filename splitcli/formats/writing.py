@@ -61,6 +61,7 @@ class Output(ABC):
 
     suffix: str
     is_columnar = False
+    writer_bytes = 0  # the memory that writing takes
 
     @abstractmethod
     def payloads(self, piece: Piece, edit: Edit | None) -> Iterator[pa.RecordBatch]: ...

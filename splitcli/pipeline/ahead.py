@@ -7,16 +7,16 @@ from contextlib import contextmanager
 from splitcli.formats.files import File
 from splitcli.formats.table import Table
 from splitcli.recipe import Recipe
-from splitcli.route.memory import fits_in_memory
+from splitcli.route.memory import headroom
 
 
 @contextmanager
 def working_ahead(table: Table, recipe: Recipe, will_copy: bool) -> Iterator[Callable[[], None]]:
     """Gives what to call once the scan is over."""
     near = [file for file in table.files if not (file.origin.remote or table.executor.remote)]
-    may_hold = will_copy and not table.executor.remote and fits_in_memory(table.pieces)
+    spare = headroom(table.pieces) if will_copy and not table.executor.remote else 0
     for piece in table.pieces:
-        piece.may_hold = may_hold
+        piece.headroom = spare
     idle = ThreadPoolExecutor(1)
 
     def start() -> None:

@@ -15,9 +15,8 @@ import pyarrow as pa
 from splitcli.arrays.bridge import Array, running_total, take
 from splitcli.arrays.sorting import stable_order
 from splitcli.executors import Threads
-from splitcli.formats.base import Piece
 from splitcli.formats.writing import Gather
-from splitcli.route.memory import Room, room_beside, room_for
+from splitcli.route.memory import Room, room_beside
 from splitcli.route.order import Order
 from splitcli.route.unsorted import Unsorted, strip
 from splitcli.storage.places import Place
@@ -55,12 +54,14 @@ def bucket_count(total: int, is_columnar: bool) -> int:
 
 
 class Scattered:
-    def __init__(self, order: Order, pieces: Sequence[Piece], count: int, scratch: Place) -> None:
-        self.order, self.sizes, self.count = order, [piece.size for piece in pieces], count
+    def __init__(
+        self, order: Order, sizes: Sequence[int], count: int, room: int, scratch: Place
+    ) -> None:
+        self.order, self.sizes, self.count = order, sizes, count
         total = sum(self.sizes)
         self.run_bytes = max(total // count // 4, total // _MOST_RUNS)
         # Keeping a small share of a huge table in memory would save next to nothing.
-        self.room = Room(room_for(pieces) * (total < 3 * room_beside(0)), scratch)
+        self.room = Room(room * (total < 3 * room_beside(0)), scratch)
         self.buckets = [Unsorted(self.room) for _ in range(count)]
 
     def fill(self, payloads: Payloads, starts: Array, threads: Threads) -> None:
@@ -90,7 +91,7 @@ class Scattered:
             if start < stop and stripped:
                 bucket.spill(keys[start:stop], run[start:stop], stripped)
             elif start < stop:
-                bucket.held.append((keys[start:stop], run[start:stop]))
+                bucket.hold(keys[start:stop], run, start)
 
     def sorted(self, number: int, is_last_use: bool) -> Bucket | None:
         if not (arrived := self.buckets[number].read(is_last_use)):

@@ -15,7 +15,7 @@ from splitcli.recipe import ROLES
 from splitcli.route.buckets import Scattered, bucket_count, joined, stretches
 from splitcli.route.edits import Edits
 from splitcli.route.gather import Gathered, gathering
-from splitcli.route.memory import fits_in_memory
+from splitcli.route.memory import headroom, room_for
 from splitcli.route.order import Order
 from splitcli.route.selections import WAVE_SIZE, Outputs, Write
 from splitcli.storage.places import Place
@@ -39,14 +39,15 @@ class ByRows:
             yield partial(self._take_turns, partial(self._write_pieces, tasks), len(tasks))
             return
         count = bucket_count(sum(sizes), self.output.is_columnar)
-        may_gather = count > 1 and fits_in_memory(pieces) and self.edits is None
+        may_gather = count > 1 and headroom(pieces) and self.edits is None
         at_hand = partial(gathering, pieces, self.output, self._payloads, self.threads)
         with at_hand() if may_gather else nullcontext() as gather:
             buckets: Gathered | Scattered
             if gather:
                 buckets = Gathered(order, gather, int(self.starts[-1]), count)
             else:
-                buckets = Scattered(order, pieces, count, scratch)
+                room = room_for(pieces) - self.output.writer_bytes
+                buckets = Scattered(order, sizes, count, room, scratch)
                 buckets.fill(self._payloads, self.starts, self.threads)
             yield partial(self._take_turns, partial(_write_bucket, buckets), count)
 

@@ -19,8 +19,9 @@ def room_for(pieces: Sequence[Piece]) -> int:
     return room_beside(max((piece.reader_bytes for piece in pieces), default=0))
 
 
-def fits_in_memory(pieces: Sequence[Piece]) -> bool:
-    return sum(piece.size for piece in pieces) <= room_for(pieces)
+def headroom(pieces: Sequence[Piece]) -> int:
+    """How many times the rows fit in memory."""
+    return max(0, room_for(pieces)) // max(1, sum(piece.size for piece in pieces))
 
 
 class Room:

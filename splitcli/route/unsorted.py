@@ -41,9 +41,13 @@ def strip(rows: pa.RecordBatch) -> tuple[pa.RecordBatch, Stripped]:
 class Unsorted:
     def __init__(self, room: Room) -> None:
         self.room, self._lock = room, Lock()
-        self.held: list[Arrival] = []
+        self.held: list[tuple[Array, pa.RecordBatch, int]] = []
         self.file: Place | None = None  # one for the bucket, so that it is read at one go
         self.spilled: list[tuple[Array, Stripped]] = []
+
+    def hold(self, keys: Array, run: pa.RecordBatch, start: int) -> None:
+        """They are sliced from the run only when read: a slice takes memory for each column."""
+        self.held.append((keys, run, start))
 
     def spill(self, keys: Array, rows: pa.RecordBatch, stripped: Stripped) -> None:
         with self._lock:
@@ -57,7 +61,7 @@ class Unsorted:
             self.spilled.append((keys, stripped))
 
     def read(self, is_last_use: bool) -> list[Arrival]:
-        arrived = list(self.held)
+        arrived = [(keys, run.slice(start, len(keys))) for keys, run, start in self.held]
         if self.file:
             with pa.OSFile(self.file.path) as file:
                 streams = pa.BufferReader(file.read_buffer())

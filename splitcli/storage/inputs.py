@@ -106,16 +106,18 @@ def _not_ours(files: list[Place], named: Place | None, out: Place | None) -> lis
     has_manifest: dict[str, bool] = {}
 
     def is_part(file: Place) -> bool:
-        folder, name = file.parent, file.name
-        for _ in range(3):
-            if OUR_NAMES.fullmatch(name):
+        steps = file.path.replace(os.sep, "/").split("/")
+        for depth in range(3):
+            if OUR_NAMES.fullmatch("/".join(steps[-1 - depth :])):
+                folder = file.parent
+                for _ in range(depth):
+                    folder = folder.parent
                 if folder.path not in has_manifest:
                     has_manifest[folder.path] = (folder / MANIFEST).exists()
                 is_out = out is not None and folder.identity == out.identity
                 is_named = named is not None and folder.identity == named.identity
                 if has_manifest[folder.path] and (is_out or not is_named):
                     return named is not None or is_out
-            folder, name = folder.parent, f"{folder.name}/{name}"
         return False
 
     return [file for file in files if not is_part(file)]

@@ -6,6 +6,7 @@ import re
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import cached_property
 from typing import IO, NamedTuple
 
 from splitcli.errors import SplitError, without_secrets
@@ -41,7 +42,7 @@ class Place:
     def parent(self) -> "Place":
         return type(self)(os.path.dirname(self.address) or ".", os.path.dirname(self.path))
 
-    @property
+    @cached_property
     def identity(self) -> str:
         """The same for every name of one place."""
         return os.path.realpath(self.path).replace(os.sep, "/")

@@ -4,6 +4,7 @@ import io
 import posixpath
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cached_property
 from typing import IO, Any, cast
 
 import fsspec
@@ -84,7 +85,7 @@ class Remote(Place):
     def is_web(self) -> bool:
         return self.protocol in ("http", "https")
 
-    @property
+    @cached_property
     def identity(self) -> str:
         return str(self).rstrip("/")
 

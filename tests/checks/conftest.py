@@ -1,6 +1,5 @@
 """Fixtures that audit two tables, and try the fix that a finding offers."""
 
-
 import pytest
 
 from tests.helpers import findings

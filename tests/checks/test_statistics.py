@@ -1,6 +1,5 @@
 """Skewed classes, drift and give-away features are found, and honest splits pass."""
 
-
 import numpy as np
 import pandas as pd
 import pytest

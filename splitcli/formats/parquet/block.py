@@ -41,7 +41,7 @@ class ParquetBlock(Block):
         return [piled(self.output.carried(piece, batch.columns, self.schema)) for batch in batches]
 
     def read(self, threads: Threads, first_rows: Array) -> Encode:
-        pieces, joins = self.pieces, self.pieces[0].source.joins_groups
+        pieces, joins = self.pieces, self.pieces[0].source.shape.joins_groups
         if self.is_light and joins and not all(one.held_batches(self.names) for one in pieces):
             pieces = [as_one(list(own)) for _, own in groupby(pieces, lambda one: one.source)]
         pile = Pile(self.schema, [one for own in threads.map(self._decoded, pieces) for one in own])

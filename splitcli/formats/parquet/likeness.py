@@ -55,13 +55,13 @@ def _with_changes(schema: pa.Schema, names: list[str], changed: pa.Schema) -> pa
 
 
 def like_sources(sources: Sequence[Parquet], changed: pa.Schema) -> ParquetOutput:
-    first = next(source for source in sources if source.metadata.num_rows)
+    first = next(source for source in sources if source.rows)
     schema = next((source for source in sources if source.int96_unit == "us"), first).schema
     for at, field in enumerate(schema):
         if not field.nullable and any(source.schema[at].nullable for source in sources):
             schema = schema.set(at, field.with_nullable(True))
     schema = _with_changes(schema, first.names, changed)
-    output = ParquetOutput(schema, {"store_schema": False}, dict(first.metadata.metadata or {}))
+    output = ParquetOutput(schema, {"store_schema": False}, dict(first.footer.metadata or {}))
     output.is_conversion = False
     if set(changed.names) & set(first.names) and b"pandas" in output.metadata:
         schema = _retyped_for_pandas(output, schema, changed.names)
@@ -91,7 +91,7 @@ def _retyped_for_pandas(output: ParquetOutput, schema: pa.Schema, names: list[st
 
 
 def _match_storage(output: ParquetOutput, source: Parquet, schema: pa.Schema) -> None:
-    before = list(source.metadata.schema)
+    before = list(source.footer.schema)
     kinds = [str(column.logical_type) for column in before]
     # Arrow writes every timestamp as INT96 or none, so a file with both kinds gets INT64.
     only_int96 = bool(source.int96) and not any(kind.startswith("Timestamp") for kind in kinds)
@@ -112,7 +112,7 @@ def _match_storage(output: ParquetOutput, source: Parquet, schema: pa.Schema) ->
                 f"{source.name}: column {quote(old.path)} has the Parquet type {kind}, "
                 "which can't be carried exactly."
             )
-    group = source.metadata.row_group(0)
+    group = source.footer.row_group(0)
     codecs = [group.column(min(at, len(before) - 1)).compression for at in range(len(after))]
     by_path = {new.path: _CODECS.get(old, old) for new, old in zip(after, codecs, strict=True)}
     storage.options["compression"] = by_path if len(set(codecs)) > 1 else by_path[after[0].path]

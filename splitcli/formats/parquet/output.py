@@ -17,7 +17,7 @@ from splitcli.formats.parquet.encoder import Storage
 from splitcli.formats.parquet.footer import Footer
 from splitcli.formats.parquet.piece import ParquetPiece
 from splitcli.formats.parquet.source import Parquet
-from splitcli.formats.parquet.writer import ParquetWriter
+from splitcli.formats.parquet.writer import ParquetWriter, group_bytes
 from splitcli.formats.writing import Block, Edit, Output, Writer
 from splitcli.storage.checksums import Tap
 
@@ -32,6 +32,7 @@ class ParquetOutput(Output):
 
     def __init__(self, schema: pa.Schema, options: dict[str, Any], metadata: dict[bytes, bytes]):
         self.schema, self.storage, self.metadata = schema, Storage(options, {}), metadata
+        self.writer_bytes = 4 * group_bytes(len(schema))
 
     def payloads(self, piece: Piece, edit: Edit | None) -> Iterator[pa.RecordBatch]:
         done = 0
@@ -77,4 +78,4 @@ def range_index(source: Parquet) -> dict[str, Any] | None:
         rows = len(range(index["start"], index["stop"], index["step"]))
     except (KeyError, TypeError, ValueError):
         return None
-    return dict(index) if rows == source.metadata.num_rows else None
+    return dict(index) if rows == source.rows else None

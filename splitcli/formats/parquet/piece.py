@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 _MOST_BATCH_ROWS, _GLANCE_BYTES = 1 << 18, 2 << 20
 _HELD_ROW_BYTES = 256
+_HEADROOM_TO_HOLD_ALL = 3  # small arrays waste memory
 
 
 def _batch_bytes(columns: int) -> int:
@@ -35,10 +36,14 @@ class ParquetPiece(Piece):
         self.source, self.first_row = source, first_row
         self.groups: list[int] = []
         self.rows = self.size = 0
-        self.held: pa.Table | None = None  # long values, which are not worth decoding twice
+        self.held: pa.Table | None = None  # what is not worth reading twice
 
     def rows_within(self, size: int, most: int) -> int:
         return max(1, min(most, self.rows, self.rows * size // self.size))
+
+    def _own(self, names: Sequence[str]) -> list[str]:
+        positions = self.source.positions
+        return sorted(positions.keys() & names, key=positions.__getitem__)
 
     def decode(
         self, names: Sequence[str], rows: int | None = None, is_glance: bool = False
@@ -46,26 +51,25 @@ class ParquetPiece(Piece):
         """In batches of so many rows. A glance reads little ahead of them."""
         source = self.source
         rows = rows or self.rows_within(_batch_bytes(len(source.names)), _MOST_BATCH_ROWS)
-        own = sorted(
-            {name for name in names if name in source.positions}, key=source.positions.__getitem__
-        )
-        stored = [at for name in own for at in source.stored_columns[name]]
+        own = self._own(names)
+        stored = [at for name in own for at in source.shape.stored_columns[name]]
         # Few wide pieces are read at once, so the threads share the columns of each.
         is_shared = self.most_readers < thread_count()
         with source.reader(is_glance=is_glance) as reader:
             for batch in reader.iter_batches(rows, self.groups, stored, use_threads=is_shared):
                 batch = batch if source.names == source.written_names else batch.rename_columns(own)
-                yield takeable(batch) if source.has_views else batch
+                yield takeable(batch) if source.shape.has_views else batch
 
     def held_batches(self, names: Sequence[str]) -> Iterable[pa.RecordBatch] | None:
-        if self.held is None or not set(names) <= set(self.held.column_names):
+        own = self._own(names)
+        if self.held is None or not set(own) <= set(self.held.column_names):
             return None
-        return list(self.held.select(names).to_batches())
+        return list(self.held.select(own).to_batches())
 
-    def _read(self, names: Sequence[str]) -> Iterator[pa.RecordBatch]:
+    def _read(self, names: Sequence[str]) -> Iterable[pa.RecordBatch]:
         if self.held is not None:
-            return self._beside(self.held, names)
-        return self._holding(names) if self.may_hold else self.decode(names)
+            return self.held_batches(names) or self._beside(self.held, names)
+        return self._holding(names) if self.headroom else self.decode(names)
 
     def _holding(self, names: Sequence[str]) -> Iterator[pa.RecordBatch]:
         heavy = []
@@ -85,14 +89,17 @@ class ParquetPiece(Piece):
             yield from pa.Table.from_arrays(list(columns.values()), list(columns)).to_batches()
 
     def release(self) -> None:
-        self.held, self.may_hold = None, False
+        self.held, self.headroom = None, 0
 
     def batches(self, names: Sequence[str], rows: Array | None = None) -> Iterator[Batch]:
         return (ArrowBatch(self.source, batch) for batch in selected(self._read(names), rows))
 
     def batch_with(self, others: Sequence[Piece], names: Sequence[str]) -> Batch | None:
         pieces = [piece for piece in (self, *others) if isinstance(piece, ParquetPiece)]
-        batches = [batch for piece in pieces for batch in piece.decode(names)]
+        for piece in pieces:  # opening a small file costs as much as decoding it
+            if piece.headroom >= _HEADROOM_TO_HOLD_ALL and piece.held is None:
+                piece.held = pa.Table.from_batches(piece.decode(piece.source.names))
+        batches = [batch for piece in pieces for batch in piece._read(names)]
         if not batches[0].num_columns or any(b.schema != batches[0].schema for b in batches):
             return None
         return ArrowBatch(self.source, pa.concat_batches(batches))

@@ -17,7 +17,7 @@ from splitcli.storage.checksums import Tap
 GROUP_ROWS = 120_000
 
 
-def _group_bytes(columns: int) -> int:
+def group_bytes(columns: int) -> int:
     """Small groups save memory, but short columns compress badly."""
     return min(max(12, columns // 8), 40) << 20
 
@@ -39,7 +39,7 @@ class ParquetWriter:
         self.pending.append(prepared)
         self.pending_rows += prepared.num_rows
         self.pending_bytes += prepared.nbytes
-        is_full = self.pending_bytes >= _group_bytes(prepared.num_columns)
+        is_full = self.pending_bytes >= group_bytes(prepared.num_columns)
         if is_full or self.pending_rows >= GROUP_ROWS:
             if self.last and self.last.done():
                 self.last.result()  # a full disk stops the work now, not at the end
