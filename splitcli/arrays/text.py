@@ -82,10 +82,22 @@ def is_undecoded(text: str) -> bool:
 def as_written(array: pa.Array) -> pa.Array:
     """Text for a file. A whole float keeps its point, so that readers see a float."""
     text = as_text(array)
-    if pa.types.is_floating(plain(array).type):
-        whole = pc.binary_join_element_wise(text, scalar(".0"), scalar(""))
-        return pc.if_else(pc.ascii_is_decimal(pc.ascii_ltrim(text, "-")), whole, text)
-    return text
+    if not pa.types.is_floating((array := plain(array)).type):
+        return text
+    with np.errstate(invalid="ignore"):
+        is_whole = (np.trunc(values := to_numpy(array)) == values) & present(array)
+    if not is_whole.any():
+        return text
+    some = keep(text, is_whole)
+    pointed = pc.binary_join_element_wise(some, scalar(".0"), scalar(""))
+    is_bare = pc.ascii_is_decimal(pc.ascii_ltrim(some, "-"))
+    return replace_where(text, is_whole, pc.if_else(is_bare, pointed, some))
+
+
+def has_any(text: pa.Array, marks: bytes) -> bool:
+    """Whether some cell has one of these bytes. Many times faster than a pattern."""
+    data = offsets_of(text)[0].tobytes()
+    return any(mark in data for mark in marks)
 
 
 def as_json(array: pa.Array, name: str = "") -> pa.Array:
@@ -93,10 +105,12 @@ def as_json(array: pa.Array, name: str = "") -> pa.Array:
     kind, text = plain(array).type, as_written(array)
     if pa.types.is_floating(kind) or pa.types.is_nested(kind):
         bare = pc.replace_substring_regex(text, r'"([^"\\]|\\.)*"', "") if kind.num_fields else text
-        if pc.match_substring_regex(bare, "(?i)nan|inf").true_count:
+        if has_any(bare, b"nN") and pc.match_substring_regex(bare, "(?i)nan|inf").true_count:
             raise InputError(f"Column {quote(name)} holds NaN or infinity, which JSON can't hold.")
     elif not (pa.types.is_integer(kind) or pa.types.is_decimal(kind) or pa.types.is_boolean(kind)):
-        special = to_numpy(pc.match_substring_regex(text, r'["\\\x00-\x1f]'))
+        special = np.zeros(len(text), bool)
+        if has_any(text, b'"\\' + bytes(range(32))):
+            special = to_numpy(pc.match_substring_regex(text, r'["\\\x00-\x1f]'))
         escaped = [json.dumps(cell, ensure_ascii=False) for cell in keep(text, special).to_pylist()]
         text = pc.binary_join_element_wise(scalar('"'), text, scalar('"'), scalar(""))
         text = replace_where(text, special, from_strings(escaped))

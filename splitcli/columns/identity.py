@@ -14,6 +14,7 @@ import numpy as np
 from splitcli.arrays.bridge import Array
 from splitcli.arrays.hashing import combine
 from splitcli.arrays.sorting import first_alike, run_starts, shared_hashes, tied_rows
+from splitcli.arrays.stacks import by_stacks
 from splitcli.columns.spelling import hash_by_value
 from splitcli.formats.base import Batch
 from splitcli.formats.table import Reader, Table
@@ -32,8 +33,9 @@ class Comparison(NamedTuple):
         if self.spelling == "exact":
             return np.ascontiguousarray(batch.hashes(self.columns, lanes, self.most_bytes).T)
         loose = self.spelling == "loose"
-        parts = (hash_by_value(values, lanes, loose) for values in batch.columns(self.columns))
-        return np.ascontiguousarray(combine(parts).T)
+        columns = batch.columns(self.columns)
+        parts = by_stacks(lambda cells, _: hash_by_value(cells, lanes, loose).T, columns)
+        return np.ascontiguousarray(combine(part.T for part in parts).T)
 
     def reader(self, lanes: int = 2) -> Reader[Array]:
         return Reader(self.columns, partial(self.hashes, lanes))

@@ -1,6 +1,6 @@
 """Numbers as people write them: with decimal commas, thousands marks or a currency sign."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -10,6 +10,7 @@ import pyarrow as pa
 from splitcli.arrays import kernels as pc
 from splitcli.arrays.bridge import Array, keep, matches, offsets_of, present, to_arrow, to_numpy
 from splitcli.arrays.sorting import distinct
+from splitcli.arrays.stacks import by_stacks
 from splitcli.arrays.text import MISSING, is_ascii, plain, trimmed
 from splitcli.errors import InputError, quote
 from splitcli.formats.base import Batch
@@ -48,9 +49,9 @@ def _from_typed(array: pa.Array) -> Numbers:
     return Numbers(np.where(missing, 0, wide), missing, np.zeros(len(array), bool))
 
 
-def _from_plain_text(text: pa.Array) -> Numbers:
+def _from_plain_text(text: pa.Array, as_floats: bool) -> Numbers:
     numbers = _from_typed(pc.cast(text, pa.float64()))
-    if np.abs(numbers.values).max(initial=0) >= 2**53:
+    if not as_floats and np.abs(numbers.values).max(initial=0) >= 2**53:
         try:
             return _from_typed(text.cast(pa.int64()))
         except pa.ArrowInvalid:
@@ -59,16 +60,21 @@ def _from_plain_text(text: pa.Array) -> Numbers:
     return numbers
 
 
-def _spelled(text: pa.Array, fits: Array, missing: Array, point: str) -> Numbers:
+def _spelled(text: pa.Array, fits: Array, missing: Array, point: str, as_floats: bool) -> Numbers:
     digits = pc.replace_substring_regex(keep(text, fits), "[, ']" if point == "." else "[. ']", "")
-    read = _from_plain_text(pc.replace_substring(digits, point, "."))
+    read = _from_plain_text(pc.replace_substring(digits, point, "."), as_floats)
     values, unread = np.zeros(len(text), read.values.dtype), ~fits & ~missing
     values[fits], unread[fits] = read.values, read.unread
     return Numbers(values, missing, unread, point)
 
 
-def read_numbers(array: pa.Array, decimal: str | None = None, column: str | None = None) -> Numbers:
-    """One reading for the whole array. With `column`, a doubt that matters is an error."""
+def read_numbers(
+    array: pa.Array, decimal: str | None = None, column: str | None = None, as_floats: bool = False
+) -> Numbers:
+    """One reading for the whole array. With `column`, a doubt that matters is an error.
+
+    With `decimal` and `as_floats`, no cell bears on how another is read.
+    """
     array = plain(array)
     if pa.types.is_float64(array.type) or (
         pa.types.is_integer(array.type) and array.type != "uint64"
@@ -79,7 +85,8 @@ def read_numbers(array: pa.Array, decimal: str | None = None, column: str | None
         filled = np.diff(offsets_of(text)[1]) > 0
         try:
             pc.cast(keep(text[:64], filled[:64]), pa.float64())  # failing is slow on many values
-            return _from_plain_text(pc.if_else(to_arrow(filled), text, pa.nulls(len(text), "utf8")))
+            cells = pc.if_else(to_arrow(filled), text, pa.nulls(len(text), "utf8"))
+            return _from_plain_text(cells, as_floats)
         except pa.ArrowInvalid:
             pass
     missing = matches(text, MISSING)
@@ -91,7 +98,9 @@ def read_numbers(array: pa.Array, decimal: str | None = None, column: str | None
             text = pc.replace_substring_regex(text, pattern, replacement)
     fits = {point: matches(text, _SPELLINGS[point]) for point in decimal or ".,"}
     best = max(fit.sum() for fit in fits.values())
-    readings = [_spelled(text, fit, missing, p) for p, fit in fits.items() if fit.sum() == best]
+    readings = [
+        _spelled(text, fit, missing, p, as_floats) for p, fit in fits.items() if fit.sum() == best
+    ]
     if column and len(readings) == 2:
         _refuse_doubt(text, column, *readings)
     return readings[0]
@@ -108,9 +117,19 @@ def _refuse_doubt(text: pa.Array, column: str, point: Numbers, comma: Numbers) -
         )
 
 
+def read_floats(columns: Sequence[pa.Array], decimals: Sequence[str]) -> tuple[Array, Array]:
+    """A row for each column: its floats, NaN for no number, and which cells are words."""
+
+    def read(cells: pa.Array, at: int) -> Array:
+        numbers = read_numbers(cells, decimals[at], as_floats=True)
+        return np.array([numbers.floats(), numbers.unread]).T
+
+    floats, unread = np.stack([both.T for both in by_stacks(read, columns, decimals)], axis=1)
+    return floats, unread != 0
+
+
 def _float_columns(decimals: Mapping[str, str], batch: Batch) -> Array:
-    columns = zip(batch.columns(list(decimals)), decimals.values(), strict=True)
-    return np.array([read_numbers(cells, decimal).floats() for cells, decimal in columns])
+    return read_floats(batch.columns(list(decimals)), list(decimals.values()))[0].copy()
 
 
 def float_blocks(

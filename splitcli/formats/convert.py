@@ -8,60 +8,16 @@ import numpy as np
 import pyarrow as pa
 
 from splitcli.arrays import kernels as pc
-from splitcli.arrays.bridge import from_strings, keep, matches, offsets_of, present, scalar
+from splitcli.arrays.bridge import from_strings, keep, offsets_of, present, scalar
+from splitcli.arrays.stacks import by_stacks
 from splitcli.arrays.text import as_text, as_written, is_bytes, plain
 from splitcli.errors import InputError, quote
 from splitcli.formats.base import Batch
 from splitcli.formats.opening import FORMATS
 from splitcli.formats.table import Table
 from splitcli.formats.text.jsonl import JsonBatch
+from splitcli.formats.text_types import BIG_INTEGER, text_types
 from splitcli.formats.writing import Columns, Edit, Output
-
-_WHOLE = r"-?(0|[1-9]\d*)"
-_SHORTEST = _WHOLE + r"(\.(0|\d*[1-9]))?([eE][-+]\d+)?"
-_GLANCE = 64  # cells that mostly rule a type out, before all are looked at
-_BIG_INTEGER = pa.decimal128(19, 0)  # stands for an int64 that a float would round
-
-
-def _digits(numbers: pa.Array) -> pa.Array:
-    digits = pc.replace_substring_regex(numbers, r"[eE].*|\D", "")
-    return pc.ascii_trim(digits, "0")
-
-
-def _all_match(cells: pa.Array, pattern: str) -> bool:
-    return all(matches(some, pattern).all() for some in (cells[:_GLANCE], cells[_GLANCE:]))
-
-
-def _number_type(cells: pa.Array, any_spelling: bool = False) -> pa.DataType:
-    """The type that holds these cells with nothing lost. `007` and `1.10` beside `1.1` are text."""
-    if not len(cells):
-        return pa.null()
-    if len(cells) > _GLANCE and _number_type(cells[:_GLANCE], any_spelling) == pa.string():
-        return pa.string()
-    if _all_match(cells, "true|false"):
-        return pa.bool_()
-    data, offsets = offsets_of(cells)
-    long = np.diff(offsets) > 15
-    if _all_match(cells, r"0|-?[1-9]\d*"):
-        try:
-            keep(cells, long).cast(pa.int64())
-        except pa.ArrowInvalid:
-            return pa.string()
-        return _BIG_INTEGER if long.any() else pa.int64()
-    decimals = len(cells[0].as_py().partition(".")[2])
-    spellings = [_SHORTEST, rf"{_WHOLE}\.\d{{{min(decimals, 99)}}}"]
-    if not (any_spelling or any(_all_match(cells, spelling) for spelling in spellings)):
-        return pa.string()
-    exponents = np.flatnonzero(data | 0x20 == ord("e"))
-    long[np.searchsorted(offsets, exponents, "right") - 1] = True
-    risky = keep(cells, long)
-    same = pc.equal(_digits(risky), _digits(as_text(risky.cast(pa.float64()))))
-    return pa.string() if same.false_count else pa.float64()
-
-
-def text_type(cells: pa.Array) -> pa.DataType:
-    cells = as_text(cells)
-    return _number_type(keep(cells, np.diff(offsets_of(cells)[1]) > 0))
 
 
 def _json_types(tokens: pa.Array) -> list[pa.DataType]:
@@ -73,7 +29,7 @@ def _json_types(tokens: pa.Array) -> list[pa.DataType]:
         for kind, marks in ((pa.string(), b'"'), (pa.bool_(), b"tf"))
         if np.isin(first, tuple(marks)).any()
     ]
-    kinds.append(_number_type(keep(tokens, np.isin(first, tuple(b"-0123456789"))), True))
+    kinds += text_types([keep(tokens, np.isin(first, tuple(b"-0123456789")))], are_numbers=True)
     if len(nested := keep(tokens, np.isin(first, tuple(b"[{")))):
         try:
             kinds.append(pa.array([json.loads(token) for token in nested.to_pylist()]).type)
@@ -85,20 +41,22 @@ def _json_types(tokens: pa.Array) -> list[pa.DataType]:
 def _types_seen(names: Sequence[str], batch: Batch) -> list[list[pa.DataType]]:
     source = batch.source
     own = [name for name in names if name not in source.hive]
-    seen = {name: [text_type(from_strings([value]))] for name, value in source.hive.items()}
+    seen = {name: text_types([from_strings([value])]) for name, value in source.hive.items()}
     if source.types:
         seen |= {name: [source.types[name]] for name in own}
     elif isinstance(batch, JsonBatch):
         seen |= dict(zip(own, map(_json_types, batch.tokens(own)), strict=True))
     else:
-        seen |= {n: [text_type(cells)] for n, cells in zip(own, batch.stored(own), strict=True)}
+        seen |= {
+            name: [kind] for name, kind in zip(own, text_types(batch.stored(own)), strict=True)
+        }
     return [seen[name] for name in names]
 
 
 def common_type(kinds: Sequence[pa.DataType]) -> pa.DataType | None:
     distinct = [kind for kind in dict.fromkeys(kinds) if kind != pa.null()] or [pa.string()]
-    if _BIG_INTEGER in distinct:
-        return pa.int64() if set(distinct) <= {_BIG_INTEGER, pa.int64()} else None
+    if BIG_INTEGER in distinct:
+        return pa.int64() if set(distinct) <= {BIG_INTEGER, pa.int64()} else None
     try:
         schemas = [pa.schema([("column", kind)]) for kind in distinct]
         return pa.unify_schemas(schemas, promote_options="permissive").types[0]
@@ -109,26 +67,33 @@ def common_type(kinds: Sequence[pa.DataType]) -> pa.DataType | None:
 def hive_schema(table: Table) -> pa.Schema:
     """Whole numbers, if that is what every folder gives. Else text."""
     names = list(table.sources[0].hive)
-    values = (from_strings([source.hive[name] for source in table.sources]) for name in names)
-    kinds = (pa.int64() if text_type(cells) == pa.int64() else pa.string() for cells in values)
+    values = [from_strings([source.hive[name] for source in table.sources]) for name in names]
+    kinds = (kind if kind == pa.int64() else pa.string() for kind in text_types(values))
     return pa.schema(list(zip(names, kinds, strict=True)))
 
 
 def typed(schema: pa.Schema, batch: Batch, _: int = 0) -> Columns:
-    columns = {}
-    for field, values in zip(schema, batch.columns(schema.names), strict=True):
-        is_text = field.name not in batch.source.types
+    names, kinds, are_text = schema.names, schema.types, not batch.source.types
+
+    def converted(values: pa.Array, at: int) -> pa.Array:
+        is_text = names[at] not in batch.source.types
         try:
-            columns[field.name] = _cast(values, field.type, is_text)
+            return _cast(values, kinds[at], is_text)
         except (pa.ArrowException, OverflowError) as error:
             cause = f"Arrow says: {error}"
             if "UTF8" in str(error):
                 cause = "Its bytes are not UTF-8 text." + " Give --encoding." * is_text
             raise InputError(
-                f"{batch.source.name}: column {quote(field.name)} can't be converted without "
+                f"{batch.source.name}: column {quote(names[at])} can't be converted without "
                 f"changing a value. {cause}"
             ) from error
-    return columns
+
+    # A cast that may fail is made alone, so that the error names its column.
+    sure = [
+        kind.id if are_text and pa.types.is_primitive(kind) else name
+        for name, kind in zip(names, kinds, strict=True)
+    ]
+    return dict(zip(names, by_stacks(converted, batch.columns(names), sure), strict=True))
 
 
 def _cast(values: pa.Array, kind: pa.DataType, is_text: bool) -> pa.Array:

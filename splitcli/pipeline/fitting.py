@@ -4,12 +4,12 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
-import pyarrow as pa
 
 from splitcli.arrays import kernels as pc
-from splitcli.arrays.bridge import Array, to_arrow
+from splitcli.arrays.bridge import Array, present, to_arrow
+from splitcli.arrays.stacks import by_stacks
 from splitcli.arrays.text import as_written
-from splitcli.columns.numbers import float_blocks, read_numbers
+from splitcli.columns.numbers import float_blocks, read_floats
 from splitcli.errors import InputError, quote
 from splitcli.formats.base import Batch
 from splitcli.formats.table import Table
@@ -62,25 +62,31 @@ class NotANumber(Exception):
     """Its arguments are a row and a column."""
 
 
+def _scaled(values: Array, numbers: Mapping[str, float]) -> Array:
+    if "mean" in numbers:
+        return (values - numbers["mean"]) / numbers["std"]
+    if "min" in numbers:
+        return (values - numbers["min"]) / (numbers["max"] - numbers["min"] or 1)
+    return values
+
+
 def transformed(
     fitted: Fitted, decimals: Mapping[str, str], batch: Batch, first_row: int
 ) -> Columns:
     """Missing values that are not filled stay as they were."""
-    columns = {}
-    for (name, numbers), cells in zip(fitted.items(), batch.columns(list(fitted)), strict=True):
-        read = read_numbers(cells, decimals[name])
-        if read.unread.any():
-            raise NotANumber(first_row + int(read.unread.argmax()), name)
-        values = np.where(read.missing, numbers.get("fill", np.nan), read.values)
-        if "mean" in numbers:
-            values = (values - numbers["mean"]) / numbers["std"]
-        elif "min" in numbers:
-            values = (values - numbers["min"]) / (numbers["max"] - numbers["min"] or 1)
-        is_changed = ~np.isnan(values) & (read.missing | (numbers.keys() != {"fill"}))
+    names, marks = list(fitted), [decimals[name] for name in fitted]
+    cells, columns = batch.columns(names), []
+    for name, old, floats, faults in zip(names, cells, *read_floats(cells, marks), strict=True):
+        if faults.any():
+            raise NotANumber(first_row + int(faults.argmax()), name)
+        numbers, is_missing = fitted[name], np.isnan(floats)
+        values = _scaled(np.where(is_missing, numbers.get("fill", np.nan), floats), numbers)
+        is_changed = ~np.isnan(values)
         if name in batch.source.types:
-            is_changed = ~np.isnan(values) | np.asarray(cells.is_valid())
-        column: pa.Array = to_arrow(values, is_changed)
-        if "," in decimals.values() and name not in batch.source.types:
-            column = pc.replace_substring(as_written(column), ".", ",")
-        columns[name] = column
-    return columns
+            is_changed |= present(old)
+        elif numbers.keys() == {"fill"}:
+            is_changed &= is_missing
+        columns.append(to_arrow(values, is_changed))
+    if "," in decimals.values() and not batch.source.types:
+        columns = by_stacks(lambda new, _: pc.replace_substring(as_written(new), ".", ","), columns)
+    return dict(zip(names, columns, strict=True))

@@ -18,7 +18,8 @@ from splitcli.arrays.bridge import (
     to_numpy,
 )
 from splitcli.arrays.hashing import combine, first_bytes, hash_spans, hash_values
-from splitcli.arrays.text import as_written
+from splitcli.arrays.stacks import by_stacks
+from splitcli.arrays.text import as_written, has_any
 from splitcli.formats.base import Batch
 from splitcli.formats.text.quotes import LF
 from splitcli.formats.text.record_index import RecordIndex
@@ -96,9 +97,13 @@ class DelimitedBatch(Batch):
             cells = dict(
                 zip(source.names, self._by_column(from_spans(index.data, *spans)), strict=True)
             )
-        for name, values in changes.items():
-            written = source.spelled(values, first=source.positions.get(name) == 0)
-            cells[name] = pc.coalesce(written, cells.get(name, scalar(b"")))
+        are_first = [source.positions.get(name) == 0 for name in changes]
+        spelled = by_stacks(
+            lambda values, at: source.spelled(values, are_first[at]), [*changes.values()], are_first
+        )
+        for name, written in zip(changes, spelled, strict=True):
+            old = cells.get(name, scalar(b""))
+            cells[name] = pc.coalesce(written, old) if written.null_count else written
         line_ends = from_spans(index.data, ends, index.offsets[1:][self.records])
         return _joined(list(cells.values()), source.delimiter, line_ends)
 
@@ -106,7 +111,8 @@ class DelimitedBatch(Batch):
 def as_cells(values: pa.Array, delimiter: bytes) -> pa.Array:
     """Values as cells, quoted where they must be. Nulls stay null."""
     cells = as_written(values).view(pa.binary())
-    if pa.types.is_integer(values.type) or pa.types.is_floating(values.type):
+    is_number = pa.types.is_integer(values.type) or pa.types.is_floating(values.type)
+    if is_number or not has_any(cells, b'"\r\n ' + delimiter):
         return cells
     needs_quotes = pc.match_substring_regex(cells, f'["\\r\\n\\x{delimiter.hex()}]|^ ')
     if not needs_quotes.true_count:
@@ -124,7 +130,7 @@ def _joined(cells: list[pa.Array], delimiter: bytes, line_ends: pa.Array | pa.Sc
 
 
 def converted(delimiter: bytes, _: Batch, columns: Columns) -> pa.Array:
-    cells = [as_cells(values, delimiter) for values in columns.values()]
+    cells = by_stacks(lambda values, _: as_cells(values, delimiter), [*columns.values()])
     if len(cells) == 1:  # an empty line would be no row to most readers
         cells = [pc.replace_substring_regex(pc.coalesce(cells[0], scalar(b"")), "^$", '""')]
     return _joined(cells, delimiter, scalar(b"\n"))
