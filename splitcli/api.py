@@ -1,7 +1,7 @@
 """The Python API. It runs the command's own pipeline, raises `SplitError` and prints nothing."""
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any, TypeVar, Unpack, cast
 
 import numpy as np
@@ -11,7 +11,7 @@ from splitcli.api_options import CheckOptions, SplitOptions
 from splitcli.arrays.sorting import stable_order
 from splitcli.checks.finding import Report as Report
 from splitcli.columns.names import with_real_names
-from splitcli.errors import InputError, Notice, UsageError
+from splitcli.errors import InputError, Notice, UsageError, counted
 from splitcli.executors import Threads
 from splitcli.formats.arrow import Memory, takeable
 from splitcli.formats.opening import refuse_idle_reading_options
@@ -51,6 +51,10 @@ class Split(Mapping[str, Data]):
     def __len__(self) -> int:
         return len(self.positions)
 
+    def __repr__(self) -> str:
+        sizes = (f"{name}: {counted(len(rows), 'row')}" for name, rows in self.positions.items())
+        return f"<Split {', '.join(sizes)}>"
+
 
 def _recipe(command: str | None, options: Mapping[str, Any]) -> Recipe:
     if command is None:
@@ -61,14 +65,15 @@ def _recipe(command: str | None, options: Mapping[str, Any]) -> Recipe:
     return Recipe.of({**named, "command": command})
 
 
-def _arrow(data: Any) -> pa.Table:
+def _arrow(data: Any, named: Collection[str]) -> pa.Table:
     if isinstance(data, pa.Table):
         return data
     if not hasattr(data, "iloc") or data.ndim != 2:
-        raise UsageError(
-            "Give a pandas DataFrame or an Arrow table, not a "
-            f"{type(data).__module__.partition('.')[0]} {type(data).__name__}."
-        )
+        library = type(data).__module__.partition(".")[0]
+        kind = f"{library} {type(data).__name__}".removeprefix("builtins ")
+        raise UsageError(f"Give a pandas DataFrame or an Arrow table, not a {kind}.")
+    if levels := [name for name in data.index.names if name in named and name not in data]:
+        data = data.reset_index(levels)
     columns = []
     for _, column in data.items():
         try:
@@ -79,8 +84,10 @@ def _arrow(data: Any) -> pa.Table:
     return pa.table(columns, names=list(map(str, data.columns)))
 
 
-def _table(tables: Mapping[str, Any]) -> Table:
-    sources = [Memory(_arrow(data), name) for name, data in tables.items()]
+def _table(tables: Mapping[str, Any], *recipes: Recipe) -> Table:
+    """A level of a DataFrame's index counts as a column if a recipe names it."""
+    named = {name for recipe in recipes for name in (*recipe.key_columns, *recipe.balance)}
+    sources = [Memory(_arrow(data, named), name) for name, data in tables.items()]
     pieces = [piece for source in sources for piece in source.pieces()]
     if not pieces:
         raise InputError("The table has no rows.")
@@ -118,8 +125,8 @@ def split_table(
     validate(recipe := _recipe(command, options))
     for option in recipe.given().keys() & {"extend", "mark", "format"}:
         raise UsageError(f"{flag(option)} is for files, and has no effect on a table in memory.")
-    table = _table({"the table": data})
-    refuse_idle_reading_options(table, list(recipe.given()))
+    table = _table({"the table": data}, recipe)
+    refuse_idle_reading_options(table, recipe.given())
     recipe = with_real_names(recipe, table)
     plan, order, manifest = decide(table, recipe)
     rows = np.arange(table.rows, dtype=np.int32)
@@ -134,23 +141,18 @@ def split_table(
 
 def check(*parts: Any, **options: Unpack[CheckOptions]) -> Report:
     """Audit a folder, a `Split`, or train, [val,] test as paths or as tables in memory."""
-    from splitcli.checks.audit import Audit, Policy, check_files
+    from splitcli.checks.audit import Audit, check_files
+    from splitcli.checks.policy import Policy
     from splitcli.pipeline.stored import Parts, Stored
 
-    rules: dict[str, Any] = {
-        name: value for name, value in options.items() if name in Policy._fields
-    }
-    rules |= {
-        name: [value]
-        for name, value in rules.items()
-        if name in ("skip", "fail_on") and isinstance(value, str)
-    }
-    rules |= (
-        {"max_overlap": str(rules["max_overlap"])} if rules.get("max_overlap") is not None else {}
-    )
-    policy, given = Policy(**rules), Recipe.of({k: v for k, v in options.items() if k not in rules})
+    rest: dict[str, Any] = dict(options)
+    cluster = rest.pop("cluster", None)
+    policy = Policy.of({name: rest.pop(name, None) for name in Policy._fields})
+    given = Recipe.of(rest)
     if all(isinstance(part, str | os.PathLike) for part in parts):
-        return check_files(list(map(os.fspath, parts)), given, policy)
+        return check_files(list(map(os.fspath, parts)), given, policy, cluster)
+    if cluster:
+        raise UsageError("--cluster is for files, and has no effect on a table in memory.")
     validate_values(given)
     if len(parts) == 1 and isinstance(parts[0], Split):
         tables: Mapping[str, Any] = parts[0]
@@ -164,6 +166,6 @@ def check(*parts: Any, **options: Unpack[CheckOptions]) -> Report:
         raise UsageError("Give a folder, a Split, or train, [val,] test.")
     audit, stored = Audit("tables in memory", policy), Stored({name: [] for name in tables})
     for names in (rounds := stored.rounds()):
-        table = _table({name: tables[name] for name in names})
+        table = _table({name: tables[name] for name in names}, meant, given)
         audit.examine(Parts(stored, names, table, range(len(names))), meant, given, len(rounds))
     return audit.finish()

@@ -1,11 +1,12 @@
 """The keyword arguments of the Python API. Each means what the flag of that name does."""
 
 from collections.abc import Sequence
+from datetime import timedelta
 from os import PathLike
 from typing import Literal, TypedDict
 
 Columns = str | Sequence[str]
-Size = str | float
+Size = str | float | timedelta
 
 
 class SharedOptions(TypedDict, total=False):
@@ -59,3 +60,4 @@ class CheckOptions(SharedOptions, total=False):
     skip: Columns
     max_overlap: Size
     deep: bool
+    cluster: str

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
+from datetime import timedelta
 from typing import Any, NamedTuple
 
 from splitcli.errors import UsageError, listing
@@ -13,6 +14,12 @@ DEFAULT_FOLDS = 5
 MOST_FOLDS = 1000
 ROLES = ("train", "val", "test")
 COLUMN_OPTIONS = ("target", "balance", "group", "ignore", "per", "time", "label_end", "key", "id")
+_SKLEARN_NAMES = {
+    "stratify": " To stratify, name the column: target='label'.",
+    "shuffle": " To keep the order of rows, give order='input'.",
+    "groups": " For groups, name the column: group='patient'.",
+    "n_splits": " The number of folds is folds.",
+}
 
 
 class Reading(NamedTuple):
@@ -76,7 +83,8 @@ class Recipe:
         """Build from looser values: one column for a list of them, a number for a size."""
         types = {option.name: option.type for option in fields(cls)}
         if unknown := options.keys() - types.keys():
-            raise UsageError(f"Unknown options: {listing(sorted(unknown))}.")
+            advice = "".join(_SKLEARN_NAMES.get(name, "") for name in sorted(unknown))
+            raise UsageError(f"Unknown options: {listing(sorted(unknown))}.{advice}")
         values = {name: value for name, value in options.items() if value is not None}
         for name, value in values.items():
             many = value if isinstance(value, list | tuple) else [value]
@@ -85,7 +93,7 @@ class Recipe:
             elif types[name] == int | None and hasattr(value, "__index__"):
                 values[name] = int(value)
             elif types[name] == str | None:
-                values[name] = ":".join(map(str, many))
+                values[name] = ":".join(map(_as_typed, many))
         return cls(**values)
 
     def given(self) -> dict[str, Any]:
@@ -143,7 +151,7 @@ class Recipe:
     def part_sizes(self) -> dict[str, Size | None]:
         """The parts of a hold-out, in order. None takes the rest."""
         if self.cutoff:
-            return dict.fromkeys(ROLES if len(self.cutoff) == 2 else ROLES[::2])
+            return dict.fromkeys(ROLES if len(self.cutoff) == 2 or self.val_size else ROLES[::2])
         if self.ratios:
             shares = parse_ratios(self.ratios)
             names = ROLES if len(shares) == 3 else ROLES[::2]
@@ -158,6 +166,10 @@ class Recipe:
         if test or (train and not fills_all):
             return {"train": train, "val": val, "test": test}
         return {"train": train, "val": val}
+
+
+def _as_typed(value: object) -> str:
+    return f"{value.total_seconds():f}s" if isinstance(value, timedelta) else str(value)
 
 
 def flag(option: str) -> str:

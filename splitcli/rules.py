@@ -14,7 +14,7 @@ CHOICES = {
     "decimal": (".", ","),
 }
 _SIZES = ("ratios", "train_size", "val_size", "test_size")
-_TIME_ONLY = ("time_format", "cutoff", "gap", "label_end", "per")
+_TIME_ONLY = ("time_format", "cutoff", "gap", "label_end", "per", "window")
 TIME_OPTIONS = ("time", *_TIME_ONLY)
 _HOLD_OUTS = ("random", "stratify", "timeseries", "threeway")
 # Options that only some commands take.
@@ -27,7 +27,6 @@ TAKEN_BY = {
     "like_sklearn": ("random", "stratify", "threeway"),
     "key": ("random", "threeway", "kfold"),
     "folds": ("kfold", "timeseries"),
-    "window": ("timeseries",),
 }
 _LEAST = {"seed": 0, "bins": 0, "min_per_class": 1, "folds": 1, "repeats": 1}
 _LEAST |= {"skip_rows": 0, "header_rows": 1}
@@ -37,13 +36,12 @@ _NEEDS_ONE_OF = {
     "multilabel": ("target",),
     "min_per_class": ("target",),
     "label_sep": ("multilabel",),
-    "window": ("folds",),
     "id": ("extend",),
 }
 _BALANCING = ("balance", "min_per_class")
 _EXCLUDES = {
     "ratios": _SIZES[1:],
-    "cutoff": (*_SIZES, "folds", "per"),
+    "cutoff": ("ratios", "train_size", "test_size", "per"),
     "folds": ("ratios", "train_size", "leave_one_out"),
     "time": (*_BALANCING, "key", "extend", "like_sklearn"),
     "leave_one_out": (*_BALANCING, "repeats", "key", "extend"),
@@ -51,24 +49,29 @@ _EXCLUDES = {
     "key": (*_BALANCING, "extend"),
     "like_sklearn": (*_BALANCING, "group", "key", "extend", "bins", "multilabel", "ignore"),
 }
+# What to do instead, for an option on a command or beside another option.
+_STABLE_BY_TIME = " A fixed --cutoff keeps a split by time stable."
 _INSTEAD = {
-    ("time", "extend"): " A fixed --cutoff keeps a split by time stable.",
-    ("time", "key"): " A fixed --cutoff keeps a split by time stable.",
+    **{
+        (other, option): _STABLE_BY_TIME
+        for other in ("time", "timeseries")
+        for option in ("extend", "key")
+    },
+    ("stratify", "key"): " To stratify, use --extend.",
     ("folds", "train_size"): " By time, --window sets the length of train.",
+    ("kfold", "time"): " For folds by time, use timeseries --folds.",
+    ("threeway", "folds"): " For folds and a test set, use kfold --test-size.",
 }
 
 
 def validate(recipe: Recipe) -> None:
-    given = recipe.given()
+    given, command = recipe.given(), recipe.command
     validate_values(recipe)
     for option in given:
-        if recipe.command not in TAKEN_BY.get(option, COMMANDS):
-            takers = " or ".join(TAKEN_BY[option])
-            instead = " A fixed --cutoff keeps a split by time stable." * recipe.by_time
-            hint = {"key": instead or " To stratify, use --extend.", "extend": instead}
+        if command not in TAKEN_BY.get(option, COMMANDS):
             raise UsageError(
-                f"{flag(option)} has no effect on {recipe.command}; it is for {takers}."
-                + hint.get(option, "")
+                f"{flag(option)} has no effect on {command}; it is for "
+                f"{' or '.join(TAKEN_BY[option])}.{_INSTEAD.get((command, option), '')}"
             )
         for other in _EXCLUDES.get(option, ()):
             if other in given:
@@ -111,8 +114,16 @@ def _other_rules(recipe: Recipe) -> list[tuple[object, str]]:
         (folders > MOST_FOLDS, f"{folders:,} folds are over the limit of {MOST_FOLDS:,} folders."),
         (len(recipe.cutoff) > 2, "--cutoff can be given once, or twice for three parts."),
         (
+            len(recipe.cutoff) == 2 and (recipe.val_size or recipe.folds),
+            "--val-size and --folds go with one --cutoff, which is where test begins.",
+        ),
+        (
+            recipe.cutoff and recipe.folds and not recipe.val_size,
+            "--folds before a --cutoff needs --val-size.",
+        ),
+        (
             command == "threeway" and len(parts) < 3,
-            "threeway makes three parts: give three --ratios, or --cutoff twice.",
+            "threeway makes three parts: give three --ratios, --cutoff twice, or --val-size too.",
         ),
         (
             not recipe.by_time and any(size.is_span for size in sizes),

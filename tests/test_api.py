@@ -78,3 +78,17 @@ def test_pandas_own_types():
     result = splitcli.split_table(frame, target="bin", random_state=frame.id[1])
     assert set(result["test"].bin.value_counts()) == {10} and splitcli.check(*result.values()).ok
     assert len(splitcli.split_table(frame, time="month", cutoff="2001-01-01")["train"]) == 12
+
+
+def test_a_time_in_the_index_and_a_gap_as_a_timedelta():
+    frame = pd.DataFrame({"x": range(100)}, pd.date_range("2024-01-01", periods=100, name="day"))
+    split = splitcli.split_table(frame, time="day", gap=pd.Timedelta("7D"))
+    assert split["train"].equals(frame[:73]) and split["test"].equals(frame[80:])
+    assert repr(split) == "<Split train: 73 rows, test: 20 rows>"
+    assert splitcli.check(split).ok
+    assert not splitcli.check(frame[50:], frame[:50], time="day").ok
+
+
+def test_scikit_learns_names_lead_to_ours():
+    with pytest.raises(splitcli.UsageError, match="target="):
+        splitcli.split_table(pd.DataFrame(records()), stratify="label")

@@ -11,7 +11,7 @@ import pytest
 from splitcli.cli import app, quick
 from splitcli.cli.options import OPTIONS, flags_of
 from splitcli.cli.usage import HELP, usage_of
-from tests.helpers import SAMPLES, SPLITCLI, manifest, records, snapshot, spawn, write
+from tests.helpers import SAMPLES, SPLITCLI, manifest, numbered, records, snapshot, spawn, write
 
 
 @pytest.mark.parametrize(
@@ -164,6 +164,24 @@ def test_refusals_are_one_line_that_names_the_flag(cli, line, cause):
 def test_hints_are_rare(cli, name, hint):
     out = cli("random --dry-run", SAMPLES / name).out
     assert hint in out if hint else "Hint" not in out
+
+
+def test_a_hint_for_lists_of_labels_but_not_for_decimal_commas(cli):
+    line = "stratify --target y --dry-run"
+    assert "--multilabel" in cli(line, numbered(y=["1", "2", "3", "1,2", "1,2,3"] * 10)).out
+    assert "Hint" not in cli(line, numbered(y=["1", "2", "5", "1,5", "2,5"] * 10)).out
+
+
+def test_a_hint_for_numbers_that_stay_text(cli):
+    source = numbered(a=["1.5", "NA"] * 20, b=["1.5", ""] * 20, c=["x", "NA"] * 20)
+    assert "Hint: 'a' stayed text" in cli("random --format parquet", source).out
+
+
+def test_the_summary_tells_of_shards_and_of_new_rows(cli):
+    first, second = write("a.csv", records(100)), write("b.csv", records(20, 1, 100))
+    assert "shards" not in cli("random", first).out
+    out = cli("random --extend splits -o more", first, second).out
+    assert "such as train/part-00000.csv" in out and "earlier split: 100 rows. New: 20." in out
 
 
 @pytest.mark.parametrize("width", [40, 60, 120])

@@ -76,3 +76,18 @@ def test_refusals(cli):
     cli("random train.csv")
     assert "is the input" in cli("scale splits -o splits --force", status=2).err
     assert "-o" in cli("scale splits", status=2).err
+
+
+def test_a_dry_run_gives_the_fit_and_writes_nothing(cli):
+    cli("random", with_gaps("csv"))
+    planned = cli("scale splits -o scaled --impute mean --dry-run --json").json
+    assert not Path("scaled").exists()
+    out = cli("scale splits -o scaled --impute mean").out
+    assert planned["scaling"] == manifest("scaled")["scaling"]
+    assert "(mean for missing values, standard scaling): 'x', 'n'" in out
+
+
+def test_a_numbered_group_is_pointed_out(cli):
+    cli("random", numbered(**{"subject#": [n % 10 for n in range(200)]}, x=np.arange(200) / 7))
+    assert "If 'subject#' names groups" in cli("scale splits -o scaled").out
+    assert "subject#" not in cli("scale splits -o apart --group subject#").out

@@ -95,7 +95,35 @@ def test_walk_forward(cli):
 
 
 @pytest.mark.parametrize(
-    "options", ["--cutoff 2030-01-01", "--test-size 1y", "--gap 1y", "-k 5 --val-size 1w"]
+    ("options", "expected"),
+    [
+        ("--cutoff 81 --val-size 10", [(1, 70), (71, 80), (81, 100)]),
+        ("--cutoff 81 --val-size 20%", [(1, 60), (61, 80), (81, 100)]),
+        ("--cutoff 81 --val-size 10u --gap 2u", [(1, 68), (71, 78), (81, 100)]),
+        ("--cutoff 81 --val-size 10u -k 2", [(1, 60), (61, 70), (1, 70), (71, 80), (81, 100)]),
+        ("--cutoff 81 --window 30", [(51, 80), (81, 100)]),
+        ("--test-size 10u --window 30u", [(61, 90), (91, 100)]),
+    ],
+)
+def test_a_fixed_test_period_and_a_limited_train(cli, options, expected):
+    cli(f"timeseries --time t {options}", numbered(t=range(1, 101)))
+    assert list(periods().values()) == expected
+
+
+def test_months_of_val_are_counted_back_from_the_cutoff(cli):
+    cli("threeway --time t --cutoff 2023-04-01 --val-size 1mo", numbered(t=days(120)))
+    assert periods()["val"] == ("2023-03-01", "2023-03-31")
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        "--cutoff 2023-01-20 --val-size 1mo",
+        "--cutoff 2030-01-01",
+        "--test-size 1y",
+        "--gap 1y",
+        "-k 5 --val-size 1w",
+    ],
 )
 def test_an_empty_part_is_an_error(cli, options):
     assert "empty" in cli(f"timeseries --time t {options}", numbered(t=days(30)), status=2).err

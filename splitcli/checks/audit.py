@@ -1,90 +1,23 @@
-"""Running the checks. To add one, write its file and list it in `CHECKS`."""
+"""Running the checks."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import replace
-from types import ModuleType
-from typing import Any, NamedTuple
+from typing import Any
 
 from splitcli import manifest as manifests
-from splitcli.checks import (
-    adversarial,
-    class_balance,
-    drift,
-    group_overlap,
-    integrity,
-    near_overlap,
-    overlap,
-    preprocessing,
-    schema,
-    size,
-    target_leak,
-    time_order,
-    unseen_class,
-)
-from splitcli.checks.finding import SEVERITIES, Finding, Report
+from splitcli.checks.finding import SEVERITIES, Report
+from splitcli.checks.policy import CHECKS, Policy
 from splitcli.checks.view import View
 from splitcli.columns.names import with_real_names
-from splitcli.errors import InputError, Notice, UsageError, listing, quote, without_secrets
-from splitcli.executors import Progress, Threads
+from splitcli.errors import InputError, Notice, UsageError, quote, without_secrets
+from splitcli.executors import Progress, executor_for
+from splitcli.formats.opening import refuse_idle_reading_options
 from splitcli.pipeline.describe import time_range
 from splitcli.pipeline.hints import repeated_entity
 from splitcli.pipeline.stored import Parts, Stored, find_stored, open_parts
 from splitcli.recipe import COLUMN_OPTIONS, Recipe
 from splitcli.rules import validate_needs, validate_values
-from splitcli.sizes import Size, parse_size
 from splitcli.storage.places import temporary_folder
-
-# Each check, and the option without which it has nothing to look at.
-CHECKS: dict[str, tuple[ModuleType, str | None]] = {
-    "integrity": (integrity, None),
-    "schema": (schema, None),
-    "overlap": (overlap, None),
-    "near-overlap": (near_overlap, None),
-    "group-overlap": (group_overlap, "group"),
-    "time-order": (time_order, "time"),
-    "unseen-class": (unseen_class, "target"),
-    "class-balance": (class_balance, "target"),
-    "size": (size, None),
-    "drift": (drift, None),
-    "target-leak": (target_leak, "target"),
-    "preprocessing": (preprocessing, None),
-    "adversarial": (adversarial, None),
-}
-
-
-class Policy(NamedTuple):
-    strict: bool = False
-    fail_on: Sequence[str] = ()
-    skip: Sequence[str] = ()
-    max_overlap: str | None = None
-    deep: bool = False
-
-    def validate(self) -> None:
-        for name in (*self.fail_on, *self.skip):
-            if name not in CHECKS:
-                raise UsageError(
-                    f"{quote(name)} is not a check. The checks: {listing(CHECKS, 20)}."
-                )
-            if name in self.fail_on and not self.runs(name):
-                cause = "it is skipped" if name in self.skip else "it needs --deep"
-                raise UsageError(f"--fail-on {name} has no effect: {cause}.")
-        if self.tolerance and self.tolerance.is_span:
-            raise UsageError("--max-overlap takes a share (0.5%) or rows (10).")
-
-    @property
-    def tolerance(self) -> Size | None:
-        if self.max_overlap is None or re.fullmatch(r"0+\.?0*%?", self.max_overlap):
-            return None
-        return parse_size(self.max_overlap, "--max-overlap")
-
-    def runs(self, check: str) -> bool:
-        return check not in self.skip and (self.deep or check != "adversarial")
-
-    def fails(self, finding: Finding) -> bool:
-        if finding.check in self.fail_on:
-            return finding.severity != "note" or finding.check == "size"
-        return finding.severity == "fail" or (finding.severity == "warn" and self.strict)
 
 
 class Audit:
@@ -102,6 +35,7 @@ class Audit:
 
     def examine(self, parts: Parts, meant: Recipe, given: Recipe, rounds: int) -> None:
         """`meant` is what the split set out to do, and `given` what the user adds to that."""
+        refuse_idle_reading_options(parts.table, given.given())
         recipe, report = _merged(meant, with_real_names(given, parts.table), parts), self.report
         compares_rows = self.policy.runs("overlap") or self.policy.runs("near-overlap")
         with parts.table.unchanged():
@@ -162,33 +96,31 @@ def _described(view: View, part: int) -> dict[str, Any]:
 
 
 def check_files(
-    addresses: Sequence[str], given: Recipe, policy: Policy, progress: Progress | None = None
+    addresses: Sequence[str],
+    given: Recipe,
+    policy: Policy,
+    cluster: str | None = None,
+    progress: Progress | None = None,
 ) -> Report:
     validate_values(given)
     audit = Audit(without_secrets(" ".join(addresses)), policy)
     stored = find_stored(addresses)
     meant = manifests.recipe_of(stored.manifest) if stored.manifest else Recipe()
+    audit.report.warnings += stored.notices
     if stored.manifest:
         audit.run("integrity", stored)
     is_damaged, rounds = bool(audit.report.findings), stored.rounds()
-    for names in rounds:
-        if is_damaged:
-            names = [
-                n
-                for n in names
-                if all(file.place.exists() for file in stored.marked or stored.files[n])
-            ]
-        try:
-            with temporary_folder() as scratch:
-                if len(names) > 1:
-                    parts = open_parts(
-                        stored, names, stored.reading(given.reading), scratch, Threads(progress)
-                    )
+    readable = [list(filter(stored.is_present, names)) if is_damaged else names for names in rounds]
+    with executor_for(cluster, progress) as executor:
+        for names in (names for names in readable if len(names) > 1):
+            try:
+                with temporary_folder() as scratch:
+                    reading = stored.reading(given.reading)
+                    parts = open_parts(stored, names, reading, scratch, executor)
                     audit.examine(parts, meant, given, len(rounds))
-        except InputError as error:
-            if not is_damaged:
-                raise
-            audit.report.warnings.append(
-                Notice("unchecked", f"The other checks could not run. {error}")
-            )
+            except InputError as error:
+                if not is_damaged:
+                    raise
+                message = f"The other checks could not run. {error}"
+                audit.report.warnings.append(Notice("unchecked", message))
     return audit.finish()

@@ -20,5 +20,7 @@ def run(view: View) -> Iterator[Finding]:
                 f"of {quote(column.name)} that {view.names[pair[0]]} has too."
             )
             examples = view.examples(rows[firsts], [column.name], twins[firsts])
-            fix = view.mender.resplit()
+            if view.mender.groups_recur:
+                message += " They recur over time, so whole groups can't be in the order of time."
+            fix = view.mender.for_groups()
             yield Finding("fail", view.named(pair), message, fix, len(rows), column.name, examples)

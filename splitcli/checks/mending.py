@@ -1,18 +1,22 @@
 """The commands that findings offer."""
 
+import os
 import shlex
 from functools import cached_property
+from itertools import chain, count
 from typing import Any
 
 import numpy as np
 
+from splitcli.pipeline.describe import count_groups
 from splitcli.pipeline.facts import Facts
 from splitcli.pipeline.stored import Parts
-from splitcli.recipe import DEFAULT_FOLDS, DEFAULT_SEED, Reading, Recipe, flag
+from splitcli.recipe import DEFAULT_FOLDS, DEFAULT_SEED, ROLES, Reading, Recipe, flag
 from splitcli.rules import TIME_OPTIONS
 from splitcli.storage.inputs import STDIN
 
 _BIND_THE_OLD_SPLIT = ("extend", "id", "key", "like_sklearn")
+_PART_SIZES = ("train_size", "val_size", "test_size")
 _NOT_BY_TIME = ("seed", "balance", "min_per_class", "repeats", "leave_one_out")
 _CARRIED_OVER = (
     "target",
@@ -35,6 +39,27 @@ def _words(option: str, value: Any) -> list[str]:
     return [word for each in values for word in (flag(option), str(each))]
 
 
+def _unused(folder: str) -> str:
+    names = chain([folder], (f"{folder}-{number}" for number in count(2)))
+    return next(name for name in names if not os.path.lexists(name))
+
+
+def _command(was: str, options: dict[str, Any], stratify: bool) -> tuple[str, dict[str, Any]]:
+    """The command for these options, and those of them that it takes."""
+    has_folds = was == "kfold" or "folds" in options
+    if "time" in options:
+        unwanted = (*_NOT_BY_TIME, *["mark"] * has_folds)
+        options = {name: value for name, value in options.items() if name not in unwanted}
+        if has_folds:
+            return "timeseries", {**options, "folds": options.get("folds", DEFAULT_FOLDS)}
+        return ("threeway" if was == "threeway" else "timeseries"), options
+    if has_folds or was == "threeway":
+        return ("kfold" if has_folds else "threeway"), options
+    if "balance" in options and "target" not in options:
+        options = {"target" if name == "balance" else name: v for name, v in options.items()}
+    return ("stratify" if stratify else "random"), options
+
+
 class Mender:
     def __init__(self, parts: Parts, recipe: Recipe, sizes: list[int], facts: Facts) -> None:
         self.parts, self.recipe, self.sizes, self.facts = parts, recipe, sizes, facts
@@ -42,13 +67,43 @@ class Mender:
 
     def for_classes(self) -> str:
         if self.recipe.by_time:
-            return "Cut elsewhere, or report each class's score on its own."
+            labels = self.facts.labels
+            each = "range of the target" if labels and labels.strata.along is not None else "class"
+            return f"Cut elsewhere, or report the score for each {each} on its own."
         if self.recipe.stratified:
             return "The split is stratified already. Collect more of these classes, or merge them."
         return self.resplit(stratify=True)
 
+    def for_groups(self) -> str:
+        if self.groups_recur and self._was_by_time:
+            return (
+                "To test on later rows of the same groups, leave out --group. To test on unseen "
+                f"groups instead: {self.resplit(by_time=False, beside='by-group')}"
+            )
+        return self.resplit()
+
+    def for_size(self) -> str:
+        if "/" in self.parts.names[0]:
+            return "Average over the folds."
+        groups, has_test = self.facts.groups, len(self.sizes) == len(ROLES)
+        is_by_group = groups is not None and not (self.groups_recur and self._was_by_time)
+        spare = count_groups(groups) - has_test if groups is not None and is_by_group else None
+        if (folds := min(DEFAULT_FOLDS, sum(self.sizes) // 4, spare or DEFAULT_FOLDS)) < 2:
+            return "Collect more data."
+        sizes: dict[str, Any] = {"folds": folds}
+        if (test := self.recipe.size("test_size")) and test.is_span:  # vals as long might not fit
+            sizes["val_size"] = f"{100 * self.sizes[0] / sum(self.sizes) / (folds + 1):.2g}%"
+        elif has_test and not test:
+            sizes["test_size"] = f"{100 * self.sizes[-1] / sum(self.sizes):.3g}%"
+        return self.resplit(beside="folds", **sizes)
+
+    @property
+    def _was_by_time(self) -> bool:
+        manifest = self.parts.stored.manifest
+        return bool(manifest and "time" in manifest["options"])
+
     @cached_property
-    def _groups_recur(self) -> bool:
+    def groups_recur(self) -> bool:
         """Whether a cut by time would leave too few unseen groups, so that one must be chosen."""
         times, groups = self.facts.times, self.facts.groups
         if times is None or groups is None:
@@ -61,7 +116,7 @@ class Mender:
     def _recorded_inputs(self) -> list[str] | None:
         """The files that our own split was made from, if they can be given again."""
         folder, manifest = self.parts.stored.folder, self.parts.stored.manifest
-        if not (folder and manifest) or manifest["command"] == "scale":
+        if not (folder and manifest):
             return None
         paths = [entry["path"] for entry in manifest["inputs"]]
         places = [folder.resolve(path) for path in paths]
@@ -86,38 +141,42 @@ class Mender:
             options["ratios"] = ":".join(map(str, self.sizes))
         return [source.name for source in sources] if table.files else ["DATA"], options
 
-    def resplit(self, stratify: bool = False, by_time: bool = False, **changes: Any) -> str:
-        """The command that makes the split again, with some options changed."""
-        stored = self.parts.stored
+    def _scaled_from(self) -> str | None:
+        folder, manifest = self.parts.stored.folder, self.parts.stored.manifest
+        if not (folder and manifest and manifest["command"] == "scale"):
+            return None
+        return shlex.join(str(folder.resolve(one)) for one in manifest["options"]["scale"]["from"])
+
+    def resplit(
+        self,
+        stratify: bool = False,
+        by_time: bool | None = None,
+        beside: str | None = None,
+        **changes: Any,
+    ) -> str:
+        """The command that makes the split again with some options changed, or another `beside` it.
+
+        `by_time` chooses between time and groups, where both can't be had.
+        """
+        if source := self._scaled_from():  # all rows would have had a say in the scaling
+            return f"Check {source} with the same options, mend that, and scale it again."
         if inputs := self._recorded_inputs():
-            options, ending = self.recipe.given(), ["-o", str(stored.folder), "--force"]
+            options, command = self.recipe.given(), self.recipe.command
             stratify |= self.recipe.stratified
-            is_threeway, has_folds = self.recipe.command == "threeway", self.recipe.has_folds
         else:
-            (inputs, options), ending = self._from_the_parts(), ["-o", "resplit"]
-            stratify, is_threeway, has_folds = bool(self.recipe.target), False, "folds" in options
+            (inputs, options), command = self._from_the_parts(), "random"
+            stratify, beside = bool(self.recipe.target), beside or "resplit"
         options = {"duplicates": "together", **options, **self.needed, **changes}
-        if "folds" in changes:  # an addition to the split, not a repair
-            has_folds, ending = True, ["-o", "folds"]
         left_out = [*_BIND_THE_OLD_SPLIT, *["seed"] * (options.get("seed") == DEFAULT_SEED)]
-        left_out += ["ratios", "train_size", "val_size", "cutoff"] * ("folds" in changes)
-        if self._groups_recur:
-            unwanted = ("group",) if by_time else (*TIME_OPTIONS, "window", "order")
-            options = {name: value for name, value in options.items() if name not in unwanted}
-        if "time" in options:
-            command = "threeway" if is_threeway and not has_folds else "timeseries"
-            options |= {"folds": options.get("folds", DEFAULT_FOLDS)} if has_folds else {}
-            left_out += [*_NOT_BY_TIME, *["mark"] * has_folds]
-        elif has_folds or is_threeway:
-            command = "kfold" if has_folds else "threeway"
-        else:
-            if "balance" in options and "target" not in options:
-                options["target"] = options.pop("balance")
-            command = "stratify" if stratify or "balance" in changes else "random"
-        words = [
-            w
-            for name, value in options.items()
-            if name not in left_out
-            for w in _words(name, value)
-        ]
-        return shlex.join(["splitcli", command, *inputs, *words, *ending])
+        if "folds" in changes:
+            left_out += {"ratios", "train_size", "val_size", "cutoff"} - changes.keys()
+        if self.groups_recur and (self._was_by_time if by_time is None else by_time):
+            left_out += ["group"]
+        elif self.groups_recur:
+            spans = [n for n in _PART_SIZES if (size := self.recipe.size(n)) and size.is_span]
+            left_out += [*TIME_OPTIONS, "order", *spans, *["val_size"] * ("folds" in options)]
+        options = {name: value for name, value in options.items() if name not in left_out}
+        command, options = _command(command, options, stratify or "balance" in changes)
+        words = [word for name, value in options.items() for word in _words(name, value)]
+        ending = [_unused(beside)] if beside else [str(self.parts.stored.folder), "--force"]
+        return shlex.join(["splitcli", command, *inputs, *words, "-o", *ending])

@@ -21,18 +21,16 @@ def run(view: View) -> Iterator[Finding]:
         likeness = choose_likeness(columns, view.recipe.target, view.table.rows)
     exact = {crossing.pair: crossing.rows for crossing in view.crossings(view.identical)}
     apart = [name for name in columns if name not in likeness["columns"]]
-    but_for = ", ".join(["case, spaces, number spelling", *[listing(apart)] * bool(apart)])
-    but_for += " or small edits" * bool(likeness["text"])
+    aside = "case, spaces, number spelling" + ", small edits" * bool(likeness["text"])
+    aside += f" and the column{'s' * (len(apart) > 1)} {listing(apart)}" * bool(apart)
     for pair, rows, twins in view.crossings(similar_rows(view.table, likeness)):
         is_new = ~np.isin(rows, exact.get(pair, []))
         if count := int(is_new.sum()):
             message = (
-                f"{view.share_of(count, pair[1])} are in {view.names[pair[0]]} but for {but_for}."
+                f"{view.share_of(count, pair[1])} have a near copy in {view.names[pair[0]]}, "
+                f"setting aside {aside}."
             )
             view.mender.needed["duplicates"] = "similar"
             examples = view.examples(rows[is_new], likeness["text"] or view.compared, twins[is_new])
-            fix, column = (
-                view.mender.resplit(),
-                next(iter(likeness["text"]), None),
-            )
+            fix, column = view.mender.resplit(), next(iter(likeness["text"]), None)
             yield Finding("warn", view.named(pair), message, fix, count, column, examples)

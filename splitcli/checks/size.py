@@ -9,7 +9,6 @@ from splitcli.checks.finding import Finding
 from splitcli.checks.view import View
 from splitcli.errors import counted, listing
 from splitcli.pipeline.describe import count_groups
-from splitcli.recipe import DEFAULT_FOLDS
 
 WHY = "Two models whose scores differ by less than the margin can't be told apart."
 WIDEST_MARGIN, LEAST_CLASS_ROWS = 5, 10
@@ -28,8 +27,10 @@ def _too_small(view: View, part: int) -> Iterator[tuple[str, int, str | None]]:
         independent = count_groups(groups, view.codes == part)
         size += f" in {counted(independent, 'group')}"
     if (points := margin(independent)) > WIDEST_MARGIN:
-        message = f"{name} has {size}: an accuracy's margin of error is up to ±{points:.1f} points."
-        yield message, rows, None
+        told = f"an accuracy's margin of error is up to ±{points:.1f} points"
+        if labels and labels.strata.along is not None:
+            told = f"a mean loss's margin of error is ±{points / 50:.2f} of its standard deviation"
+        yield f"{name} has {size}: {told}.", rows, None
     if labels and counts is not None and labels.strata.along is None and counts[:, part].any():
         held = counts[:, part]
         if len(few := np.flatnonzero((held < LEAST_CLASS_ROWS) & counts.any(axis=1))):
@@ -44,8 +45,5 @@ def _too_small(view: View, part: int) -> Iterator[tuple[str, int, str | None]]:
 def run(view: View) -> Iterator[Finding]:
     for part in range(1, len(view.names)):
         for message, rows, column in _too_small(view, part):
-            has_folds = "/" in view.names[0]
-            fix = (
-                "Average over the folds." if has_folds else view.mender.resplit(folds=DEFAULT_FOLDS)
-            )
+            fix = view.mender.for_size()
             yield Finding("note", [view.names[part]], message, fix, rows, column)

@@ -89,14 +89,19 @@ class View:
     def examples(
         self, rows: Array, columns: Sequence[str], twins: Array | None = None
     ) -> list[str]:
-        if not len(rows := rows[:_EXAMPLES]):
+        """The first rows' places and cells, and their twins' where those differ."""
+        rows, columns = rows[:_EXAMPLES], columns[:12]
+        others = rows if twins is None else twins[:_EXAMPLES]
+        if not len(both := distinct(np.r_[rows, others])):
             return []
-        cells = zip(*(c.to_pylist() for c in self.table.texts(columns[:12], rows)), strict=True)
+        cells = zip(*(text.to_pylist() for text in self.table.texts(columns, both)), strict=True)
+        texts = (quote(", ".join(cell or "" for cell in row)) for row in cells)
+        shown = dict(zip(both.tolist(), texts, strict=True))
+        pairs = (dict.fromkeys(pair) for pair in zip(rows.tolist(), others.tolist(), strict=True))
         return [
-            self.table.locate(row)
-            + ("" if twins is None else f" and {self.table.locate(twins[at])}")
-            + f": {quote(', '.join(cell or '' for cell in shown))}"
-            for at, (row, shown) in enumerate(zip(rows, cells, strict=True))
+            f"{' and '.join(map(self.table.locate, pair))}: "
+            + " and ".join(dict.fromkeys(shown[row] for row in pair))
+            for pair in pairs
         ]
 
     @cached_property

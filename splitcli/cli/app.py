@@ -6,7 +6,7 @@ from typing import Any
 
 import typer
 
-from splitcli.cli.options import PANELS, flags_of
+from splitcli.cli.options import OPTIONS, PANELS, flags_of
 from splitcli.cli.usage import ABOUT, HELP, Usage, usage_of
 from splitcli.errors import UsageError
 from splitcli.rules import CHOICES
@@ -78,6 +78,12 @@ def build_command() -> Any:
     return typer.main.get_command(app)
 
 
+def _takers(flag: str) -> list[str]:
+    names = {name for name in OPTIONS if flag in "/".join(flags_of(name)).split("/")}
+    usages = {command: usage_of(command) for command in HELP}
+    return [name for name, usage in usages.items() if names & {*usage.options} - {*usage.hidden}]
+
+
 def parse(arguments: list[str]) -> Parsed | int:
     """The command to run, or an exit status if Typer has answered by itself."""
     try:
@@ -89,5 +95,8 @@ def parse(arguments: list[str]) -> Parsed | int:
     except typer.TyperException as error:
         command = [word for word in arguments[:1] if word in HELP]
         message = getattr(error, "format_message", error.__str__)().rstrip(".")
+        takers = _takers(typed) if command and (typed := getattr(error, "option_name", "")) else []
+        if takers and command[0] not in takers:
+            message = f"{typed} has no effect on {command[0]}; it is for {', '.join(takers)}"
         raise UsageError(f"{message}. See: {' '.join(['splitcli', *command])} --help") from None
     return result if arguments else 2

@@ -33,7 +33,7 @@ def _make(options: Options, make: "Callable[[Settings], Outcome]", out: str = "s
         console.emit(to_bytes(outcome.manifest))
     elif not quiet:
         where = None if settings.dry_run else outcome.where
-        lines = summary(outcome.manifest, where, outcome.hints, console.width())
+        lines = summary(outcome.manifest, where, outcome.remarks, console.width())
         console.show(lines, sys.stderr if settings.out == "-" else sys.stdout)
     console.warn(outcome.warnings)
     return 0
@@ -67,15 +67,17 @@ def scale(paths: list[str], options: Options) -> int:
 
 
 def check(paths: list[str], options: Options) -> int:
-    from splitcli.checks.audit import Policy, check_files
+    from splitcli.checks.audit import check_files
+    from splitcli.checks.policy import Policy
     from splitcli.reports.files import report_writers
     from splitcli.reports.verdict import as_json, verdict
 
     wants_json, quiet = options.pop("json"), options.pop("quiet")
     writers = report_writers(options.pop("report") or [])
-    policy = Policy(**{name: value for name in Policy._fields if (value := options.pop(name))})
+    policy = Policy.of({name: options.pop(name) for name in Policy._fields})
     with console.progress_bar(quiet) as progress:
-        report = check_files(paths, Recipe.of(options), policy, progress)
+        cluster = options.pop("cluster")
+        report = check_files(paths, Recipe.of(options), policy, cluster, progress)
     for write in writers:
         write(report)
     if wants_json:

@@ -55,11 +55,13 @@ PANELS: dict[str, dict[str, Option]] = {
     "Time": {
         "time": _text("COL", "Dates, date-times or numbers."),
         "time_format": _text("FORMAT", "day-first, month-first, epoch-s, ... or '%d/%m/%Y'."),
-        "cutoff": _many("TIME", "The first instant of the next part. Twice for three parts."),
+        "cutoff": _many(
+            "TIME", "The first instant of the next part. For val: twice, or --val-size."
+        ),
         "gap": _text("SPAN", "Drop the rows this close before each cut."),
         "label_end": _text("COL", "Drop rows whose label is not known until the cut or later."),
         "per": _text("COL", "Cut each value's rows on their own."),
-        "window": _text("SPAN", "With --folds, train slides instead of growing."),
+        "window": _text("SPAN", "Train is only this long. With --folds, it slides."),
     },
     "Stable splits": {
         "key": _text("COL", "A row's part depends on this value and the seed alone."),

@@ -63,7 +63,7 @@ HELP = {
         "scale splits -o scaled --method minmax --impute median",
     ),
 }
-_RUN = ("out", "force", "strict", "json", "quiet")
+_RUN = ("out", "force", "dry_run", "strict", "json", "quiet")
 _KEYS = ("target", "group", "time", "ignore", *names_in("Reading"))
 
 
@@ -84,7 +84,7 @@ def usage_of(name: str) -> Usage:
         return Usage(partial(commands.split, name), "INPUT", about, options, hidden=hidden)
     if name == "replay":
         about = "A manifest or its folder, then the input if it has moved."
-        options, helps = [*_RUN, "dry_run", "cluster"], {"out": "Default: the manifest's folder."}
+        options, helps = [*_RUN, "cluster"], {"out": "Default: the manifest's folder."}
         return Usage(commands.replay, "MANIFEST [INPUT]", about, options, helps)
     about = "A folder, or the files TRAIN [VAL] TEST."
     helps = {"group": "A column whose values name groups.", "target": "The label."}
@@ -93,5 +93,5 @@ def usage_of(name: str) -> Usage:
         return Usage(commands.scale, "FOLDER", about, [*_KEYS, *names_in("Scaling"), *_RUN], helps)
     helps["per"] = "The split was by time within each value of this column."
     options = [*_KEYS, "per", "time_format", "bins", "multilabel", "label_sep"]
-    options += [*names_in("Verdict"), "strict", "json", "quiet"]
+    options += [*names_in("Verdict"), "cluster", "strict", "json", "quiet"]
     return Usage(commands.check, "FOLDER | TRAIN [VAL] TEST", about, options, helps)

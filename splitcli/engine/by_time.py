@@ -7,7 +7,7 @@ from itertools import pairwise
 import numpy as np
 
 from splitcli.arrays.bridge import Array
-from splitcli.engine.cuts import asked_rows, place_cuts, walk_forward_sizes
+from splitcli.engine.cuts import asked_rows, cuts_at, place_cuts, walk_forward_sizes
 from splitcli.engine.plan import DROPS, TEST, TRAIN, VAL, Plan, Round, fold_round
 from splitcli.engine.series import Series
 from splitcli.engine.timeline import Times
@@ -34,15 +34,18 @@ class Timeline:
 
 class _Cutter:
     def __init__(self, recipe: Recipe, rows: Timeline, sizes: Sequence[Size | None]) -> None:
-        cutoffs = rows.cutoffs
         self.recipe, self.rows = recipe, rows
         self.per = None if rows.per is None else np.unique(rows.per, return_inverse=True)[1]
         self.series = series = Series(rows.times, self.per)
-        cuts = [series.first(at) for at in cutoffs] or place_cuts(series, sizes)
+        cuts, instants = (
+            cuts_at(series, rows.cutoffs, recipe.size("val_size"), recipe.folds or 1)
+            if rows.cutoffs
+            else (place_cuts(series, sizes), [])
+        )
         bounds = [series.starts, *cuts, series.ends]
         self.is_short = np.any([end <= start for start, end in pairwise(bounds)], axis=0)
         self.cuts = [np.where(self.is_short, series.ends, cut) for cut in cuts]
-        self.instants = [np.full(1, at) for at in cutoffs] or [series.at(cut) for cut in self.cuts]
+        self.instants = instants or [series.at(cut) for cut in self.cuts]
 
     def _gap_start(self, cut: int) -> Array:
         gap, position = self.recipe.size("gap"), self.cuts[cut]
@@ -103,6 +106,7 @@ class _Cutter:
             times = self.rows.times
             first, last = times.show(times.values.min()), times.show(times.values.max())
             flags = "--cutoff" if self.recipe.cutoff else "the sizes"
+            flags += " and --val-size" * bool(self.recipe.cutoff and self.recipe.val_size)
             whose = " for every value of --per" * (self.per is not None)
             raise UsageError(
                 f"A part would be empty{whose}: the times run from {first} to {last}, and rows of "
@@ -122,7 +126,7 @@ def split_by_time(recipe: Recipe, rows: Timeline) -> Plan:
 
     def rounds() -> Iterator[Round]:
         assert folds
-        has_test = recipe.test_size is not None
+        has_test = bool(recipe.test_size or recipe.cutoff)
         for fold in range(folds):
             roles, cuts = (TRAIN, VAL, TEST)[: 2 + has_test], (fold, folds)[: 1 + has_test]
             yield fold_round(fold + 1, folds, cutter.codes(roles, cuts), has_test)

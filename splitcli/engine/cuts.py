@@ -55,7 +55,9 @@ def place_cuts(series: Series, sizes: Sequence[Size | None]) -> list[Array]:
     if first is None:
         return _from_the_end(series, later)
     if len(later) == len(sizes) - 1 or sizes[1]:
-        raise UsageError("With spans, leave out --train-size: train takes the rest.")
+        raise UsageError(
+            "With spans, leave out --train-size: train takes the rest. To limit it, use --window."
+        )
     if first.is_span:
         ahead = first._replace(amount=-first.amount)
         cut = series.first(series.times.back(series.at(series.starts), [ahead], with_start=True))
@@ -64,6 +66,23 @@ def place_cuts(series: Series, sizes: Sequence[Size | None]) -> list[Array]:
     if later or len(sizes) == 2:
         return [cut, *_from_the_end(series, later)]
     return [cut, series.nearest_cut((cut + series.ends + 1) // 2)]
+
+
+def cuts_at(
+    series: Series, cutoffs: Sequence[float], val: Size | None, periods: int
+) -> tuple[list[Array], list[Array]]:
+    """The positions and instants of the cutoffs and, given its size, of each val before them."""
+    instants = [np.full(1, at) for at in cutoffs]
+    cuts = [series.first(at) for at in instants]
+    for period in range(periods if val else 0):
+        assert val
+        if val.is_span:
+            instants.insert(0, series.times.back(instants[-1], [val] * (period + 1), True))
+            cuts.insert(0, series.first(instants[0]))
+        else:
+            cuts.insert(0, series.before(cuts[0], instants[0], val))
+            instants.insert(0, series.at(cuts[0]))
+    return cuts, instants
 
 
 def asked_rows(sizes: Sequence[Size | None], rows: int) -> list[int]:

@@ -1,6 +1,6 @@
 """Opening input files as one table."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 
 from splitcli.errors import InputError, UsageError, listing, quote
@@ -49,19 +49,25 @@ def open_table(
         if is_light and not executor.remote
         else executor.map(rest, files[1:], "Opening")
     )
+    for file, source, own in opened:  # a cluster sends back a copy of each
+        if source:
+            source.file = file
+            for piece in own:
+                piece.source = source
     if not (sources := [source for _, source, _ in opened if source]):
         raise InputError(f"{opened[0][0].name} is empty.")
     pieces = [piece for _, _, pieces in opened for piece in pieces]
     return Table([file for file, _, _ in opened], sources, pieces, executor)
 
 
-def refuse_idle_reading_options(table: Table, given: Sequence[str]) -> None:
+def refuse_idle_reading_options(table: Table, given: Mapping[str, object]) -> None:
     formats = {source.format for source in table.sources}
     if formats & set(Delimited.formats):
         return
     for option in given:
         if option in Reading._fields and not (option == "encoding" and "jsonl" in formats):
-            raise UsageError(f"{flag(option)} has no effect on {table.name}: it is for CSV.")
+            typed = flag(f"no_{option}" if given[option] is False else option)
+            raise UsageError(f"{typed} has no effect on {table.name}: it is for CSV.")
 
 
 def require_same_columns(table: Table, converting: bool) -> None:

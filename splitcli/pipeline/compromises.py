@@ -51,14 +51,12 @@ def absent_classes(names: list[str], absences: dict[str, Array]) -> list[Notice]
     """One warning for each role, however many folds there are."""
     by_role: dict[str, Array] = {}
     for part, absent in absences.items():
-        role = f"{part.rpartition('/')[2]} in some folds" if "/" in part else part
+        role = f"some folds' {part.rpartition('/')[2]}" if "/" in part else part
         by_role[role] = by_role.get(role, False) | absent
     notices = []
     for role, absent in by_role.items():
         if classes := [names[at] for at in np.flatnonzero(absent).tolist()]:
-            message = (
-                f"No rows of {counted(len(classes), 'class')} are in {role}: "
-                f"{listing(classes, 12)}."
-            )
+            subject = f"{counted(len(classes), 'class')} {'is' if len(classes) == 1 else 'are'}"
+            message = f"{subject} absent from {role}: {listing(classes, 12)}."
             notices.append(Notice("class-absent", message))
     return notices

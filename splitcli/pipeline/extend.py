@@ -53,6 +53,12 @@ class Extension:
             self.notices.append(Notice("rows-unmatched", message + advice))
         kinds[is_gone], kinds[matched] = REMOVED, PRESENT
 
+    def tally(self) -> str:
+        new = int(np.count_nonzero(self.found[0] < 0))
+        return (
+            f"Known from the earlier split: {counted(self.table.rows - new, 'row')}. New: {new:,}."
+        )
+
     def _require_distinct(self, column: str, hashes: Array, repeats: Array | None) -> None:
         """Only copies of one row may share an id."""
         first, table = first_alike(hashes), self.table

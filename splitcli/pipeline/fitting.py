@@ -6,14 +6,19 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from splitcli.arrays import kernels as pc
-from splitcli.arrays.bridge import Array, present, to_arrow
+from splitcli.arrays.bridge import Array, matches, present, to_arrow
 from splitcli.arrays.stacks import by_stacks
 from splitcli.arrays.text import as_written
+from splitcli.columns.names import compared_columns, find_columns
 from splitcli.columns.numbers import float_blocks, read_floats
+from splitcli.columns.profile import Profile, profiles, sample_size
+from splitcli.engine.priority import sample_of
 from splitcli.errors import InputError, quote
 from splitcli.formats.base import Batch
 from splitcli.formats.table import Table
 from splitcli.formats.writing import Columns
+from splitcli.pipeline.stored import Parts
+from splitcli.recipe import Recipe
 
 Fitted = dict[str, dict[str, float]]
 
@@ -22,6 +27,24 @@ class Scaling(NamedTuple):
     method: str = "standard"
     impute: str | None = None
     column: list[str] | None = None
+
+
+def choose_columns(parts: Parts, train: Array, recipe: Recipe, scaling: Scaling) -> dict[str, str]:
+    """The columns to scale, each with its decimal mark."""
+    table, left_out = parts.table, {*recipe.key_columns, parts.mark}
+    asked = [name for each in scaling.column or () for name in find_columns(table, each, "column")]
+    rest = [name for name in compared_columns(table.columns, recipe.ignore) if name not in left_out]
+    names = list(dict.fromkeys(asked)) or rest
+    sample = train[sample_of(len(train), sample_size(table), seed=0)]
+    columns = profiles(table, names, sample).values() if names else ()
+    if not (chosen := {one.name: one.decimal for one in columns if asked or _is_quantity(one)}):
+        raise InputError(f"{table.name} has no numeric features to scale. Name some with --column.")
+    return chosen
+
+
+def _is_quantity(column: Profile) -> bool:
+    is_numeric = column.is_feature and column.numbers is not None
+    return is_numeric and not matches(column.values, r"0\d+").any()  # such as postal codes
 
 
 def _fit_block(values: Array, scaling: Scaling) -> dict[str, Any]:

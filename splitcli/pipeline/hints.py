@@ -1,13 +1,18 @@
-"""Hints that a shuffled split may be the wrong kind, judged from the first rows."""
+"""Hints that a split may not be what was meant, judged from the first rows."""
 
 import itertools
 import re
 import shlex
+from collections.abc import Collection
 
 import numpy as np
+import pyarrow as pa
 
 from splitcli.arrays.bridge import encode
 from splitcli.arrays.text import as_text
+from splitcli.columns.numbers import read_numbers
+from splitcli.errors import listing
+from splitcli.formats.base import Batch
 from splitcli.formats.table import Table
 from splitcli.recipe import Recipe
 
@@ -17,6 +22,10 @@ _ENTITY = re.compile(
     r"|account|household|session|device|player|employee|animal|video)[\W_]?(id|no|nr|number|key|#)?"
 )
 _DATE = re.compile(r"(\d{4})[-/](\d\d)[-/](\d\d)(.*)|(\d\d)\.(\d\d)\.(\d{4})(.*)")
+
+
+def _cells(values: pa.Array) -> list[str]:
+    return [cell or "" for cell in as_text(values[:_ROWS]).to_pylist()]
 
 
 def _runs_in_time(cells: list[str]) -> bool:
@@ -46,20 +55,70 @@ def repeated_entity(table: Table, recipe: Recipe) -> str | None:
     return None
 
 
-def hints(table: Table, recipe: Recipe) -> list[str]:
+def _groups(table: Table, recipe: Recipe) -> str | None:
     if name := repeated_entity(table, recipe):
-        return [
+        return (
             f"Values of {name!r} repeat. To keep each in one part, add: --group {shlex.quote(name)}"
-        ]
-    head = None if recipe.by_time or recipe.group or recipe.key else table.head
-    if head is None or head.rows < _LEAST_ROWS:
-        return []
+        )
+    return None
+
+
+def _series(table: Table, recipe: Recipe, head: Batch) -> str | None:
+    if recipe.by_time or recipe.group or recipe.key:
+        return None
     names = [name for name in table.columns[:_MOST_COLUMNS] if name not in recipe.target]
     for name, values in zip(names, head.columns(names), strict=True):
-        if _DATE.fullmatch(as_text(values[:1])[0].as_py() or "") and _runs_in_time(
-            [cell or "" for cell in as_text(values[:_ROWS]).to_pylist()]
-        ):
-            source = shlex.quote(str(table.files[0].origin)) if len(table.files) == 1 else "INPUT"
-            command = f"splitcli timeseries {source} --time {shlex.quote(name)}"
-            return [f"This looks like a time series. To test on the future, run: {command}"]
-    return []
+        if _DATE.fullmatch(_cells(values[:1])[0]) and _runs_in_time(_cells(values)):
+            source = str(table.files[0].origin) if len(table.files) == 1 else "INPUT"
+            targets = [word for target in recipe.target[:1] for word in ("--target", target)]
+            command = shlex.join(["splitcli", "timeseries", source, "--time", name, *targets])
+            return f"This looks like a time series. To test on the future, run: {command}"
+    return None
+
+
+def _label_lists(recipe: Recipe, head: Batch) -> str | None:
+    """Labels that also occur alone, so they are not the halves of a decimal."""
+    if len(recipe.target) != 1 or recipe.multilabel:
+        return None
+    lists = [cell.split(",") for cell in set(_cells(head.columns(recipe.target)[0]))]
+    alone = {labels[0].strip() for labels in lists if len(labels) == 1}
+    joined = [label.strip() for labels in lists if len(labels) > 1 for label in labels]
+    if max(map(len, lists)) < 3 or sum(label in alone for label in joined) < 0.8 * len(joined):
+        return None
+    return f"{recipe.target[0]!r} looks like lists of labels. To balance each, add: --multilabel"
+
+
+def _numbers_as_text(recipe: Recipe, head: Batch) -> str | None:
+    if recipe.format not in ("parquet", "jsonl") or head.source.format not in ("csv", "tsv"):
+        return None
+    from splitcli.formats.text_types import text_types
+
+    names = head.source.names[:_MOST_COLUMNS]
+    columns = [values[:_ROWS] for values in head.columns(names)]
+    kept = [
+        name
+        for name, values, kind in zip(names, columns, text_types(columns), strict=True)
+        if kind == pa.string() and not (read := read_numbers(values, recipe.decimal)).unread.any()
+        if not read.missing.all()
+    ]
+    told = "to keep cells such as NA, 007 or 1,5 as they are. Cast after loading, if you need to."
+    return f"{listing(kept)} stayed text, {told}" if kept else None
+
+
+def split_hints(table: Table, recipe: Recipe) -> list[str]:
+    if (head := table.head) is None or head.rows < _LEAST_ROWS:
+        return []
+    kind = _groups(table, recipe) or _series(table, recipe, head)
+    return _shown(kind, _label_lists(recipe, head), _numbers_as_text(recipe, head))
+
+
+def scaling_hints(table: Table, recipe: Recipe, scaled: Collection[str]) -> list[str]:
+    entity = repeated_entity(table, recipe)
+    return _shown(
+        None if recipe.target else "No target is known. If one of these columns is, give --target.",
+        f"If {entity!r} names groups, give --group to leave it as it is." * (entity in scaled),
+    )
+
+
+def _shown(*hints: str | None) -> list[str]:
+    return [f"Hint: {hint}" for hint in hints if hint]

@@ -8,17 +8,16 @@ import pyarrow as pa
 import xxhash
 
 from splitcli import manifest as manifests
-from splitcli.arrays.bridge import Array, matches
-from splitcli.columns.names import compared_columns, find_columns, with_real_names
-from splitcli.columns.profile import profiles, sample_size
-from splitcli.engine.priority import sample_of
+from splitcli.columns.names import with_real_names
 from splitcli.errors import InputError, Notice, UsageError, listing, quote
 from splitcli.formats.file_source import FileSource
+from splitcli.formats.opening import refuse_idle_reading_options
 from splitcli.formats.table import Table
 from splitcli.manifest import Entry, Manifest
 from splitcli.pipeline.describe import heading
-from splitcli.pipeline.fitting import Fitted, NotANumber, Scaling, fit, transformed
-from splitcli.pipeline.stored import Parts, Stored, find_stored, open_parts
+from splitcli.pipeline.fitting import Fitted, NotANumber, Scaling, choose_columns, fit, transformed
+from splitcli.pipeline.hints import scaling_hints
+from splitcli.pipeline.stored import Stored, find_stored, open_parts
 from splitcli.pipeline.workspace import Outcome, Settings, Workspace, refuse_warnings, workspace
 from splitcli.pipeline.write import MARKED
 from splitcli.recipe import Recipe
@@ -40,45 +39,15 @@ def _validate(scaling: Scaling, stored: Stored, settings: Settings) -> None:
             )
     if (scaling.method, scaling.impute) == ("none", None):
         raise UsageError("--method none leaves nothing to do without --impute.")
-    if settings.out == "-" or settings.dry_run or settings.cluster:
-        raise UsageError(
-            "Scaling writes a folder from this machine: no -o -, --dry-run or --cluster."
-        )
+    if settings.out == "-" or settings.cluster:
+        raise UsageError("Scaling writes a folder from this machine: no -o - or --cluster.")
+    if stored.folder and place(settings.out).identity == stored.folder.identity:
+        raise UsageError(f"{stored.folder} is the input, which is never written. Give another -o.")
     if stored.marked and len(stored.rounds()) > 1:
         raise UsageError(
             "Each fold needs its own scaling, so one file can't hold them. Split without --mark."
         )
     stored.require_intact()
-
-
-def _choose(parts: Parts, train: Array, recipe: Recipe, scaling: Scaling) -> dict[str, str]:
-    """The columns to scale, each with its decimal mark."""
-    table = parts.table
-    asked = [name for each in scaling.column or () for name in find_columns(table, each, "column")]
-    rest = [
-        n
-        for n in compared_columns(table.columns, recipe.ignore)
-        if n not in (*recipe.key_columns, parts.mark)
-    ]
-    sample = train[sample_of(len(train), sample_size(table), seed=0)]
-    columns = (
-        profiles(table, list(dict.fromkeys(asked)) or rest, sample).values()
-        if asked or rest
-        else ()
-    )
-    chosen = {
-        column.name: column.decimal
-        for column in columns
-        if asked
-        or (
-            column.is_feature
-            and column.numbers is not None
-            and not matches(column.values, r"0\d+").any()
-        )
-    }
-    if not chosen:
-        raise InputError(f"{table.name} has no numeric features to scale. Name some with --column.")
-    return chosen
 
 
 def _write(
@@ -89,9 +58,11 @@ def _write(
     table: Table,
     name: str,
 ) -> list[Entry]:
+    if space.folder is None:
+        return []
     is_sharded |= len(table.files) > 1
     first, held = table.sources[0], set(table.columns)
-    assert isinstance(first, FileSource) and space.folder
+    assert isinstance(first, FileSource)
     fitted = {column: numbers for column, numbers in fitted.items() if column in held}
     output = first.output(table.sources, pa.schema([(column, pa.float64()) for column in fitted]))
     edits = Edits([partial(transformed, fitted, decimals)])
@@ -122,12 +93,13 @@ class _Scaler:
         parts = open_parts(
             stored, names, stored.reading(self.given.reading), space.scratch, space.executor
         )
+        refuse_idle_reading_options(parts.table, self.given.given())
         self.recipe = self.recipe.updated(with_real_names(self.given, parts.table).given())
         with parts.table.unchanged():
             parts.table.scan([parts.reader])
             codes, sizes = parts.codes_and_sizes()
             train = np.flatnonzero(codes == 0)
-            decimals = _choose(parts, train, self.recipe, self.scaling)
+            decimals = choose_columns(parts, train, self.recipe, self.scaling)
             fitted = self.body["scaling"][names[0]] = fit(
                 parts.table, train, decimals, self.scaling
             )
@@ -145,6 +117,7 @@ class _Scaler:
                     "files": files,
                 }
         self.rows, self.notices = sum(sizes), parts.table.notices()
+        self.hints = scaling_hints(parts.table, self.recipe, fitted)
 
     def manifest(self, sources: list[str], inputs: list[Place]) -> Manifest:
         out, recipe, before = self.space.out, self.recipe, self.before
@@ -179,6 +152,8 @@ def scale(
     recorded: list[Entry] | None = None,
 ) -> Outcome:
     validate_values(given)
+    if scaling.column and given.ignore:
+        raise UsageError("--ignore has no effect with --column, which names all that is scaled.")
     stored = find_stored(addresses)
     _validate(scaling, stored, settings)
     files = (found.place for part in (stored.marked, *stored.files.values()) for found in part)
@@ -186,7 +161,6 @@ def scale(
     if recorded and (len(recorded) != len(inputs) or any(map(differs, inputs, recorded))):
         raise InputError(f"{' '.join(addresses)} has changed since it was scaled. Run scale again.")
     with workspace(settings) as space:
-        assert space.folder
         scaler = _Scaler(stored, scaling, given, space)
         for names in stored.rounds():
             scaler.round(names)
@@ -194,10 +168,10 @@ def scale(
             [place(address).relative_to(space.out) for address in addresses], inputs
         )
         refuse_warnings(settings, scaler.notices)
-        space.folder.require_same(manifests.asked_of(manifest), ("scale",) if recorded else ())
-        space.folder.commit(manifest, inputs)
-    is_blind = not (scaler.recipe.target or scaling.column)
-    hints = ["No target is known. If one of these columns is, give --target."] * is_blind
+        if space.folder:
+            space.folder.require_same(manifests.asked_of(manifest), ("scale",) if recorded else ())
+            space.folder.commit(manifest, inputs)
+    hints = [] if scaling.column else scaler.hints
     return Outcome(manifest, scaler.notices, hints, str(space.out))
 
 

@@ -14,7 +14,7 @@ from splitcli.manifest import Entry, Manifest
 from splitcli.pipeline.ahead import working_ahead
 from splitcli.pipeline.decide import decide
 from splitcli.pipeline.describe import heading
-from splitcli.pipeline.hints import hints
+from splitcli.pipeline.hints import split_hints
 from splitcli.pipeline.rerun import FREE_WHEN_EXTENDING, adds_nothing, input_notices
 from splitcli.pipeline.workspace import Outcome, Settings, Workspace, refuse_warnings, workspace
 from splitcli.pipeline.write import is_conversion, require_free_mark, write_parts
@@ -64,7 +64,7 @@ def _to_extend(folder: Place, notices: list[Notice]) -> Earlier:
 
 def _open(recipe: Recipe, inputs: Inputs, space: Workspace) -> tuple[Table, Recipe]:
     table = open_table(inputs.files, recipe.reading, space.scratch, space.executor)
-    refuse_idle_reading_options(table, list(recipe.given()))
+    refuse_idle_reading_options(table, recipe.given())
     converted = is_conversion(table, recipe)
     require_same_columns(table, converted)
     require_free_mark(table, recipe)
@@ -121,15 +121,15 @@ def run(
             write_parts(table, recipe, decision, folder.stage if folder else None, space.scratch)
         if folder and extension:
             manifest["ledger"] = extension.write(decision.plan, folder.stage)
-        advice = hints(table, recipe) if settings.hints else []
+        hints = split_hints(table, recipe) if settings.hints else []
+        notes = [extension.tally()] if extension and earlier and earlier.manifest else []
     manifest["inputs"] = _input_entries(table, inputs, space)
     if folder:
         warnings += input_notices(folder, manifest)
         refuse_warnings(settings, warnings)
         folder.commit(manifest, [file.origin for file in table.files])
-    return Outcome(
-        manifest, warnings, advice, "stdout" if settings.out == STDIN else str(space.out)
-    )
+    where = "stdout" if settings.out == STDIN else str(space.out)
+    return Outcome(manifest, warnings, [*notes, *hints], where)
 
 
 def _input_entries(table: Table, inputs: Inputs, space: Workspace) -> list[Entry]:

@@ -10,7 +10,7 @@ from splitcli import manifest as manifests
 from splitcli.arrays.bridge import Array, narrowed
 from splitcli.arrays.text import trimmed
 from splitcli.columns.labels import coded_columns, label_reader
-from splitcli.errors import InputError, UsageError, listing
+from splitcli.errors import InputError, Notice, UsageError, listing
 from splitcli.executors import Threads
 from splitcli.formats.opening import open_table
 from splitcli.formats.table import Table
@@ -38,6 +38,7 @@ class Stored:
     folder: Place | None = None
     manifest: Manifest | None = None
     marked: list[InputFile] = field(default_factory=list)  # with --mark, these hold every part
+    notices: list[Notice] = field(default_factory=list)
 
     @property
     def mark(self) -> str | None:
@@ -67,6 +68,9 @@ class Stored:
                 if v not in (None, Reading._field_defaults[k])
             }
         )
+
+    def is_present(self, part: str) -> bool:
+        return all(file.place.exists() for file in self.marked or self.files[part])
 
     def require_intact(self) -> None:
         for entry in manifests.data_files_of(self.manifest) if self.manifest else ():
@@ -139,12 +143,29 @@ def from_manifest(folder: Place, manifest: Manifest) -> Stored:
     return Stored(files, folder, manifest, inputs(manifest))
 
 
+def _words(name: str) -> set[str]:
+    return set(re.split("[^a-z]+", _TABLE.sub("", name).lower()))
+
+
+def _roles_named(name: str) -> list[int]:
+    return [at for at, role in enumerate(ROLES) if _words(name) & {*_ROLE_WORDS[role].split("|")}]
+
+
+def _from_files(addresses: Sequence[str]) -> Stored:
+    names = ROLES if len(addresses) == 3 else ROLES[::2]
+    stored = Stored({n: find_inputs([a]).files for n, a in zip(names, addresses, strict=True)})
+    first, *later = (place(address).name for address in addresses)
+    if _roles_named(first) in ([1], [2]) and [0] in map(_roles_named, later):
+        message = f"{first} comes first, so it is taken as train. The order is TRAIN [VAL] TEST."
+        stored.notices.append(Notice("parts-swapped", message))
+    return stored
+
+
 def _from_names(folder: Place) -> Stored:
     found: dict[tuple[str, int], list[InputFile]] = {}
     for name in filter(_TABLE.search, data_files(folder)):
-        words = set(re.split("[^a-z]+", _TABLE.sub("", name).lower()))
-        roles = [at for at, role in enumerate(ROLES) if words & set(_ROLE_WORDS[role].split("|"))]
-        if len(roles) == 1 and not words & {"submission", "labels", "y"}:
+        roles = _roles_named(name)
+        if len(roles) == 1 and not _words(name) & {"submission", "labels", "y"}:
             fold = re.match(r"(?i)(fold[-_ ]?\d+)[/_-]", name)
             file = folder / name
             found.setdefault((f"{fold[1]}/" if fold else "", roles[0]), []).append(
@@ -163,8 +184,7 @@ def _from_names(folder: Place) -> Stored:
 
 def find_stored(addresses: Sequence[str]) -> Stored:
     if len(addresses) in (2, 3):
-        names = ROLES if len(addresses) == 3 else ROLES[::2]
-        return Stored({n: find_inputs([a]).files for n, a in zip(names, addresses, strict=True)})
+        return _from_files(addresses)
     if len(addresses) != 1:
         raise UsageError("Give a folder, or two or three files: TRAIN [VAL] TEST.")
     folder = place(addresses[0])

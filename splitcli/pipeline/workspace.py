@@ -25,7 +25,7 @@ class Settings(NamedTuple):
 class Outcome(NamedTuple):
     manifest: Manifest
     warnings: list[Notice]  # the manifest's, and those that concern this run alone
-    hints: list[str]
+    remarks: list[str]  # for the summary
     where: str
 
 

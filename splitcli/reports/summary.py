@@ -4,8 +4,8 @@ from collections import Counter
 from heapq import nlargest
 from typing import Any
 
-from splitcli.errors import counted
-from splitcli.manifest import Manifest
+from splitcli.errors import counted, listing
+from splitcli.manifest import Manifest, data_files_of
 from splitcli.reports.text import Line, class_name, fitted, percent, period, visible, width_of
 
 _MOST_CLASSES, _MOST_PARTS, _LONGEST_BAR = 11, 13, 30
@@ -110,24 +110,30 @@ def _dropped(dropped: dict[str, int]) -> list[Line]:
     return [[], [(f"Dropped{over}: ", "yellow"), (reasons, "")]] if dropped else []
 
 
-def summary(manifest: Manifest, where: str | None, hints: list[str], width: int) -> list[Line]:
+def _fitted(manifest: Manifest) -> str:
+    how, columns = manifest["options"]["scale"], next(iter(manifest["scaling"].values()))
+    steps = [f"{how['impute']} for missing values"] * bool(how["impute"])
+    steps += [f"{how['method']} scaling"] * (how["method"] != "none")
+    return f"Fitted on train ({', '.join(steps)}): {listing(columns, 20)}"
+
+
+def _shards(manifest: Manifest) -> list[str]:
+    paths = [entry["path"] for entry in data_files_of(manifest)]
+    return [f"The rows are in shards, such as {path}." for path in paths[:1] if "/part-" in path]
+
+
+def summary(manifest: Manifest, where: str | None, remarks: list[str], width: int) -> list[Line]:
     """`where` is None for a dry run."""
-    rows = counted(manifest["rows"], "row")
-    verb = "Scaled" if manifest["command"] == "scale" else "Split"
-    title = f"{verb} {rows} into {visible(where)}" if where else f"Would split {rows} (dry run)"
+    rows, is_scaled = counted(manifest["rows"], "row"), manifest["command"] == "scale"
+    done, planned = ("Scaled", "scale") if is_scaled else ("Split", "split")
+    title = f"{done} {rows} into {visible(where)}" if where else f"Would {planned} {rows} (dry run)"
     lines: list[Line] = [[(title, "bold")], *_parts(manifest["parts"], width)]
-    if "scaling" in manifest:
-        columns = list(next(iter(manifest["scaling"].values())))
-        lines += [
-            [],
-            [
-                ("Fitted on train: ", "bold"),
-                (visible(", ".join(columns[:12] + ["..."] * (len(columns) > 12))), ""),
-            ],
-        ]
+    if is_scaled:
+        remarks = [_fitted(manifest), *remarks]
     elif "classes" in manifest:
         lines += _classes(manifest, width)
     lines += _dropped(manifest["dropped"])
-    return lines + [
-        line for hint in hints for line in ([], [("Hint: ", "cyan"), (visible(hint), "")])
-    ]
+    for remark in (*_shards(manifest), *remarks):
+        label, colon, text = visible(remark).partition(": ")
+        lines += [[], [(label + colon, "cyan" * (label == "Hint")), (text, "")]]
+    return lines

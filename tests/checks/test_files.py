@@ -98,3 +98,38 @@ def test_booleans_are_the_same_in_every_format(cli):
     frame[:400].to_csv("a.csv", index=False)
     frame[400:].to_parquet("b.parquet")
     assert not findings(cli("check a.csv b.parquet --target label --json"))
+
+
+def test_files_in_the_wrong_order_are_pointed_out(cli):
+    train, test = write("a-train.csv", records()), write("a-test.csv", records(50, 1, 500))
+    assert "a-test.csv comes first" in cli("check", test, train).err
+    assert not cli("check", train, test).err
+
+
+def test_a_near_copy_is_shown_beside_its_twin(cli):
+    write("train.csv", {"text": ["Hello there", "Bye now"]})
+    write("test.csv", {"text": ["HELLO THERE", "Other words"]})
+    (example,) = findings(cli("check train.csv test.csv --json"), "near-overlap")[0]["examples"]
+    assert example == "test.csv, line 2 and train.csv, line 2: 'HELLO THERE' and 'Hello there'"
+
+
+def test_a_continuous_target_has_no_accuracy(cli):
+    cli("stratify --target x", write("data.csv", records(500)))
+    assert "±0.20 of its standard deviation" in cli("check splits").out
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("check splits --no-header", "--no-header has no effect"),
+        ("scale splits -o out --delimiter ;", "--delimiter has no effect"),
+        ("check splits --skip overlap --max-overlap 1", "--max-overlap has no effect"),
+        ("check splits --seed 1", "--seed has no effect on check; it is for random"),
+        ("random data.parquet --deep", "it is for check"),
+        ("scale splits -o out --column x --ignore x", "--ignore has no effect"),
+        ("scale splits -o splits", "is the input"),
+    ],
+)
+def test_refusals_name_the_option(cli, line, cause):
+    cli("random", write("data.parquet", records()))
+    assert cause in cli(line, status=2).err

@@ -181,7 +181,10 @@ def test_a_local_cluster_with_compressed_input_and_bad_input(cli):
         json.loads(succeed("random table --mark part --cluster local --json", {}))["fingerprint"]
         == expected
     )
-    cli("check splits")
+    line = "check splits --target label --json"
+    assert json.loads(succeed(f"{line} --cluster local", {})) == cli(line).json
+    grown = json.loads(succeed("random table --extend splits -o more --cluster local --json", {}))
+    assert grown["fingerprint"] == expected
     Path("bad.csv").write_text("a,b\n1,2\n3,4\n5,6,7\n")
     done = spawn("random", "bad.csv", "--cluster", "local", "-o", "none", text=True)
     assert done.returncode == 2 and "line 4" in done.stderr and "Traceback" not in done.stderr
