@@ -8,20 +8,9 @@ import pyarrow as pa
 
 from splitcli.arrays import kernels as pc
 from splitcli.arrays.bridge import Array, packed, present, take, to_arrow, to_numpy
+from splitcli.arrays.views import is_text, is_view, restored, viewed
 
-# Text stays where it is, and only views of it are joined.
-_VIEWS = {
-    pa.string(): pa.string_view(),
-    pa.large_string(): pa.string_view(),
-    pa.binary(): pa.binary_view(),
-    pa.large_binary(): pa.binary_view(),
-}
-_TEXT_IDS = {kind.id for kind in _VIEWS}  # hashing a type is slow
 _VIEW = pa.binary(16)
-
-
-def is_text(kind: pa.DataType) -> bool:
-    return kind.id in _TEXT_IDS
 
 
 def is_mostly_text(batch: pa.RecordBatch) -> bool:
@@ -33,12 +22,14 @@ def is_mostly_text(batch: pa.RecordBatch) -> bool:
 
 def piled(batch: pa.RecordBatch) -> list[pa.Array]:
     """A batch's columns, ready for a pile."""
-    return [pc.cast(one, _VIEWS[one.type]) if is_text(one.type) else one for one in batch.columns]
+    return list(map(viewed, batch.columns))
 
 
-def _joined(chunks: Sequence[pa.Array]) -> pa.Array:
+def _joined(kind: pa.DataType, chunks: Sequence[pa.Array]) -> pa.Array:
+    if len({is_view(chunk.type) for chunk in chunks}) > 1:
+        chunks = [restored(chunk, kind) if is_view(chunk.type) else chunk for chunk in chunks]
     whole = chunks[0] if len(chunks) == 1 else pa.concat_arrays(chunks)
-    if pa.types.is_dictionary(kind := whole.type) and len(whole.dictionary) < 128:
+    if pa.types.is_dictionary(kind) and len(whole.dictionary) < 128:
         return pc.cast(whole, pa.dictionary(pa.int8(), kind.value_type, kind.ordered))
     return whole
 
@@ -47,7 +38,7 @@ class _Apart(NamedTuple):
     """A column taken as bare values: Arrow can't take views, and nulls slow it threefold."""
 
     kind: pa.DataType
-    text: list[pa.Buffer]  # that its views point into
+    data: list[pa.Buffer]  # that its views point into
     flags_at: int | None  # the extra column that says which values are not null
 
 
@@ -55,20 +46,18 @@ class Pile:
     """What is taken has the schema's types, but a small dictionary gets small codes."""
 
     def __init__(self, schema: pa.Schema, batches: Sequence[list[pa.Array]]) -> None:
-        columns = list(map(_joined, zip(*batches, strict=True)))
+        columns = list(map(_joined, schema.types, zip(*batches, strict=True)))
         self.schema = pa.schema(
             field.with_type(column.type) if pa.types.is_dictionary(field.type) else field
             for field, column in zip(schema, columns, strict=True)
         )
         self.apart: dict[int, _Apart] = {}
-        for at, (kind, column) in enumerate(zip(schema.types, list(columns), strict=True)):
-            has_gaps = 0 < column.null_count < len(column)
-            if is_text(kind) or (has_gaps and pa.types.is_primitive(kind)):
-                _, values, *text = column.buffers()
-                self.apart[at] = _Apart(
-                    column.type, text, len(columns) if column.null_count else None
-                )
-                bare = _VIEW if is_text(kind) else kind
+        for at, column in enumerate(list(columns)):
+            kind, has_gaps = column.type, 0 < column.null_count < len(column)
+            if is_view(kind) or (has_gaps and pa.types.is_primitive(kind)):
+                _, values, *data = column.buffers()
+                self.apart[at] = _Apart(kind, data, len(columns) if column.null_count else None)
+                bare = _VIEW if is_view(kind) else kind
                 columns[at] = pa.Array.from_buffers(
                     bare, len(column), [None, values], 0, column.offset
                 )
@@ -78,10 +67,10 @@ class Pile:
 
     def take(self, rows: Array) -> pa.RecordBatch:
         columns = take(self.rows, rows).columns
-        for at, (kind, text, flags_at) in self.apart.items():
+        for at, (kind, data, flags_at) in self.apart.items():
             valid = None if flags_at is None else packed(to_numpy(columns[flags_at]))
             column = pa.Array.from_buffers(
-                kind, len(rows), [valid, columns[at].buffers()[1], *text]
+                kind, len(rows), [valid, columns[at].buffers()[1], *data]
             )
-            columns[at] = pc.cast(column, self.schema.field(at).type)
+            columns[at] = restored(column, self.schema.field(at).type)
         return pa.RecordBatch.from_arrays(columns[: len(self.schema)], schema=self.schema)

@@ -10,6 +10,7 @@ from splitcli.route.memory import Room
 from splitcli.storage.places import Place
 
 Arrival = tuple[Array, pa.RecordBatch]  # some rows, after their keys
+_OPTIONS = pa.ipc.IpcWriteOptions()  # or each stream would read the environment for them
 
 
 class Stripped(NamedTuple):
@@ -55,7 +56,7 @@ class Unsorted:
             with (
                 pa.OSFile(self.file.path, "ab") as file,
                 pa.BufferedOutputStream(file, 1 << 16) as buffered,
-                pa.ipc.new_stream(buffered, rows.schema) as stream,
+                pa.ipc.new_stream(buffered, rows.schema, options=_OPTIONS) as stream,
             ):
                 stream.write_batch(rows)
             self.spilled.append((keys, stripped))
