@@ -4,15 +4,16 @@ A 64-bit hash of a few telling columns clears most rows. Only those that share i
 again, for a 128-bit hash of every compared column.
 """
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import partial
 from math import log2
 from typing import Literal, NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
 from splitcli.arrays.bridge import Array
-from splitcli.arrays.hashing import combine
+from splitcli.arrays.hashing import combine, hash_values
 from splitcli.arrays.sorting import first_alike, run_starts, shared_hashes, tied_rows
 from splitcli.arrays.stacks import by_stacks
 from splitcli.columns.spelling import hash_by_value
@@ -27,14 +28,19 @@ class Comparison(NamedTuple):
     columns: Sequence[str]
     spelling: Literal["exact", "value", "loose"]
     most_bytes: int | None = None  # of each cell; only a probe may look at less than all
+    as_stored: Collection[str] = ()  # columns in which spelling can't vary
 
     def hashes(self, lanes: int, batch: Batch) -> Array:
         """A row of lanes for each row."""
         if self.spelling == "exact":
             return np.ascontiguousarray(batch.hashes(self.columns, lanes, self.most_bytes).T)
-        loose = self.spelling == "loose"
-        columns = batch.columns(self.columns)
-        parts = by_stacks(lambda cells, _: hash_by_value(cells, lanes, loose).T, columns)
+
+        def hashed(cells: pa.Array, at: int) -> Array:
+            if self.columns[at] in self.as_stored:
+                return hash_values(cells, lanes, self.most_bytes).T
+            return hash_by_value(cells, lanes, loose=self.spelling == "loose").T
+
+        parts = by_stacks(hashed, batch.columns(self.columns))
         return np.ascontiguousarray(combine(part.T for part in parts).T)
 
     def reader(self, lanes: int = 2) -> Reader[Array]:
@@ -48,6 +54,23 @@ def identical(table: Table, columns: Sequence[str]) -> Comparison:
         for source in table.sources
     }
     return Comparison(columns, "exact" if len(ways) == 1 else "value")
+
+
+def _is_numeric(kind: pa.DataType) -> bool:
+    if kind.num_fields:
+        return all(_is_numeric(kind.field(at).type) for at in range(kind.num_fields))
+    return bool(pa.types.is_integer(kind) or pa.types.is_floating(kind))
+
+
+def loosely(table: Table, columns: Sequence[str]) -> Comparison:
+    """Whatever the case, spaces and spelling of numbers."""
+    kinds = {name: {source.types.get(name) for source in table.sources} for name in columns}
+    nested = {
+        name
+        for name, (kind, *others) in kinds.items()
+        if not others and kind is not None and kind.num_fields and _is_numeric(kind)
+    }
+    return Comparison(columns, "loose", as_stored=nested)
 
 
 def telling_bits(hashes: Array) -> float:

@@ -11,7 +11,8 @@ from splitcli.arrays import kernels as pc
 from splitcli.arrays.bridge import Array, encode, offsets_of, scalar
 from splitcli.arrays.hashing import hash_values
 from splitcli.arrays.sorting import first_alike, numbered
-from splitcli.arrays.text import as_written, is_ascii, trimmed
+from splitcli.arrays.text import is_ascii, trimmed
+from splitcli.arrays.written import as_written
 from splitcli.errors import InputError, Notice, quote
 from splitcli.formats.base import Batch
 from splitcli.formats.table import Reader, Table

@@ -21,6 +21,7 @@ _ID_NAME = re.compile(
     r"|[a-z](Id|ID)$"
 )
 _DATE = r"\d{4}[-/]\d\d([-/]\d\d.*)?|\d\d?[-/.]\d\d?[-/.]\d{2,4}([ T].*)?"
+_VECTOR = r'(?s)(?:[\[{]|"\w+": ?)+-?\d+\.\d.*'
 SAMPLE_ROWS = 20_000
 _MOST_CELLS, _MOST_BYTES = 2_000_000, 64 << 20
 
@@ -72,7 +73,12 @@ class Profile:
     @property
     def is_text(self) -> bool:
         is_prose = self.words >= 3 and self.distinct_share >= 0.5
-        return is_prose and self.numbers is None and not self.is_date
+        return is_prose and self.numbers is None and not (self.is_date or self.is_vector)
+
+    @cached_property
+    def is_vector(self) -> bool:
+        """Whether it holds lists or records of decimals."""
+        return self._share(matches(self.values, _VECTOR)) > 0.9
 
     @property
     def is_named_id(self) -> bool:
@@ -108,7 +114,8 @@ class Profile:
 
     def categories(self, most: int) -> tuple[Array, list[str]]:
         """Each row's category and the categories' names, with the rarest pooled."""
-        common = np.argsort(-np.bincount(self.codes), kind="stable")[:most]
+        # Ties go by hash, since the values that appear first are train's.
+        common = np.lexsort((hash_values(self.values)[0], -np.bincount(self.codes)))[:most]
         ids = np.full(len(self.values), len(common))
         ids[common] = np.arange(len(common))
         names = take(self.values, common).to_pylist() + ["(other)"] * (len(self.values) > most)

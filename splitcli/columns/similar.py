@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from splitcli.arrays.bridge import Array, take
 from splitcli.arrays.sorting import merged
-from splitcli.columns.identity import Comparison, Repeats, telling_bits
+from splitcli.columns.identity import Repeats, loosely, telling_bits
 from splitcli.columns.near_text import LEAST_WORDS, folded, near_texts, sketch, sketch_reader
 from splitcli.columns.profile import Profile, sample_size
 from splitcli.formats.table import Table
@@ -57,7 +57,7 @@ def _is_free_text(column: Profile) -> bool:
 
 def similar_rows(table: Table, likeness: Mapping[str, Any]) -> Array | None:
     """For each row, the first in its set of near copies. None if there are none."""
-    repeats = Repeats(table, Comparison(likeness["columns"], "loose"))
+    repeats = Repeats(table, loosely(table, likeness["columns"]))
     sketches = sketch_reader(likeness["text"]) if likeness["text"] else None
     table.scan([repeats.reader, sketches])
     if sketches is None:

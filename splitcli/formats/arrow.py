@@ -10,7 +10,7 @@ from splitcli.arrays.bridge import Array, take
 from splitcli.arrays.hashing import list_items
 from splitcli.formats.base import Batch, Piece, Source, distinct_names
 
-_PIECE_ROWS = 1 << 18
+_PIECE_ROWS, _PIECE_BYTES = 1 << 18, 64 << 20
 
 
 class ArrowBatch(Batch):
@@ -83,15 +83,17 @@ class Memory(Source):
         self.types = dict(zip(self.names, table.schema.types, strict=True))
 
     def pieces(self) -> list[Piece]:
-        return [MemoryPiece(self, first) for first in range(0, len(self.table), _PIECE_ROWS)]
+        rows = len(self.table)
+        step = max(1, min(_PIECE_ROWS, rows * _PIECE_BYTES // (self.table.nbytes + 1)))
+        return [MemoryPiece(self, first, step) for first in range(0, rows, step)]
 
 
 class MemoryPiece(Piece):
     source: Memory
 
-    def __init__(self, source: Memory, first_row: int) -> None:
+    def __init__(self, source: Memory, first_row: int, rows: int) -> None:
         self.source, self.first_row = source, first_row
-        self.table = source.table.slice(first_row, _PIECE_ROWS)
+        self.table = source.table.slice(first_row, rows)
         self.rows, self.size = len(self.table), self.table.nbytes
 
     def batches(self, names: Sequence[str], rows: Array | None = None) -> Iterator[Batch]:

@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from splitcli.arrays.bridge import Array, from_strings, take
 from splitcli.arrays.hashing import combine, hash_values
+from splitcli.arrays.stacks import by_stacks
 from splitcli.errors import InputError, Notice
 from splitcli.formats.files import File
 
@@ -28,7 +29,8 @@ class Batch(ABC):
         """Columns that the file itself holds. Text comes unquoted, as bytes."""
 
     def stored_hashes(self, names: Sequence[str], lanes: int, most: int | None) -> Array:
-        return combine(hash_values(values, lanes, most) for values in self.stored(names))
+        parts = by_stacks(lambda cells, _: hash_values(cells, lanes, most).T, self.stored(names))
+        return combine(part.T for part in parts)
 
     def encoded(self, name: str) -> tuple[Array, pa.Array] | None:
         """What `bridge.encode` gives for a column, if there is a shorter way to it."""

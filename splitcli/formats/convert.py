@@ -10,7 +10,8 @@ import pyarrow as pa
 from splitcli.arrays import kernels as pc
 from splitcli.arrays.bridge import from_strings, keep, offsets_of, present, scalar
 from splitcli.arrays.stacks import by_stacks
-from splitcli.arrays.text import as_text, as_written, is_bytes, plain
+from splitcli.arrays.text import as_text, is_bytes, plain
+from splitcli.arrays.written import as_written
 from splitcli.errors import InputError, quote
 from splitcli.formats.base import Batch
 from splitcli.formats.opening import FORMATS

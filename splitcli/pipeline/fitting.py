@@ -8,7 +8,7 @@ import numpy as np
 from splitcli.arrays import kernels as pc
 from splitcli.arrays.bridge import Array, matches, present, to_arrow
 from splitcli.arrays.stacks import by_stacks
-from splitcli.arrays.text import as_written
+from splitcli.arrays.written import as_written
 from splitcli.columns.names import compared_columns, find_columns
 from splitcli.columns.numbers import float_blocks, read_floats
 from splitcli.columns.profile import Profile, profiles, sample_size

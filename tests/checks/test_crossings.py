@@ -1,5 +1,6 @@
 """Rows, groups and times that cross between parts are found, and the offered fixes work."""
 
+import random
 from pathlib import Path
 
 import numpy as np
@@ -113,3 +114,13 @@ def test_each_fix_works_when_groups_recur_over_time(cli, mended, check):
 def test_check_hints_at_groups_that_it_was_not_given(cli):
     cli("random", write("data.csv", records(400)))
     assert "Hint: Values of 'user' repeat" in cli("check splits").out
+
+
+@pytest.mark.parametrize("suffix", ["parquet", "jsonl"])
+def test_a_vector_under_another_id_is_a_near_copy(cli, suffix):
+    rng = random.Random(0)
+    rows = [{"id": n, "vector": [round(rng.gauss(0, 1), 6) for _ in range(16)]} for n in range(300)]
+    write("train.parquet", rows[:200])
+    write(f"test.{suffix}", [*rows[200:], rows[7] | {"id": 999}])
+    finding = only(cli(f"check train.parquet test.{suffix} --json"))
+    assert (finding["check"], finding["rows"], finding["column"]) == ("near-overlap", 1, None)

@@ -132,3 +132,10 @@ def test_a_balanced_panel_scaled_on_train_passes(audit):
     frame = pd.DataFrame({"day": np.arange(1000) // 10, "area": np.tile(np.arange(10) ** 1.5, 100)})
     frame["area"] = standardised(frame.area, frame.area[:800])
     assert not findings(audit(frame[:800], frame[800:], "--time day"))
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_rare_categories_are_no_drift(audit, seed):
+    towns = np.random.default_rng(seed).integers(0, 3000, 400)
+    frame = pd.DataFrame({"id": range(400), "town": [f"St {town}" for town in towns]})
+    assert not findings(audit(frame[:200], frame[200:], "--deep --skip near-overlap"))

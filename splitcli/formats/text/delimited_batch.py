@@ -19,7 +19,7 @@ from splitcli.arrays.bridge import (
 )
 from splitcli.arrays.hashing import combine, first_bytes, hash_spans, hash_values
 from splitcli.arrays.stacks import by_stacks
-from splitcli.arrays.text import as_written, has_any
+from splitcli.arrays.written import as_written, has_any
 from splitcli.formats.base import Batch
 from splitcli.formats.text.quotes import LF
 from splitcli.formats.text.record_index import RecordIndex

@@ -25,7 +25,8 @@ from splitcli.arrays.bridge import (
     take,
     to_arrow,
 )
-from splitcli.arrays.text import as_json
+from splitcli.arrays.stacks import by_stacks
+from splitcli.arrays.written import as_json
 from splitcli.errors import InputError
 from splitcli.formats.base import Batch, Flaw, Source
 from splitcli.formats.file_source import limit_columns
@@ -37,6 +38,8 @@ from splitcli.formats.writing import Columns, Output
 from splitcli.recipe import Reading
 
 _NON_FINITE = re.compile(rb'("(?:[^"\\]|\\.)*")|-?Infinity|NaN')
+_dump = json.JSONEncoder(sort_keys=True).encode  # one spelling for each nested value
+_WHOLE_NUMBERS = r"\[(0|-?[1-9]\d*)(, (0|-?[1-9]\d*))*\]"  # in that spelling already
 
 
 @lru_cache(maxsize=16)
@@ -56,8 +59,10 @@ def _decode(text: Any, decoder: Any) -> list[Any]:
     try:
         return list(decoder.decode_lines(text))
     except ValueError:
+        if b"NaN" not in (text := bytes(text)) and b"Infinity" not in text:
+            raise
         # Python writes NaN and Infinity bare, though JSON has neither.
-        mended = _NON_FINITE.sub(lambda match: match[1] or b'"%s"' % match[0], bytes(text))
+        mended = _NON_FINITE.sub(lambda match: match[1] or b'"%s"' % match[0], text)
         return list(decoder.decode_lines(mended))
 
 
@@ -76,14 +81,14 @@ class JsonBatch(Batch):
 
     def tokens(self, names: Sequence[str]) -> list[pa.Array]:
         """Each value's JSON text."""
-        if any(re.search(r'[\\"\x00-\x1f]', name) for name in names):  # no field can be so named
+        if re.search(r'[\\"\x00-\x1f]', "".join(names)):  # no field can be so named
             return [from_bytes([row.get(name, b"null") for row in self._objects]) for name in names]
-        keys = tuple(dict.fromkeys(names))
-        rows = _decode(offsets_of(self.records)[0], _decoder(keys))
-        return [from_bytes(list(map(attrgetter(f"key{keys.index(n)}"), rows))) for n in names]
+        fields = {name: f"key{at}" for at, name in enumerate(dict.fromkeys(names))}
+        rows = _decode(offsets_of(self.records)[0], _decoder(tuple(fields)))
+        return [from_bytes(list(map(attrgetter(fields[name]), rows))) for name in names]
 
     def stored(self, names: Sequence[str]) -> list[pa.Array]:
-        return [_as_cells(tokens) for tokens in self.tokens(names)] if names else []
+        return by_stacks(lambda tokens, _: _as_cells(tokens), self.tokens(names)) if names else []
 
     def rewritten(self, changes: Columns) -> pa.Array:
         records, added = self.records, dict(changes)
@@ -113,8 +118,9 @@ def _as_cells(tokens: pa.Array) -> pa.Array:
     if (data == ord("\\")).any():
         involved |= matches(tokens, r"(?s).*\\.*")
     if involved.any():
-        values = [json.loads(token) for token in keep(tokens, involved).to_pylist()]
-        texts = [v if isinstance(v, str) else json.dumps(v, sort_keys=True) for v in values]
+        involved &= ~matches(tokens, _WHOLE_NUMBERS, among=involved)
+        values = json.loads(b"[%s]" % b",".join(keep(tokens, involved).to_pylist()))
+        texts = [value if isinstance(value, str) else _dump(value) for value in values]
         cells = replace_where(cells, involved, from_strings(texts).view(pa.binary()))
     return pc.if_else(to_arrow(first == ord("n")), pa.nulls(len(cells), pa.binary()), cells)
 

@@ -1,0 +1,57 @@
+"""Nested values are spelled as Python's `json` would, since ledgers hold hashes of that text."""
+
+import json
+import random
+import struct
+from datetime import date
+
+import pyarrow as pa
+import pytest
+
+from splitcli.arrays.text import as_text
+
+EDGES = [0.0, -0.0, 1e-4, 9.9e-5, 1e-7, 9999999999.0, 1e10, 1e16, float("nan"), float("-inf")]
+
+
+def a_float(rng):
+    any_bits = struct.unpack("f", rng.randbytes(4))[0]
+    return rng.choice([rng.choice(EDGES), any_bits, rng.gauss(0, 10 ** rng.randint(-5, 11)), 3.0])
+
+
+LEAVES = {
+    pa.float64(): a_float,
+    pa.float32(): a_float,
+    pa.int64(): lambda rng: rng.randint(-(2**63), 2**63 - 1),
+    pa.bool_(): lambda rng: rng.random() < 0.5,
+    pa.string(): lambda rng: "".join(rng.choices('ab ]["\\\n\x7fé😀', k=rng.randrange(3))),
+    pa.date32(): lambda rng: date(2020, 1, rng.randint(1, 28)),
+}
+
+
+def a_type(rng, depth):
+    if not depth:
+        return rng.choice(list(LEAVES))
+    child, other = a_type(rng, depth - 1), a_type(rng, rng.randrange(depth))
+    record = pa.struct([("z", child), ('é"', other)])
+    return rng.choice([pa.list_(child), pa.large_list(child), pa.list_(child, 2), record])
+
+
+def a_value(rng, kind):
+    if rng.random() < 0.15:
+        return None
+    if pa.types.is_struct(kind):
+        return {field.name: a_value(rng, field.type) for field in kind}
+    if kind.num_fields:
+        length = getattr(kind, "list_size", rng.randrange(4))
+        return [a_value(rng, kind.value_type) for _ in range(length)]
+    return LEAVES[kind](rng)
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_like_json_dumps(seed):
+    rng = random.Random(seed)
+    for _ in range(30):
+        kind = a_type(rng, rng.randint(1, 3))
+        array = pa.array([a_value(rng, kind) for _ in range(rng.choice([1, 2, 40]))], kind)[1:]
+        expected = [None if v is None else json.dumps(v, default=str) for v in array.to_pylist()]
+        assert as_text(array).to_pylist() == expected
