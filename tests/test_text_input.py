@@ -6,6 +6,7 @@ import lzma
 from pathlib import Path
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from tests.helpers import manifest, snapshot, warnings_of
@@ -207,3 +208,17 @@ def test_stray_quotes_that_swallow_rows_are_pointed_out(cli):
 def test_with_no_header_a_sparse_first_row_is_no_title(cli):
     Path("data.csv").write_bytes(f"x,,\n#tag,1.5,a\n{BODY}".encode())
     assert cli("random data.csv --no-header --json").json["rows"] == 42
+
+
+def test_pythons_bare_nan_is_a_float_and_stays_bare(cli):
+    values = ["1.5", "NaN", "-Infinity", "2"]
+    lines = [f'{{"n":{at},"x":{x},"v":[{x}],"s":"NaN"}}\n' for at, x in enumerate(values)]
+    Path("data.jsonl").write_text("".join(lines))
+    cli("random data.jsonl --mark part --format parquet -o typed")
+    typed = pq.read_table("typed/data.parquet").to_pydict()
+    assert str(typed["x"]) == "[1.5, nan, -inf, 2.0]" == str([x for (x,) in typed["v"]])
+    assert typed["s"] == ["NaN"] * 4
+    cli("random data.jsonl --mark part")
+    cli("scale splits -o scaled --column n")
+    scaled = Path("scaled/data.jsonl").read_text().splitlines()
+    assert all(a.partition(",")[2][:-2] in b for a, b in zip(lines, scaled, strict=True))

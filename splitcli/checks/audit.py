@@ -14,7 +14,8 @@ from splitcli.executors import Progress, executor_for
 from splitcli.formats.opening import refuse_idle_reading_options
 from splitcli.pipeline.describe import time_range
 from splitcli.pipeline.hints import repeated_entity
-from splitcli.pipeline.stored import Parts, Stored, find_stored, open_parts
+from splitcli.pipeline.locating import find_stored
+from splitcli.pipeline.stored import Parts, Stored, open_parts
 from splitcli.recipe import COLUMN_OPTIONS, Recipe
 from splitcli.rules import validate_needs, validate_values
 from splitcli.storage.places import temporary_folder

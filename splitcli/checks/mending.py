@@ -16,6 +16,7 @@ from splitcli.rules import TIME_OPTIONS
 from splitcli.storage.inputs import STDIN
 
 _BIND_THE_OLD_SPLIT = ("extend", "id", "key", "like_sklearn")
+_LEAST_FOLD_ROWS = 4
 _PART_SIZES = ("train_size", "val_size", "test_size")
 _NOT_BY_TIME = ("seed", "balance", "min_per_class", "repeats", "leave_one_out")
 _CARRIED_OVER = (
@@ -86,9 +87,10 @@ class Mender:
         if "/" in self.parts.names[0]:
             return "Average over the folds."
         groups, has_test = self.facts.groups, len(self.sizes) == len(ROLES)
-        is_by_group = groups is not None and not (self.groups_recur and self._was_by_time)
-        spare = count_groups(groups) - has_test if groups is not None and is_by_group else None
-        if (folds := min(DEFAULT_FOLDS, sum(self.sizes) // 4, spare or DEFAULT_FOLDS)) < 2:
+        folds = min(DEFAULT_FOLDS, sum(self.sizes) // _LEAST_FOLD_ROWS)
+        if groups is not None and not (self.groups_recur and self._was_by_time):
+            folds = min(folds, count_groups(groups) - has_test)
+        if folds < 2:
             return "Collect more data."
         sizes: dict[str, Any] = {"folds": folds}
         if (test := self.recipe.size("test_size")) and test.is_span:  # vals as long might not fit

@@ -16,7 +16,7 @@ from splitcli.errors import InputError, quote
 from splitcli.formats.base import Batch
 from splitcli.formats.opening import FORMATS
 from splitcli.formats.table import Table
-from splitcli.formats.text.jsonl import JsonBatch
+from splitcli.formats.text.json_batch import JsonBatch
 from splitcli.formats.text_types import BIG_INTEGER, text_types
 from splitcli.formats.writing import Columns, Edit, Output
 
@@ -30,7 +30,7 @@ def _json_types(tokens: pa.Array) -> list[pa.DataType]:
         for kind, marks in ((pa.string(), b'"'), (pa.bool_(), b"tf"))
         if np.isin(first, tuple(marks)).any()
     ]
-    kinds += text_types([keep(tokens, np.isin(first, tuple(b"-0123456789")))], are_numbers=True)
+    kinds += text_types([keep(tokens, np.isin(first, tuple(b"-0123456789NI")))], are_numbers=True)
     if len(nested := keep(tokens, np.isin(first, tuple(b"[{")))):
         try:
             kinds.append(pa.array([json.loads(token) for token in nested.to_pylist()]).type)

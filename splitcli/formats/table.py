@@ -1,7 +1,7 @@
 """Files read as one table, a piece at a time."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import closing, contextmanager, suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
 from functools import cached_property, partial
 from itertools import chain
 from typing import Any, Generic, TypeVar
@@ -15,11 +15,11 @@ from splitcli.errors import InputError, Notice, counted
 from splitcli.executors import Threads
 from splitcli.formats.base import Batch, Flaw, Piece, Source
 from splitcli.formats.files import File
+from splitcli.formats.scan_tasks import Task, scan_task, whole_pieces
 
 Reduced = TypeVar("Reduced")
 MOST_ROWS = 2**31 - 1
 HEAD_ROWS = 1 << 14
-_TASK_BYTES = 2 << 20
 _ODDITIES = {
     "blank-skipped": "Skipped {lines} with no values",
     "header-skipped": "Skipped {lines} repeating the header",
@@ -39,41 +39,6 @@ class Reader(Generic[Reduced]):
     def drain(self) -> list[Reduced]:
         results, self.results = self.results, []
         return results
-
-
-Task = tuple[list[Piece], Array | None]  # one piece and some of its rows, or several whole
-Scanned = tuple[Piece, list[list[Any]] | Flaw]
-
-
-def _scan(names: list[str], reducers: list[Callable[[Batch], Any]], task: Task) -> list[Scanned]:
-    def reduced(batches: Iterable[Batch]) -> list[list[Any]] | Flaw:
-        try:
-            return [[reduce(batch) for reduce in reducers] for batch in batches]
-        except Flaw as flaw:
-            return flaw
-
-    (first, *others), rows = task
-    with suppress(Flaw):
-        if others and (batch := first.batch_with(others, names)):
-            return [(first, reduced([batch])), *((piece, []) for piece in others)]
-    return [(piece, reduced(piece.batches(names, rows))) for piece in (first, *others)]
-
-
-def _whole(pieces: list[Piece]) -> list[Task]:
-    """Small files of one form are read together, since a batch has a fixed cost."""
-    tasks: list[Task] = []
-    size, form = _TASK_BYTES, None
-    for piece in pieces:
-        before, form = form, (piece.source.form, piece.source.hive)
-        if (
-            before != form
-            or (size := size + piece.size) > _TASK_BYTES
-            or tasks[-1][0][-1].source is piece.source
-        ):
-            tasks.append(([], None))
-            size = piece.size
-        tasks[-1][0].append(piece)
-    return tasks
 
 
 class Table:
@@ -113,7 +78,7 @@ class Table:
         """Feed every reader in one pass: all rows, or those at the given ascending positions."""
         wanted = [reader for reader in readers if reader]
         names = list(dict.fromkeys(name for reader in wanted for name in reader.columns))
-        work = partial(_scan, names, [reader.reduce for reader in wanted])
+        work = partial(scan_task, names, [reader.reduce for reader in wanted])
         is_first = not len(self.starts)
         tasks = self._tasks(rows) if wanted or is_first else []
         with closing(self.executor.each(work, tasks, "Reading")) as results:
@@ -135,7 +100,7 @@ class Table:
 
     def _tasks(self, rows: Array | None) -> list[Task]:
         if rows is None:
-            return _whole(self.pieces)
+            return whole_pieces(self.pieces)
         cuts = np.searchsorted(rows, self.starts)
         return [
             ([self.pieces[at]], rows[cuts[at] : cuts[at + 1]] - self.starts[at])

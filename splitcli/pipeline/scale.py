@@ -17,7 +17,8 @@ from splitcli.manifest import Entry, Manifest
 from splitcli.pipeline.describe import heading
 from splitcli.pipeline.fitting import Fitted, NotANumber, Scaling, choose_columns, fit, transformed
 from splitcli.pipeline.hints import scaling_hints
-from splitcli.pipeline.stored import Stored, find_stored, open_parts
+from splitcli.pipeline.locating import find_stored
+from splitcli.pipeline.stored import Stored, open_parts
 from splitcli.pipeline.workspace import Outcome, Settings, Workspace, refuse_warnings, workspace
 from splitcli.pipeline.write import MARKED
 from splitcli.recipe import Recipe
