@@ -75,5 +75,6 @@ def run():
         ("tall", 5_000_000, "parquet"),
         ("wide", 120_000, "csv"),
         ("text", 500_000, "csv"),
+        ("vectors", 100_000, "parquet"),
     ]
     print_table(["Table", "Split", "Check", "Ratio"], (timed(*table) for table in tables))

@@ -1,5 +1,6 @@
 """The other features, through the command and through the API on a DataFrame."""
 
+import shutil
 import time
 
 import numpy as np
@@ -9,7 +10,7 @@ import sklearn.model_selection  # noqa: F401  (so that the API is timed without 
 import splitcli
 from splitcli.recipe import flag
 from tests.benchmarks.tables import table_file
-from tests.benchmarks.timing import WORK, once, ours, print_table
+from tests.benchmarks.timing import OUT, WORK, once, ours, print_table
 
 FEATURES = [
     ("stratify", {"target": "label"}),
@@ -60,7 +61,21 @@ def measure(command, options, tables):
     return cells
 
 
+def wide():
+    source = table_file(WORK, "wide", 120_000)
+    once(ours("random", source))
+    shutil.rmtree(kept := WORK / "kept", ignore_errors=True)
+    OUT.rename(kept)
+    commands = {
+        "random --format parquet": ours("random", source, "--format", "parquet"),
+        "random --extend": ours("random", source, "--extend", kept),
+        "scale": ours("scale", kept),
+    }
+    return ([f"`{line}`", f"{once(command).seconds:.1f} s"] for line, command in commands.items())
+
+
 def run():
     tables = [table(1000), table(1_000_000)]
     header = ["Feature", "1,000 rows: command", "API", "1,000,000 rows: command", "API"]
     print_table(header, (measure(*feature, tables) for feature in FEATURES))
+    print_table(["Wide CSV, 120,000 rows", "Time"], wide())

@@ -46,18 +46,32 @@ def shards(suffix):
     ]
 
 
+def spilling(order):
+    """From a table that fits in memory to one that does not."""
+    sources = (table_file(WORK, "tall", rows) for rows in (2_000_000, 20_000_000))
+    small, large = best(
+        [ours("stratify", s, "--target", "label", "--order", order) for s in sources]
+    )
+    return compared(f"stratify --target label --order {order}", small, large)
+
+
+def compared(line, small, large):
+    return [
+        f"`{line}`",
+        f"{small.seconds:.2f} s",
+        f"{large.seconds:.2f} s, {large.megabytes:,.0f} MB",
+        f"{large.seconds / small.seconds:.1f}",
+    ]
+
+
 def run():
     small, large = times(500_000), times(5_000_000)
-    rows = (
-        [
-            f"`{line}`",
-            f"{small[line].seconds:.2f} s",
-            f"{big.seconds:.2f} s, {big.megabytes:,.0f} MB",
-            f"{big.seconds / small[line].seconds:.1f}",
-        ]
-        for line, big in large.items()
-    )
+    rows = (compared(line, small[line], large[line]) for line in large)
     print_table(["Command", "500,000 rows", "5,000,000 rows", "Ratio"], rows)
+    print_table(
+        ["Command", "2,000,000 rows", "20,000,000 rows", "Ratio"],
+        map(spilling, ["input", "shuffle"]),
+    )
     print_table(
         ["1,000,000 rows", "One file", "1,000 shards", "Ratio"], map(shards, ["csv", "parquet"])
     )

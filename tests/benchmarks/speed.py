@@ -29,6 +29,7 @@ CASES = [
     ("numbers", 3_000_000, "parquet", "stratify", False, 2),
     ("text", 500_000, "parquet", "stratify", False, 2),
     ("nested", 3_000_000, "parquet", "stratify", False, 2),
+    ("mixed", 1_000_000, "parquet", "stratify", False, 2),
     ("vectors", 100_000, "parquet", "stratify", False, 2),
     ("wide", 120_000, "parquet", "stratify", False, 2),
 ]

@@ -91,6 +91,20 @@ def nested(rng, first, rows):
     }
 
 
+def mixed(rng, first, rows):
+    """A table of features: floats with gaps, counts, flags, and codes of few and of many values."""
+    towns = [f"town {number}" for number in range(20_000)]
+    kinds = [
+        lambda: pa.array(rng.normal(0, 1, rows), mask=rng.random(rows) < 0.1),
+        lambda: rng.random(rows, np.float32),
+        lambda: rng.poisson(500, rows),
+        lambda: rng.random(rows) < 0.3,
+        lambda: pick(rng, towns[:12], rows),
+        lambda: pick(rng, towns, rows),
+    ]
+    return {**{f"x{i}": kinds[i % len(kinds)]() for i in range(96)}, **keys(rng, rows)}
+
+
 def vectors(rng, first, rows):
     values = rng.standard_normal(rows * 768, np.float32)
     return {"vector": pa.FixedSizeListArray.from_arrays(values, 768), **keys(rng, rows)}
@@ -98,7 +112,7 @@ def vectors(rng, first, rows):
 
 SHAPES = {
     shape.__name__: shape
-    for shape in (tall, wide, text, narrow, repeats, classes, numbers, nested, vectors)
+    for shape in (tall, wide, text, narrow, repeats, classes, numbers, nested, mixed, vectors)
 }
 
 
