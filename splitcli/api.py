@@ -72,16 +72,17 @@ def _arrow(data: Any, named: Collection[str]) -> pa.Table:
         library = type(data).__module__.partition(".")[0]
         kind = f"{library} {type(data).__name__}".removeprefix("builtins ")
         raise UsageError(f"Give a pandas DataFrame or an Arrow table, not a {kind}.")
-    if levels := [name for name in data.index.names if name in named and name not in data]:
-        data = data.reset_index(levels)
-    columns = []
-    for _, column in data.items():
+    labelled, columns = [(str(name), column) for name, column in data.items()], []
+    unmet = set(named).difference(name for name, _ in labelled)
+    for at, name in enumerate(data.index.names):
+        labelled += [(name, data.index.get_level_values(at).to_series())] if name in unmet else []
+    for _, column in labelled:
         try:
             is_period = str(column.dtype).startswith("period")
             columns.append(pa.array(column.dt.to_timestamp() if is_period else column))
         except (pa.ArrowException, OverflowError):  # mixed objects compare by their text
             columns.append(pa.array(column.map(str, na_action="ignore")))
-    return pa.table(columns, names=list(map(str, data.columns)))
+    return pa.table(columns, names=[name for name, _ in labelled])
 
 
 def _table(tables: Mapping[str, Any], *recipes: Recipe) -> Table:

@@ -6,9 +6,11 @@ import struct
 from datetime import date
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from splitcli.arrays.text import as_text
+from tests.helpers import write
 
 EDGES = [0.0, -0.0, 1e-4, 9.9e-5, 1e-7, 9999999999.0, 1e10, 1e16, float("nan"), float("-inf")]
 
@@ -55,3 +57,28 @@ def test_like_json_dumps(seed):
         array = pa.array([a_value(rng, kind) for _ in range(rng.choice([1, 2, 40]))], kind)[1:]
         expected = [None if v is None else json.dumps(v, default=str) for v in array.to_pylist()]
         assert as_text(array).to_pylist() == expected
+
+
+FAR_DATES = pa.array([[3_000_000]] * 60, pa.list_(pa.int32())).cast(pa.list_(pa.date32()))
+ODD_COLUMNS = {
+    "far dates": (FAR_DATES, 2),
+    "unknown zone": (pa.array([0] * 60, pa.timestamp("ms", "Mars/Olympus")), 2),
+    "views in a map": (pa.array([[("k", "v")]] * 60, pa.map_(pa.string(), pa.string_view())), 0),
+    "views in pairs": (pa.array([["a", "b"]] * 60, pa.list_(pa.string_view(), 2)), 0),
+    "pairs of nulls": (pa.array([[None, None], None] * 30, pa.list_(pa.null(), 2)), 0),
+}
+
+
+@pytest.mark.parametrize("name", ODD_COLUMNS)
+def test_an_odd_column_is_copied_and_is_spelled_or_refused(cli, name):
+    column, status = ODD_COLUMNS[name]
+    pq.write_table(pa.table({"n": range(60), "user_id": column}), "data.parquet")
+    cli("random data.parquet")
+    assert pq.read_schema("splits/test.parquet") == pq.read_schema("data.parquet")
+    cli("scale splits -o scaled --column n")
+    cli("random data.parquet --format jsonl -o text", status=status)
+
+
+def test_parquet_cannot_hold_an_object_that_is_always_empty(cli):
+    write("data.jsonl", [{"n": n, "meta": {}} for n in range(9)])
+    assert "'meta'" in cli("random data.jsonl --format parquet", status=2).err

@@ -2,6 +2,7 @@ import os
 from pathlib import Path
 
 import duckdb
+import pandas as pd
 import pyarrow.dataset
 import pytest
 
@@ -127,3 +128,19 @@ def test_what_is_kept_of_small_shards_changes_no_row(
     cli("stratify table --target label")
     for name, part in parts().items():
         assert part.reset_index(drop=True).equals(parts("one")[name])
+
+
+@pytest.mark.parametrize("line", ["stratify --target c", "random --order input --group c"])
+@pytest.mark.parametrize("counts", [(60, 60), (100, 100), (100, 300), (300, 100)])
+def test_shards_with_categories_of_their_own(cli, either_way, line, counts):
+    Path("table").mkdir()
+    for shard, count in enumerate(counts):
+        names = pd.Categorical([f"{shard}-{row % count}" for row in range(600)])
+        frame = pd.DataFrame({"id": range(600 * shard, 600 * shard + 600), "c": names})
+        frame.to_parquet(f"table/{shard}.parquet")
+    cli(line, "table")
+    before = pd.concat(map(pd.read_parquet, sorted(Path("table").iterdir())))
+    after = [pd.read_parquet(f"splits/{part}") for part in ("train", "test")]
+    assert all(part.c.dtype == "category" for part in after)
+    assert list(pd.concat(after).sort_values("id").c) == list(before.c)
+    cli("check splits --skip unseen-class")

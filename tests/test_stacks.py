@@ -9,13 +9,13 @@ import pytest
 from splitcli.arrays.stacks import by_stacks
 from splitcli.columns.numbers import read_floats
 from splitcli.columns.spelling import hash_by_value
-from splitcli.formats.text_types import BIG_INTEGER, text_types
+from splitcli.formats.text_types import common_type, text_fits
 
 COLUMNS = [
-    (["", "", ""], pa.null()),
+    (["", "", ""], pa.string()),
     (["true", "", "false"], pa.bool_()),
     (["0", "-12", ""], pa.int64()),
-    (["1", "2", "9007199254740993"], BIG_INTEGER),
+    (["1", "2", "9007199254740993"], pa.int64()),
     (["1.5", "2", "1e-07"], pa.float64()),
     (["12.50", "", "0.00"], pa.float64()),
     (["1.10", "1.1", "2"], pa.string()),
@@ -42,7 +42,13 @@ def drawn(request):
 
 def test_each_column_gets_the_type_that_loses_nothing(drawn):
     columns, kinds = drawn
-    assert text_types(columns) == kinds
+    assert [common_type([fit]) for fit in text_fits(columns)] == kinds
+
+
+@pytest.mark.parametrize(("cells", "kind"), [*COLUMNS, (["2", "2.00", "3.00"], pa.string())])
+def test_a_type_does_not_depend_on_where_batches_end(cells, kind):
+    fits = text_fits([pa.array([cell]) for cell in cells])
+    assert (common_type(fits) or pa.string()) == kind
 
 
 @pytest.mark.parametrize("loose", [False, True])

@@ -19,6 +19,7 @@ from splitcli.arrays.bridge import (
     to_numpy,
 )
 from splitcli.arrays.hashing import list_items
+from splitcli.errors import InputError
 
 _PLAIN_FLOATS = 1e-4, 1e10  # in between, neither Arrow nor Python gives an exponent
 
@@ -30,8 +31,15 @@ def spell(value: object) -> str:
 _dump = json.JSONEncoder(default=spell).encode
 
 
+def in_python(values: pa.Array) -> list[object]:
+    try:
+        return list(values.to_pylist())
+    except (ValueError, OverflowError, KeyError) as error:
+        raise InputError(f"A value of type {values.type} can't be read as text: {error}") from error
+
+
 def _by_python(values: pa.Array) -> pa.Array:
-    return from_strings(list(map(_dump, values.to_pylist())))
+    return from_strings(list(map(_dump, in_python(values))))
 
 
 def _mended(text: pa.Array, values: pa.Array, is_odd: Array) -> pa.Array:
@@ -69,6 +77,8 @@ def _present_dumped(values: pa.Array) -> pa.Array:
     if kind in (pa.string(), pa.large_string()):
         text = pc.cast(values, pa.string())
         return _mended(_joined('"', text, '"'), text, ~matches(text, r"[ !#-\[\]-~]*"))
+    if types.is_fixed_size_list(kind) and kind.value_type == pa.null():  # Arrow miscounts these
+        return from_strings([_dump([None] * kind.list_size)] * len(values))
     if types.is_list(kind) or types.is_large_list(kind) or types.is_fixed_size_list(kind):
         items, lengths = list_items(values)
         bounds = to_arrow(running_total(lengths).astype(np.int32))

@@ -15,7 +15,7 @@ from splitcli.arrays.bridge import (
     take,
     to_arrow,
 )
-from splitcli.arrays.dumping import dumped, spell
+from splitcli.arrays.dumping import dumped, in_python, spell
 
 MISSING = r"(?i:|na|n/a|nan|null|none|<na>|-|\?|#n/a|\\n)"
 _ESCAPED_BYTE = re.compile(r"\\x[89a-f][0-9a-f]")
@@ -52,7 +52,7 @@ def as_text(array: pa.Array) -> pa.Array:
         return pc.cast(array, pa.string())
     except pa.ArrowInvalid:
         codes, cells = encode(array)
-        spelled = [spell(cell or b"") for cell in cells.to_pylist()]
+        spelled = [spell(cell or b"") for cell in in_python(cells)]
         return take(from_strings(spelled), codes)
 
 

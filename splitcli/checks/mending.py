@@ -84,11 +84,13 @@ class Mender:
         return self.resplit()
 
     def for_size(self) -> str:
-        if "/" in self.parts.names[0]:
+        if self._folds:
             return "Average over the folds."
+        if self.recipe.per:
+            return "Hold out more rows of each series."
         groups, has_test = self.facts.groups, len(self.sizes) == len(ROLES)
         folds = min(DEFAULT_FOLDS, sum(self.sizes) // _LEAST_FOLD_ROWS)
-        if groups is not None and not (self.groups_recur and self._was_by_time):
+        if groups is not None and not self._was_by_time:
             folds = min(folds, count_groups(groups) - has_test)
         if folds < 2:
             return "Collect more data."
@@ -107,13 +109,23 @@ class Mender:
     @cached_property
     def groups_recur(self) -> bool:
         """Whether a cut by time would leave too few unseen groups, so that one must be chosen."""
+        return self._recur(self._folds)
+
+    @property
+    def _folds(self) -> int:
+        return len(self.parts.stored.rounds()) * ("/" in self.parts.names[0])
+
+    def _recur(self, folds: int) -> bool:
         times, groups = self.facts.times, self.facts.groups
         if times is None or groups is None:
             return False
-        in_order = np.sort(times.values)
-        is_later, is_seen = times.values >= in_order[self.sizes[0]], np.zeros(len(groups), bool)
-        is_seen[groups[~is_later]] = True
-        return bool(is_seen[groups[is_later]].mean() > 0.45)
+        ends = np.cumsum([1] * (folds + 1) if folds else self.sizes)
+        cuts = np.sort(times.values)[ends[:-1] * len(groups) // ends[-1]]
+        periods = np.searchsorted(cuts, times.values, "right")
+        first_periods = np.full(len(groups), len(cuts))
+        np.minimum.at(first_periods, groups, periods)
+        seen = np.bincount(periods, first_periods[groups] < periods)
+        return bool((seen > 0.45 * np.bincount(periods)).any())
 
     def _recorded_inputs(self) -> list[str] | None:
         """The files that our own split was made from, if they can be given again."""
@@ -137,8 +149,8 @@ class Mender:
         sources = [s for s in table.sources if set(s.columns) == set(table.sources[0].columns)]
         if len({source.form for source in sources}) > 1:
             options["format"] = sources[0].format
-        if folds := len(self.parts.stored.rounds()) * any("/" in name for name in self.parts.names):
-            options["folds"] = max(folds, 2)
+        if self._folds:
+            options["folds"] = max(self._folds, 2)
         else:
             options["ratios"] = ":".join(map(str, self.sizes))
         return [source.name for source in sources] if table.files else ["DATA"], options
@@ -172,9 +184,11 @@ class Mender:
         left_out = [*_BIND_THE_OLD_SPLIT, *["seed"] * (options.get("seed") == DEFAULT_SEED)]
         if "folds" in changes:
             left_out += {"ratios", "train_size", "val_size", "cutoff"} - changes.keys()
-        if self.groups_recur and (self._was_by_time if by_time is None else by_time):
+        left_out += ["ignore"] * (options["duplicates"] == "spread")
+        must_choose = self._recur(changes["folds"]) if "folds" in changes else self.groups_recur
+        if must_choose and (self._was_by_time if by_time is None else by_time):
             left_out += ["group"]
-        elif self.groups_recur:
+        elif must_choose:
             spans = [n for n in _PART_SIZES if (size := self.recipe.size(n)) and size.is_span]
             left_out += [*TIME_OPTIONS, "order", *spans, *["val_size"] * ("folds" in options)]
         options = {name: value for name, value in options.items() if name not in left_out}

@@ -29,7 +29,16 @@ def without_views(kind: pa.DataType) -> pa.DataType:
         return pa.struct(map(child, range(kind.num_fields)))
     if pa.types.is_list(kind) or pa.types.is_large_list(kind):
         return (pa.list_ if pa.types.is_list(kind) else pa.large_list)(child(0))
+    if pa.types.is_fixed_size_list(kind):
+        return pa.list_(child(0), kind.list_size)
+    if pa.types.is_map(kind):
+        return pa.map_(*child(0).type, keys_sorted=kind.keys_sorted)
     return {"string_view": pa.large_string(), "binary_view": pa.large_binary()}.get(str(kind), kind)
+
+
+def with_wide_codes(kind: pa.DataType) -> pa.DataType:
+    is_narrow = pa.types.is_dictionary(kind) and kind.bit_width < 32
+    return pa.dictionary(pa.int32(), kind.value_type, kind.ordered) if is_narrow else kind
 
 
 def takeable(rows: pa.RecordBatch | pa.Table) -> Any:

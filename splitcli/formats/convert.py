@@ -17,59 +17,47 @@ from splitcli.formats.base import Batch
 from splitcli.formats.opening import FORMATS
 from splitcli.formats.table import Table
 from splitcli.formats.text.json_batch import JsonBatch
-from splitcli.formats.text_types import BIG_INTEGER, text_types
+from splitcli.formats.text_types import Fit, common_type, text_fits
 from splitcli.formats.writing import Columns, Edit, Output
 
+_JSON_MARKS = (pa.string(), b'"'), (pa.bool_(), b"tf")
 
-def _json_types(tokens: pa.Array) -> list[pa.DataType]:
+
+def _json_fits(tokens: pa.Array) -> list[Fit]:
     tokens = as_text(tokens)
     data, offsets = offsets_of(tokens)
     first = data[offsets[:-1]]
-    kinds = [
-        kind
-        for kind, marks in ((pa.string(), b'"'), (pa.bool_(), b"tf"))
-        if np.isin(first, tuple(marks)).any()
-    ]
-    kinds += text_types([keep(tokens, np.isin(first, tuple(b"-0123456789NI")))], are_numbers=True)
-    if len(nested := keep(tokens, np.isin(first, tuple(b"[{")))):
+
+    def beginning(marks: bytes) -> pa.Array:
+        return keep(tokens, np.isin(first, tuple(marks)))
+
+    kinds = [kind for kind, marks in _JSON_MARKS if len(beginning(marks))]
+    if len(nested := beginning(b"[{")):
         try:
             kinds.append(pa.array([json.loads(token) for token in nested.to_pylist()]).type)
         except (pa.ArrowException, OverflowError):
             kinds += [pa.string(), pa.list_(pa.null())]  # no type holds both
-    return kinds
+    return [*map(Fit, kinds), *text_fits([beginning(b"-0123456789NI")], are_numbers=True)]
 
 
-def _types_seen(names: Sequence[str], batch: Batch) -> list[list[pa.DataType]]:
+def _fits(names: Sequence[str], batch: Batch) -> list[list[Fit]]:
     source = batch.source
     own = [name for name in names if name not in source.hive]
-    seen = {name: text_types([from_strings([value])]) for name, value in source.hive.items()}
+    seen = {name: text_fits([from_strings([value])]) for name, value in source.hive.items()}
     if source.types:
-        seen |= {name: [source.types[name]] for name in own}
+        seen |= {name: [Fit(source.types[name])] for name in own}
     elif isinstance(batch, JsonBatch):
-        seen |= dict(zip(own, map(_json_types, batch.tokens(own)), strict=True))
+        seen |= dict(zip(own, map(_json_fits, batch.tokens(own)), strict=True))
     else:
-        seen |= {
-            name: [kind] for name, kind in zip(own, text_types(batch.stored(own)), strict=True)
-        }
+        seen |= {name: [fit] for name, fit in zip(own, text_fits(batch.stored(own)), strict=True)}
     return [seen[name] for name in names]
-
-
-def common_type(kinds: Sequence[pa.DataType]) -> pa.DataType | None:
-    distinct = [kind for kind in dict.fromkeys(kinds) if kind != pa.null()] or [pa.string()]
-    if BIG_INTEGER in distinct:
-        return pa.int64() if set(distinct) <= {BIG_INTEGER, pa.int64()} else None
-    try:
-        schemas = [pa.schema([("column", kind)]) for kind in distinct]
-        return pa.unify_schemas(schemas, promote_options="permissive").types[0]
-    except pa.ArrowException:
-        return None
 
 
 def hive_schema(table: Table) -> pa.Schema:
     """Whole numbers, if that is what every folder gives. Else text."""
     names = list(table.sources[0].hive)
     values = [from_strings([source.hive[name] for source in table.sources]) for name in names]
-    kinds = (kind if kind == pa.int64() else pa.string() for kind in text_types(values))
+    kinds = (fit.kind if fit.kind == pa.int64() else pa.string() for fit in text_fits(values))
     return pa.schema(list(zip(names, kinds, strict=True)))
 
 
@@ -113,15 +101,20 @@ def conversion(table: Table, name: str, added: pa.Schema) -> tuple[Output, Edit]
     """An output in the named format, and the edit that feeds it the table's columns."""
     kinds: list[pa.DataType] = [pa.string()] * len(table.columns)
     if name in ("parquet", "jsonl"):
-        seen = table.read(table.columns, partial(_types_seen, table.columns))
+        seen = table.read(table.columns, partial(_fits, table.columns))
         kinds = [
-            common_type([kind for batch in seen for kind in batch[at]]) for at in range(len(kinds))
+            common_type([fit for batch in seen for fit in batch[at]]) for at in range(len(kinds))
         ]
     for at, column in enumerate(table.columns):
         if kinds[at] is None and all(source.format == "jsonl" for source in table.sources):
             raise InputError(
                 f"{table.name}: column {quote(column)} mixes kinds of value, so no {name} column "
                 "can hold them unchanged. Leave out --format, or use csv."
+            )
+        if name == "parquet" and "struct<>" in str(kinds[at]):
+            raise InputError(
+                f"{table.name}: column {quote(column)} has an object that is always empty, which "
+                "Parquet can't hold. Leave out --format, or use csv."
             )
         if kinds[at] is None or (name == "jsonl" and is_bytes(kinds[at])):
             kinds[at] = pa.string()

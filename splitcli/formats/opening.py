@@ -5,6 +5,7 @@ from functools import partial
 
 from splitcli.errors import InputError, UsageError, listing, quote
 from splitcli.executors import Threads
+from splitcli.formats.arrow import with_wide_codes
 from splitcli.formats.base import Piece, Source
 from splitcli.formats.file_source import FileSource
 from splitcli.formats.files import File
@@ -83,7 +84,9 @@ def require_same_columns(table: Table, converting: bool) -> None:
         if other.columns != first.columns:
             raise InputError(f"{both} have their columns in different orders. Give --format.")
         for name, kind in first.types.items():
-            if other.types[name] != kind:
+            if other.types[name] != kind and with_wide_codes(other.types[name]) != with_wide_codes(
+                kind
+            ):
                 raise InputError(
                     f"{both} have different columns: {quote(name)} is {kind} in one "
                     f"and {other.types[name]} in the other."

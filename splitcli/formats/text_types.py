@@ -1,6 +1,7 @@
 """The type that holds a column of text with nothing lost: `007` is text, as is `1.10` by `1.1`."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -16,10 +17,34 @@ from splitcli.arrays.bridge import (
 )
 from splitcli.arrays.text import as_text
 
-BIG_INTEGER = pa.decimal128(19, 0)  # stands for an int64 that a float would round
+_BIG_INTEGER = pa.decimal128(19, 0)  # stands for an int64 that a float would round
 _WHOLE = r"-?(0|[1-9]\d*)"
 _SHORTEST = _WHOLE + r"(\.(0|\d*[1-9]))?([eE][-+]\d+)?"
 _EXACT_CHARACTERS, _MOST_DECIMALS = 15, 40
+
+
+_ANY_SPELLING = frozenset(range(_MOST_DECIMALS + 1))
+
+
+class Fit(NamedTuple):
+    """What would hold some cells of a column."""
+
+    kind: pa.DataType
+    # The spellings of a float that they all follow: a number of decimals, or 0 for the shortest.
+    spellings: frozenset[int] = _ANY_SPELLING
+
+
+def common_type(fits: Sequence[Fit]) -> pa.DataType | None:
+    kinds = [kind for kind in dict.fromkeys(fit.kind for fit in fits) if kind != pa.null()]
+    if not _ANY_SPELLING.intersection(*(fit.spellings for fit in fits)):
+        return None
+    if _BIG_INTEGER in kinds:
+        return pa.int64() if set(kinds) <= {_BIG_INTEGER, pa.int64()} else None
+    try:
+        schemas = [pa.schema([("column", kind)]) for kind in kinds or [pa.string()]]
+        return pa.unify_schemas(schemas, promote_options="permissive").types[0]
+    except pa.ArrowException:
+        return None
 
 
 def _all_are(*spellings: str) -> str:
@@ -27,13 +52,7 @@ def _all_are(*spellings: str) -> str:
     return "|".join(rf"({cell})?(\xff({cell})?)*" for cell in spellings)
 
 
-# The first that fits a column counts.
-_PATTERNS = (
-    (pa.null(), r"\xff*"),
-    (pa.bool_(), _all_are("true|false")),
-    (pa.int64(), _all_are(r"0|-?[1-9]\d*")),
-)
-_FLOATS = _all_are(_SHORTEST, *(rf"{_WHOLE}\.\d{{{n}}}" for n in range(1, _MOST_DECIMALS + 1)))
+_FIXED = _all_are(*(rf"{_WHOLE}\.\d{{{decimals}}}" for decimals in range(1, _MOST_DECIMALS + 1)))
 
 
 def _digits(numbers: pa.Array) -> pa.Array:
@@ -45,7 +64,7 @@ def _integer_type(long: pa.Array) -> pa.DataType:
         pc.cast(long, pa.int64())
     except pa.ArrowInvalid:
         return pa.string()
-    return BIG_INTEGER
+    return _BIG_INTEGER
 
 
 def _float_type(risky: pa.Array) -> pa.DataType:
@@ -63,7 +82,12 @@ def _exact_type(kind: pa.DataType, cells: pa.Array) -> pa.DataType:
     return (_integer_type if kind == pa.int64() else _float_type)(keep(cells, is_risky))
 
 
-def text_types(columns: Sequence[pa.Array], are_numbers: bool = False) -> list[pa.DataType]:
+def _decimals(cells: pa.Array) -> int:
+    filled = int(np.diff(offsets_of(cells)[1]).argmax())
+    return len(cells[filled].as_py().partition(".")[2])
+
+
+def text_fits(columns: Sequence[pa.Array], are_numbers: bool = False) -> list[Fit]:
     """Empty cells fit every type. `are_numbers`: any spelling of a float will do, as in JSON."""
     if not columns:
         return []
@@ -72,11 +96,19 @@ def text_types(columns: Sequence[pa.Array], are_numbers: bool = False) -> list[p
     lists = pa.ListArray.from_arrays(bounds, pa.concat_arrays(texts).view(pa.binary()))
     # One match for a whole column costs a fifth of one for each cell, and stops at a misfit.
     joined = pc.binary_join(lists, scalar(b"\xff"))
-    kinds, undecided = [pa.string()] * len(texts), np.ones(len(texts), bool)
-    for kind, pattern in (*_PATTERNS, (pa.float64(), "(?s).*" if are_numbers else _FLOATS)):
-        fits = matches(joined, pattern, among=undecided)
-        undecided &= ~fits
-        for at in np.flatnonzero(fits).tolist():
-            is_number = kind in (pa.int64(), pa.float64())
-            kinds[at] = _exact_type(kind, texts[at]) if is_number else kind
-    return kinds
+    is_empty, is_flag = matches(joined, r"\xff*"), matches(joined, _all_are("true|false"))
+    is_whole = matches(joined, _all_are(r"0|-?[1-9]\d*"))
+    is_shortest = is_whole | matches(joined, _all_are(_SHORTEST), among=~is_whole)
+    is_fixed = matches(joined, _FIXED, among=~(is_whole | is_flag))
+
+    def fit(at: int, cells: pa.Array) -> Fit:
+        if is_empty[at] or is_flag[at]:
+            return Fit(pa.null() if is_empty[at] else pa.bool_())
+        spellings = {0} if is_shortest[at] else set()
+        spellings |= {_decimals(cells)} if is_fixed[at] else set()
+        if not (spellings or are_numbers):
+            return Fit(pa.string())
+        kind = _exact_type(pa.int64() if is_whole[at] else pa.float64(), cells)
+        return Fit(kind) if are_numbers else Fit(kind, frozenset(spellings))
+
+    return [fit(at, cells) for at, cells in enumerate(texts)]

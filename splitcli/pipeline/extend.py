@@ -46,8 +46,9 @@ class Extension:
         self.claims = ledgers.claims(hashes, facts.group_columns)
         self.found = [ledgers.look_up(self.ledger, claim.hashes) for claim in self.claims]
         kinds, matched = self.ledger["kind"], self.found[0][self.found[0] >= 0]
-        kinds[matched] = REMOVED
-        if gone := int(np.count_nonzero(is_gone := kinds == PRESENT)):
+        is_gone = kinds == PRESENT
+        is_gone[matched] = False
+        if gone := int(np.count_nonzero(is_gone)):
             advice = "" if self.recipe.id else " If they were edited, match rows with --id COLUMN."
             message = f"{counted(gone, 'row')} of the earlier split matched no row of the input."
             self.notices.append(Notice("rows-unmatched", message + advice))

@@ -8,10 +8,10 @@ from collections.abc import Collection
 import numpy as np
 import pyarrow as pa
 
-from splitcli.arrays.bridge import encode
+from splitcli.arrays.hashing import hash_values
 from splitcli.arrays.text import as_text
 from splitcli.columns.numbers import read_numbers
-from splitcli.errors import listing
+from splitcli.errors import InputError, listing
 from splitcli.formats.base import Batch
 from splitcli.formats.table import Table
 from splitcli.recipe import Recipe
@@ -25,7 +25,18 @@ _DATE = re.compile(r"(\d{4})[-/](\d\d)[-/](\d\d)(.*)|(\d\d)\.(\d\d)\.(\d{4})(.*)
 
 
 def _cells(values: pa.Array) -> list[str]:
-    return [cell or "" for cell in as_text(values[:_ROWS]).to_pylist()]
+    try:
+        return [cell or "" for cell in as_text(values[:_ROWS]).to_pylist()]
+    except InputError:  # no hint is worth a failure
+        return [""]
+
+
+def _head(table: Table) -> Batch | None:
+    return table.head if table.head and table.head.rows >= _LEAST_ROWS else None
+
+
+def _is_plain_shuffle(recipe: Recipe) -> bool:
+    return not (recipe.by_time or recipe.group or recipe.key)
 
 
 def _runs_in_time(cells: list[str]) -> bool:
@@ -40,16 +51,14 @@ def _runs_in_time(cells: list[str]) -> bool:
 
 def repeated_entity(table: Table, recipe: Recipe) -> str | None:
     """A column that is named like a patient or a user, and whose values repeat."""
-    if recipe.by_time or recipe.group or recipe.key:
-        return None
     taken = (*recipe.target, *recipe.balance)
     names = [
         name for name in table.columns if _ENTITY.fullmatch(name.strip()) and name not in taken
     ]
-    if not names or (head := table.head) is None or head.rows < _LEAST_ROWS:
+    if not (names and _is_plain_shuffle(recipe) and (head := _head(table))):
         return None
     for name, values in zip(names, head.columns(names), strict=True):
-        counts = np.bincount(encode(as_text(values))[0])
+        counts = np.unique(hash_values(values), return_counts=True)[1]
         if len(counts) >= 5 and counts[counts > 1].sum() >= head.rows / 2 > counts.max():
             return name
     return None
@@ -64,7 +73,7 @@ def _groups(table: Table, recipe: Recipe) -> str | None:
 
 
 def _series(table: Table, recipe: Recipe, head: Batch) -> str | None:
-    if recipe.by_time or recipe.group or recipe.key:
+    if not _is_plain_shuffle(recipe):
         return None
     names = [name for name in table.columns[:_MOST_COLUMNS] if name not in recipe.target]
     for name, values in zip(names, head.columns(names), strict=True):
@@ -91,14 +100,15 @@ def _label_lists(recipe: Recipe, head: Batch) -> str | None:
 def _numbers_as_text(recipe: Recipe, head: Batch) -> str | None:
     if recipe.format not in ("parquet", "jsonl") or head.source.format not in ("csv", "tsv"):
         return None
-    from splitcli.formats.text_types import text_types
+    from splitcli.formats.text_types import text_fits
 
     names = head.source.names[:_MOST_COLUMNS]
     columns = [values[:_ROWS] for values in head.columns(names)]
     kept = [
         name
-        for name, values, kind in zip(names, columns, text_types(columns), strict=True)
-        if kind == pa.string() and not (read := read_numbers(values, recipe.decimal)).unread.any()
+        for name, values, fit in zip(names, columns, text_fits(columns), strict=True)
+        if fit.kind == pa.string()
+        and not (read := read_numbers(values, recipe.decimal)).unread.any()
         if not read.missing.all()
     ]
     told = "to keep cells such as NA, 007 or 1,5 as they are. Cast after loading, if you need to."
@@ -106,7 +116,7 @@ def _numbers_as_text(recipe: Recipe, head: Batch) -> str | None:
 
 
 def split_hints(table: Table, recipe: Recipe) -> list[str]:
-    if (head := table.head) is None or head.rows < _LEAST_ROWS:
+    if (head := _head(table)) is None:
         return []
     kind = _groups(table, recipe) or _series(table, recipe, head)
     return _shown(kind, _label_lists(recipe, head), _numbers_as_text(recipe, head))

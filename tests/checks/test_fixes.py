@@ -9,7 +9,7 @@ from splitcli.cli.main import run
 from tests.helpers import findings, manifest, numbered, records, write
 
 SPLITS = [
-    "random",
+    "random --duplicates spread",
     "threeway --target label",
     "kfold -k 3 --test-size 20",
     "random --mark part --key id",
@@ -18,7 +18,13 @@ SPLITS = [
     "timeseries --time day -k 2 --val-size 10d --window 40d",
     "threeway --time day --cutoff 2023-04-01 --val-size 2w",
 ]
-CHECKS = ["", "--group user", "--group side", "--time day", "--group user --time day --target x"]
+CHECKS = [
+    "",
+    "--group user",
+    "--group side --ignore id",
+    "--time day",
+    "--group user --time day --target x",
+]
 
 
 def commands(result):
@@ -65,6 +71,12 @@ def test_folds_for_a_small_val_keep_a_test_set(cli):
     (fix,) = commands(cli("check splits --json"))
     cli(fix)
     assert manifest("folds")["parts"]["test"]["rows"] == 30
+
+
+def test_each_folds_cut_counts_for_groups_that_recur(cli):
+    cli("kfold --group g", numbered(t=range(40), g=[n // 6 for n in range(40)]))
+    (fix,) = commands(cli("check splits --time t --json", status=1))
+    cli(fix)
 
 
 def test_no_more_folds_than_groups(cli):

@@ -8,6 +8,8 @@ from typing import Any
 import pyarrow as pa
 
 from splitcli.errors import InputError, quote
+from splitcli.formats.arrow import with_wide_codes
+from splitcli.formats.parquet.categories import crowded_columns
 from splitcli.formats.parquet.output import ParquetOutput, range_index
 from splitcli.formats.parquet.source import Parquet
 
@@ -55,11 +57,14 @@ def _with_changes(schema: pa.Schema, names: list[str], changed: pa.Schema) -> pa
 
 
 def like_sources(sources: Sequence[Parquet], changed: pa.Schema) -> ParquetOutput:
-    first = next(source for source in sources if source.rows)
+    filled = [source for source in sources if source.rows]
+    first = filled[0]
     schema = next((source for source in sources if source.int96_unit == "us"), first).schema
     for at, field in enumerate(schema):
         if not field.nullable and any(source.schema[at].nullable for source in sources):
             schema = schema.set(at, field.with_nullable(True))
+    for at in map(first.positions.__getitem__, crowded_columns(filled)):
+        schema = schema.set(at, schema[at].with_type(with_wide_codes(schema[at].type)))
     schema = _with_changes(schema, first.names, changed)
     output = ParquetOutput(schema, {"store_schema": False}, dict(first.footer.metadata or {}))
     output.is_conversion = False

@@ -102,7 +102,10 @@ class ParquetPiece(Piece):
         batches = [batch for piece in pieces for batch in piece._read(names)]
         if not batches[0].num_columns or any(b.schema != batches[0].schema for b in batches):
             return None
-        return ArrowBatch(self.source, pa.concat_batches(batches))
+        try:
+            return ArrowBatch(self.source, pa.concat_batches(batches))
+        except pa.ArrowInvalid:  # their categories are too many for their codes
+            return None
 
     def head(self, rows: int) -> Batch:
         return _Head(self, self.rows_within(_GLANCE_BYTES, rows))
