@@ -45,7 +45,7 @@ def count_groups(groups: Array, held: Array | None = None) -> int:
 
 def time_range(times: Times, held: Array | None = None) -> dict[str, Any]:
     values = (
-        times.values[at] if held is None else times.values[at][held[at]]
+        times.values[at] if held is None else times.values[at].compress(held[at])
         for at in chunks(len(times.values))
     )
     ends = np.array([(some.min(), some.max()) for some in values if len(some)])
