@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
 from typing import Any, TypeVar, Unpack, cast
 
 import numpy as np
@@ -40,10 +41,12 @@ class Split(Mapping[str, Data]):
     def __getitem__(self, part: str) -> Data:
         data: Any = self._data
         rows = self.positions[part]
-        is_arrow = isinstance(data, pa.Table)
-        return cast(
-            Data, takeable(data).take(rows).cast(data.schema) if is_arrow else data.take(rows)
-        )
+        if not isinstance(data, pa.Table):
+            return cast(Data, data.take(rows))
+        taken = takeable(data).take(rows)
+        with suppress(pa.ArrowInvalid):  # its chunks' categories together need the wider codes
+            taken = taken.cast(data.schema)
+        return cast(Data, taken)
 
     def __iter__(self) -> Iterator[str]:
         return iter(self.positions)

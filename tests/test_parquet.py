@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+import splitcli
 from tests.helpers import SHARED, needs_shared, read, records, write
 
 PARTS = ["splits/train.parquet", "splits/test.parquet"]
@@ -219,3 +220,29 @@ def test_uuids_convert_to_their_usual_text(cli):
     duckdb.sql("copy (select uuid() as id from range(9)) to 'data.parquet'")
     expected = [text for (text,) in duckdb.sql("select id::varchar from 'data.parquet'").fetchall()]
     assert list(read(everything(cli, "data.parquet", "jsonl")).id) == expected
+
+
+@pytest.mark.parametrize("line", ["stratify --target c", "random --order input"])
+def test_row_groups_with_categories_of_their_own(cli, either_way, line):
+    kind, names = pa.dictionary(pa.int8(), pa.string()), [f"c{n // 3}" for n in range(600)]
+    with pq.ParquetWriter("data.parquet", pa.schema({"id": pa.int64(), "c": kind})) as writer:
+        for rows in (range(300), range(300, 600)):
+            codes = pa.array(names[rows.start : rows.stop]).cast(kind)
+            writer.write_table(pa.table({"id": rows, "c": codes}))
+    cli(line, "data.parquet")
+    written = pq.read_table(["splits/train.parquet", "splits/test.parquet"])
+    assert written.sort_by("id")["c"].to_pylist() == names
+    cli("check splits --skip unseen-class")
+    cli("random data.parquet --duplicates similar --format csv -o text")
+    in_memory = splitcli.split_table(pq.read_table("data.parquet"), order="input").values()
+    assert pa.concat_tables(in_memory).sort_by("id")["c"].to_pylist() == names
+
+
+def test_categories_that_fit_keep_their_narrow_codes(cli, either_way):
+    frame = pd.DataFrame(
+        {"id": range(300), "c": pd.Categorical(list("abc") * 100, list("cba"), True)}
+    )
+    frame.to_parquet("data.parquet", row_group_size=100)
+    cli("stratify data.parquet --target c")
+    assert pq.read_schema("splits/test.parquet") == pq.read_schema("data.parquet")
+    assert pd.read_parquet("splits/test.parquet").c.dtype == frame.c.dtype

@@ -6,7 +6,7 @@ from typing import Any
 
 import pyarrow as pa
 
-STACK_CELLS = 1 << 16
+_STACK_CELLS, _CELL_BYTES = 1 << 16, 64  # a longer cell counts as several
 
 
 def _alike(columns: Sequence[pa.Array], kinds: Sequence[Hashable] | None) -> Iterator[list[int]]:
@@ -15,7 +15,8 @@ def _alike(columns: Sequence[pa.Array], kinds: Sequence[Hashable] | None) -> Ite
         is_flat = pa.types.is_primitive(column.type) or column.type in (pa.binary(), pa.string())
         by_kind.setdefault((str(column.type), kind) if is_flat else at, []).append(at)
     for positions in by_kind.values():
-        most = max(1, STACK_CELLS // (columns[positions[0]].nbytes // 64 + len(columns[0]) + 1))
+        first = columns[positions[0]]
+        most = max(1, _STACK_CELLS // (len(first) + first.nbytes // _CELL_BYTES + 1))
         yield from (positions[start : start + most] for start in range(0, len(positions), most))
 
 

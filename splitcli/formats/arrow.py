@@ -21,9 +21,9 @@ class ArrowBatch(Batch):
         return [self.batch.column(name) for name in names]
 
 
-def without_views(kind: pa.DataType) -> pa.DataType:
+def _without_views(kind: pa.DataType) -> pa.DataType:
     def child(at: int) -> pa.Field:
-        return kind.field(at).with_type(without_views(kind.field(at).type))
+        return kind.field(at).with_type(_without_views(kind.field(at).type))
 
     if pa.types.is_struct(kind):
         return pa.struct(map(child, range(kind.num_fields)))
@@ -41,9 +41,13 @@ def with_wide_codes(kind: pa.DataType) -> pa.DataType:
     return pa.dictionary(pa.int32(), kind.value_type, kind.ordered) if is_narrow else kind
 
 
+def takeable_type(kind: pa.DataType) -> pa.DataType:
+    """Most of Arrow's kernels don't know views, and narrow codes can overflow in a join."""
+    return with_wide_codes(_without_views(kind))
+
+
 def takeable(rows: pa.RecordBatch | pa.Table) -> Any:
-    """A batch or table without the view types, which most of Arrow's kernels don't know."""
-    schema = pa.schema(field.with_type(without_views(field.type)) for field in rows.schema)
+    schema = pa.schema(field.with_type(takeable_type(field.type)) for field in rows.schema)
     return rows if schema == rows.schema else rows.cast(schema)
 
 

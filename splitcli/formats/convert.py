@@ -13,6 +13,7 @@ from splitcli.arrays.stacks import by_stacks
 from splitcli.arrays.text import as_text, is_bytes, plain
 from splitcli.arrays.written import as_written
 from splitcli.errors import InputError, quote
+from splitcli.formats.arrow import with_wide_codes
 from splitcli.formats.base import Batch
 from splitcli.formats.opening import FORMATS
 from splitcli.formats.table import Table
@@ -45,7 +46,7 @@ def _fits(names: Sequence[str], batch: Batch) -> list[list[Fit]]:
     own = [name for name in names if name not in source.hive]
     seen = {name: text_fits([from_strings([value])]) for name, value in source.hive.items()}
     if source.types:
-        seen |= {name: [Fit(source.types[name])] for name in own}
+        seen |= {name: [Fit(with_wide_codes(source.types[name]))] for name in own}
     elif isinstance(batch, JsonBatch):
         seen |= dict(zip(own, map(_json_fits, batch.tokens(own)), strict=True))
     else:

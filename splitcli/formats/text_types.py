@@ -21,8 +21,6 @@ _BIG_INTEGER = pa.decimal128(19, 0)  # stands for an int64 that a float would ro
 _WHOLE = r"-?(0|[1-9]\d*)"
 _SHORTEST = _WHOLE + r"(\.(0|\d*[1-9]))?([eE][-+]\d+)?"
 _EXACT_CHARACTERS, _MOST_DECIMALS = 15, 40
-
-
 _ANY_SPELLING = frozenset(range(_MOST_DECIMALS + 1))
 
 
@@ -83,8 +81,8 @@ def _exact_type(kind: pa.DataType, cells: pa.Array) -> pa.DataType:
 
 
 def _decimals(cells: pa.Array) -> int:
-    filled = int(np.diff(offsets_of(cells)[1]).argmax())
-    return len(cells[filled].as_py().partition(".")[2])
+    longest = int(np.diff(offsets_of(cells)[1]).argmax())
+    return len(cells[longest].as_py().partition(".")[2])
 
 
 def text_fits(columns: Sequence[pa.Array], are_numbers: bool = False) -> list[Fit]:
@@ -94,7 +92,7 @@ def text_fits(columns: Sequence[pa.Array], are_numbers: bool = False) -> list[Fi
     texts = [as_text(column) for column in columns]
     bounds = to_arrow(running_total(np.array([len(text) for text in texts])).astype(np.int32))
     lists = pa.ListArray.from_arrays(bounds, pa.concat_arrays(texts).view(pa.binary()))
-    # One match for a whole column costs a fifth of one for each cell, and stops at a misfit.
+    # One match for a whole column costs far less than one for each cell, and stops at a misfit.
     joined = pc.binary_join(lists, scalar(b"\xff"))
     is_empty, is_flag = matches(joined, r"\xff*"), matches(joined, _all_are("true|false"))
     is_whole = matches(joined, _all_are(r"0|-?[1-9]\d*"))

@@ -58,7 +58,7 @@ class ParquetPiece(Piece):
         with source.reader(is_glance=is_glance) as reader:
             for batch in reader.iter_batches(rows, self.groups, stored, use_threads=is_shared):
                 batch = batch if source.names == source.written_names else batch.rename_columns(own)
-                yield takeable(batch) if source.shape.has_views else batch
+                yield batch if source.shape.is_takeable else takeable(batch)
 
     def held_batches(self, names: Sequence[str]) -> Iterable[pa.RecordBatch] | None:
         own = self._own(names)
@@ -102,10 +102,7 @@ class ParquetPiece(Piece):
         batches = [batch for piece in pieces for batch in piece._read(names)]
         if not batches[0].num_columns or any(b.schema != batches[0].schema for b in batches):
             return None
-        try:
-            return ArrowBatch(self.source, pa.concat_batches(batches))
-        except pa.ArrowInvalid:  # their categories are too many for their codes
-            return None
+        return ArrowBatch(self.source, pa.concat_batches(batches))
 
     def head(self, rows: int) -> Batch:
         return _Head(self, self.rows_within(_GLANCE_BYTES, rows))

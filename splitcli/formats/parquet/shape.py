@@ -4,7 +4,7 @@ from itertools import accumulate
 
 import pyarrow as pa
 
-from splitcli.formats.arrow import leaf_count
+from splitcli.formats.arrow import leaf_count, takeable_type
 from splitcli.formats.base import distinct_names
 
 
@@ -13,7 +13,7 @@ class Shape:
         self.written_names, kinds = schema.names, schema.types
         self.names = distinct_names(self.written_names)
         self.types = dict(zip(self.names, kinds, strict=True))
-        self.has_views = any("_view" in str(kind) for kind in kinds)
+        self.is_takeable = kinds == list(map(takeable_type, kinds))
         # Arrow can't join nested dictionaries from several row groups.
         self.joins_groups = not any(kind.num_fields and "dictionary" in str(kind) for kind in kinds)
         # Where each column's values are among those of the file. A nested one has several.

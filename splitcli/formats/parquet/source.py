@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from splitcli.arrays.bridge import encode
 from splitcli.errors import InputError
-from splitcli.formats.arrow import without_views
+from splitcli.formats.arrow import takeable_type
 from splitcli.formats.base import Source
 from splitcli.formats.file_source import FileSource, limit_columns
 from splitcli.formats.files import PARQUET_MAGIC, File
@@ -137,7 +137,7 @@ class Parquet(FileSource):
 
     def types_as_read(self) -> list[pa.DataType]:
         with self.reader() as reader:
-            return list(map(without_views, reader.schema_arrow.types))
+            return list(map(takeable_type, reader.schema_arrow.types))
 
     def pieces(self) -> Sequence[ParquetPiece]:
         first_row, row_bytes = 0, sum(self.widths)
