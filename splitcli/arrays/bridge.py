@@ -119,6 +119,12 @@ def running_total(counts: Array) -> Array:
     return totals
 
 
+def joined_runs(values: pa.Array, lengths: Array, separator: str | bytes) -> pa.Array:
+    """One value for each run of so many values."""
+    bounds = to_arrow(running_total(lengths).astype(np.int32))
+    return pc.binary_join(pa.ListArray.from_arrays(bounds, values), scalar(separator))
+
+
 def ranges(starts: Array, lengths: Array) -> Array:
     """Every range from a start, one after the other."""
     firsts = running_total(lengths)

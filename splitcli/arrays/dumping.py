@@ -9,11 +9,11 @@ from splitcli.arrays import kernels as pc
 from splitcli.arrays.bridge import (
     Array,
     from_strings,
+    joined_runs,
     keep,
     matches,
     present,
     replace_where,
-    running_total,
     scalar,
     to_arrow,
     to_numpy,
@@ -81,9 +81,7 @@ def _present_dumped(values: pa.Array) -> pa.Array:
         return from_strings([_dump([None] * kind.list_size)] * len(values))
     if types.is_list(kind) or types.is_large_list(kind) or types.is_fixed_size_list(kind):
         items, lengths = list_items(values)
-        bounds = to_arrow(running_total(lengths).astype(np.int32))
-        lists = pa.ListArray.from_arrays(bounds, dumped(items))
-        return _joined("[", pc.binary_join(lists, scalar(", ")), "]")
+        return _joined("[", joined_runs(dumped(items), lengths, ", "), "]")
     if types.is_struct(kind) and 0 < kind.num_fields == len({field.name for field in kind}):
         members: list[str | pa.Array] = []
         for field, child in zip(kind, values.flatten(), strict=True):

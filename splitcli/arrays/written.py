@@ -24,8 +24,8 @@ def as_written(array: pa.Array) -> pa.Array:
     return pointed(text, array) if pa.types.is_floating(array.type) else text
 
 
-def has_any(text: pa.Array, marks: bytes) -> bool:
-    """Whether some cell has one of these bytes. Many times faster than a pattern."""
+def has_any(text: pa.Array, marks: bytes | list[bytes]) -> bool:
+    """Whether one of the marks is among the cells' bytes. Many times faster than a pattern."""
     data = offsets_of(text)[0].tobytes()
     return any(mark in data for mark in marks)
 

@@ -1,6 +1,7 @@
 """Parts and classes that are too small to measure on."""
 
 from collections.abc import Iterator
+from functools import cache
 from math import sqrt
 
 import numpy as np
@@ -43,7 +44,7 @@ def _too_small(view: View, part: int) -> Iterator[tuple[str, int, str | None]]:
 
 
 def run(view: View) -> Iterator[Finding]:
+    fix = cache(view.mender.for_size)  # it sorts the times, and is the same for every finding
     for part in range(1, len(view.names)):
         for message, rows, column in _too_small(view, part):
-            fix = view.mender.for_size()
-            yield Finding("note", [view.names[part]], message, fix, rows, column)
+            yield Finding("note", [view.names[part]], message, fix(), rows, column)

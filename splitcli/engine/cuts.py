@@ -74,8 +74,9 @@ def cuts_at(
     """The positions and instants of the cutoffs and, given its size, of each val before them."""
     instants = [np.full(1, at) for at in cutoffs]
     cuts = [series.first(at) for at in instants]
-    for period in range(periods if val else 0):
-        assert val
+    if val is None:
+        return cuts, instants
+    for period in range(periods):
         if val.is_span:
             instants.insert(0, series.times.back(instants[-1], [val] * (period + 1), True))
             cuts.insert(0, series.first(instants[0]))

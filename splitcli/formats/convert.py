@@ -32,7 +32,7 @@ def _json_fits(tokens: pa.Array) -> list[Fit]:
     def beginning(marks: bytes) -> pa.Array:
         return keep(tokens, np.isin(first, tuple(marks)))
 
-    kinds = [kind for kind, marks in _JSON_MARKS if len(beginning(marks))]
+    kinds = [kind for kind, marks in _JSON_MARKS if np.isin(first, tuple(marks)).any()]
     if len(nested := beginning(b"[{")):
         try:
             kinds.append(pa.array([json.loads(token) for token in nested.to_pylist()]).type)

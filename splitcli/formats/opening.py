@@ -83,10 +83,10 @@ def require_same_columns(table: Table, converting: bool) -> None:
             continue
         if other.columns != first.columns:
             raise InputError(f"{both} have their columns in different orders. Give --format.")
+        if other.types == first.types:
+            continue
         for name, kind in first.types.items():
-            if other.types[name] != kind and with_wide_codes(other.types[name]) != with_wide_codes(
-                kind
-            ):
+            if with_wide_codes(other.types[name]) != with_wide_codes(kind):
                 raise InputError(
                     f"{both} have different columns: {quote(name)} is {kind} in one "
                     f"and {other.types[name]} in the other."

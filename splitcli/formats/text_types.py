@@ -8,12 +8,10 @@ import pyarrow as pa
 
 from splitcli.arrays import kernels as pc
 from splitcli.arrays.bridge import (
+    joined_runs,
     keep,
     matches,
     offsets_of,
-    running_total,
-    scalar,
-    to_arrow,
 )
 from splitcli.arrays.text import as_text
 
@@ -90,10 +88,9 @@ def text_fits(columns: Sequence[pa.Array], are_numbers: bool = False) -> list[Fi
     if not columns:
         return []
     texts = [as_text(column) for column in columns]
-    bounds = to_arrow(running_total(np.array([len(text) for text in texts])).astype(np.int32))
-    lists = pa.ListArray.from_arrays(bounds, pa.concat_arrays(texts).view(pa.binary()))
+    cells, lengths = pa.concat_arrays(texts).view(pa.binary()), np.array(list(map(len, texts)))
     # One match for a whole column costs far less than one for each cell, and stops at a misfit.
-    joined = pc.binary_join(lists, scalar(b"\xff"))
+    joined = joined_runs(cells, lengths, b"\xff")
     is_empty, is_flag = matches(joined, r"\xff*"), matches(joined, _all_are("true|false"))
     is_whole = matches(joined, _all_are(r"0|-?[1-9]\d*"))
     is_shortest = is_whole | matches(joined, _all_are(_SHORTEST), among=~is_whole)

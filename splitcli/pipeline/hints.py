@@ -72,8 +72,8 @@ def _groups(table: Table, recipe: Recipe) -> str | None:
     return None
 
 
-def _series(table: Table, recipe: Recipe, head: Batch) -> str | None:
-    if not _is_plain_shuffle(recipe):
+def _series(table: Table, recipe: Recipe) -> str | None:
+    if not (_is_plain_shuffle(recipe) and (head := _head(table))):
         return None
     names = [name for name in table.columns[:_MOST_COLUMNS] if name not in recipe.target]
     for name, values in zip(names, head.columns(names), strict=True):
@@ -85,9 +85,9 @@ def _series(table: Table, recipe: Recipe, head: Batch) -> str | None:
     return None
 
 
-def _label_lists(recipe: Recipe, head: Batch) -> str | None:
+def _label_lists(table: Table, recipe: Recipe) -> str | None:
     """Labels that also occur alone, so they are not the halves of a decimal."""
-    if len(recipe.target) != 1 or recipe.multilabel:
+    if len(recipe.target) != 1 or recipe.multilabel or not (head := _head(table)):
         return None
     lists = [cell.split(",") for cell in set(_cells(head.columns(recipe.target)[0]))]
     alone = {labels[0].strip() for labels in lists if len(labels) == 1}
@@ -97,8 +97,9 @@ def _label_lists(recipe: Recipe, head: Batch) -> str | None:
     return f"{recipe.target[0]!r} looks like lists of labels. To balance each, add: --multilabel"
 
 
-def _numbers_as_text(recipe: Recipe, head: Batch) -> str | None:
-    if recipe.format not in ("parquet", "jsonl") or head.source.format not in ("csv", "tsv"):
+def _numbers_as_text(table: Table, recipe: Recipe) -> str | None:
+    head = _head(table) if recipe.format in ("parquet", "jsonl") else None
+    if head is None or head.source.format not in ("csv", "tsv"):
         return None
     from splitcli.formats.text_types import text_fits
 
@@ -116,10 +117,8 @@ def _numbers_as_text(recipe: Recipe, head: Batch) -> str | None:
 
 
 def split_hints(table: Table, recipe: Recipe) -> list[str]:
-    if (head := _head(table)) is None:
-        return []
-    kind = _groups(table, recipe) or _series(table, recipe, head)
-    return _shown(kind, _label_lists(recipe, head), _numbers_as_text(recipe, head))
+    kind = _groups(table, recipe) or _series(table, recipe)
+    return _shown(kind, _label_lists(table, recipe), _numbers_as_text(table, recipe))
 
 
 def scaling_hints(table: Table, recipe: Recipe, scaled: Collection[str]) -> list[str]:

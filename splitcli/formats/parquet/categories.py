@@ -14,8 +14,7 @@ from splitcli.formats.parquet.source import Parquet
 
 def _categories(names: list[str], piece: ParquetPiece) -> list[list[pa.Array]]:
     """For each batch, those of each column."""
-    batches = piece.decode(names)
-    return [[column.dictionary for column in batch.columns] for batch in batches]
+    return [[column.dictionary for column in batch.columns] for batch in piece.decode(names)]
 
 
 def crowded_columns(sources: Sequence[Parquet]) -> list[str]:

@@ -12,6 +12,7 @@ from splitcli.arrays.bridge import (
     encode,
     from_offsets,
     from_spans,
+    joined_runs,
     running_total,
     scalar,
     to_arrow,
@@ -82,10 +83,8 @@ class DelimitedBatch(Batch):
             joined[index.marks] = _JOINER
             return hash_spans(joined, starts, ends - starts, lanes)
         cells = index.cells(self.records, positions, by_row=True)
-        rows = pa.ListArray.from_arrays(
-            to_arrow(np.arange(0, len(cells) + 1, len(names), dtype=np.int32)), cells
-        )
-        return hash_values(pc.binary_join(rows, scalar(bytes([_JOINER]))), lanes)
+        rows = joined_runs(cells, np.full(self.rows, len(names)), bytes([_JOINER]))
+        return hash_values(rows, lanes)
 
     def rewritten(self, changes: Columns) -> pa.Array:
         """The records with cells replaced or added. Where a change is null, the old cell stays."""

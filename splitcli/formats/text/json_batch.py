@@ -55,7 +55,7 @@ def decoder_for(names: tuple[str, ...] | None, closed: bool = False) -> Any:
 
 def _unwrapped(values: Sequence[Any]) -> pa.Array:
     text = from_bytes(values)
-    if not has_any(text, b"\\"):
+    if not has_any(text, [_WRAPPED.partition(b"%s")[0]]):
         return text
     return pc.replace_substring_regex(text, re.escape(_WRAPPED.decode()) % r"([-\w]+)", r"\1")
 
@@ -119,7 +119,7 @@ def _as_cells(tokens: pa.Array) -> pa.Array:
     is_string = first == ord('"')
     cells = from_spans(data, offsets[:-1] + is_string, offsets[1:] - is_string)
     involved = np.isin(first, tuple(b"[{"))
-    if (data == ord("\\")).any():
+    if has_any(tokens, b"\\"):
         involved |= matches(tokens, r"(?s).*\\.*")
     if involved.any():
         involved &= ~matches(tokens, _WHOLE_NUMBERS, among=involved)
