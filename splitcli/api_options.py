@@ -15,6 +15,7 @@ class SharedOptions(TypedDict, total=False):
     multilabel: bool
     label_sep: str
     group: Columns
+    independent: bool
     ignore: Columns
     time: str
     time_format: str

@@ -13,7 +13,6 @@ from splitcli.storage.inputs import MANIFEST
 from splitcli.storage.places import Place, blaming
 
 MANIFEST_VERSION = 1
-ALGORITHM_VERSION = 1
 Manifest = dict[str, Any]
 Entry = dict[str, Any]  # a file's path, bytes and checksum
 
@@ -100,7 +99,8 @@ def recipe_of(manifest: Manifest) -> Recipe:
     """How the rows were split. A scaled split gives the recipe of the one it was made from."""
     options = json.loads(json.dumps(manifest["options"]))
     command = options.pop("scale", {}).get("split_command", manifest["command"])
-    return Recipe.of({**options, "command": command, "seed": manifest.get("seed")})
+    recorded = {"seed": manifest.get("seed"), "algorithm": manifest["algorithm_version"]}
+    return Recipe.of({**options, "command": command, **recorded})
 
 
 def options_of(recipe: Recipe) -> dict[str, Any]:

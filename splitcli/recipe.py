@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from splitcli.errors import UsageError, listing
 from splitcli.sizes import Size, parse_ratios, parse_size
+from splitcli.version import ALGORITHM_VERSION
 
 DEFAULT_SEED = 42
 DEFAULT_FOLDS = 5
@@ -32,6 +33,7 @@ class Reading(NamedTuple):
     header_rows: int | None = None
     no_quotes: bool = False
     keep_empty_rows: bool = False
+    algorithm: int = ALGORITHM_VERSION
 
 
 @dataclass(frozen=True)
@@ -49,6 +51,7 @@ class Recipe:
     label_sep: str | None = None
     min_per_class: int | None = None
     group: tuple[str, ...] = ()
+    independent: bool = False
     duplicates: str | None = None
     ignore: tuple[str, ...] = ()
     time: str | None = None
@@ -75,6 +78,8 @@ class Recipe:
     header_rows: int | None = None
     no_quotes: bool = False
     decimal: str | None = None
+    # Whose rules apply. It is lower than the newest only when an older split is replayed.
+    algorithm: int = ALGORITHM_VERSION
     # Readings that were found from the data. A run fills it in; a replay arrives with it full.
     inferred: dict[str, Any] = field(default_factory=dict, compare=False)
 
@@ -101,12 +106,12 @@ class Recipe:
         return {
             option.name: list(value) if isinstance(value, tuple) else value
             for option in fields(self)
-            if option.name not in ("command", "inferred")
+            if option.name not in ("command", "algorithm", "inferred")
             and (value := getattr(self, option.name)) != option.default
         }
 
     def updated(self, options: Mapping[str, Any]) -> "Recipe":
-        kept = {"command": self.command, "inferred": self.inferred}
+        kept = {"command": self.command, "algorithm": self.algorithm, "inferred": self.inferred}
         return Recipe.of({**self.given(), **options, **kept})
 
     @property
@@ -140,7 +145,7 @@ class Recipe:
         given = {name: value for name, value in self.given().items() if name in Reading._fields}
         settled = {**given, **self.inferred.get("reading", {})}
         # pandas counts a row of empty cells, and scikit-learn's draw depends on the count.
-        return Reading(**settled)._replace(keep_empty_rows=self.like_sklearn)
+        return Reading(**settled, keep_empty_rows=self.like_sklearn, algorithm=self.algorithm)
 
     def size(self, option: str) -> Size | None:
         text = getattr(self, option)

@@ -67,6 +67,7 @@ def test_the_typed_options_are_the_recipes():
         f.name for f in fields(Recipe)
     } - {
         "command",
+        "algorithm",
         "inferred",
     }
 

@@ -49,7 +49,10 @@ PANELS: dict[str, dict[str, Option]] = {
     },
     "Leaks": {
         "group": _many("COL", "Rows that share a value stay in one part."),
-        "duplicates": _text("HOW", "Identical rows: together (default), similar, spread or drop."),
+        "independent": _switch("Rows are independent: look for no entity or series."),
+        "duplicates": _text(
+            "HOW", "Copies: together, similar, spread or drop. Default: as the survey finds."
+        ),
         "ignore": _many("COL", "Leave a column, such as an id, out when comparing rows."),
     },
     "Time": {

@@ -92,6 +92,6 @@ def usage_of(name: str) -> Usage:
         helps["out"] = "Where the scaled parts go."
         return Usage(commands.scale, "FOLDER", about, [*_KEYS, *names_in("Scaling"), *_RUN], helps)
     helps["per"] = "The split was by time within each value of this column."
-    options = [*_KEYS, "per", "time_format", "bins", "multilabel", "label_sep"]
+    options = [*_KEYS, "independent", "per", "time_format", "bins", "multilabel", "label_sep"]
     options += [*names_in("Verdict"), "cluster", "strict", "json", "quiet"]
     return Usage(commands.check, "FOLDER | TRAIN [VAL] TEST", about, options, helps)

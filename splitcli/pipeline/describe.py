@@ -11,7 +11,7 @@ from splitcli.arrays.sorting import chunks, tally
 from splitcli.engine.plan import DROPS, Plan
 from splitcli.engine.timeline import Times
 from splitcli.errors import UsageError
-from splitcli.manifest import ALGORITHM_VERSION, MANIFEST_VERSION, Manifest, options_of
+from splitcli.manifest import MANIFEST_VERSION, Manifest, options_of
 from splitcli.pipeline.compromises import absent_classes, missed_sizes, short_classes
 from splitcli.pipeline.facts import Facts
 from splitcli.recipe import ROLES, Recipe
@@ -23,7 +23,7 @@ def heading(recipe: Recipe) -> Manifest:
     return {
         "manifest_version": MANIFEST_VERSION,
         "splitcli_version": VERSION,
-        "algorithm_version": ALGORITHM_VERSION,
+        "algorithm_version": recipe.algorithm,
         "command": recipe.command,
         "seed": recipe.random_seed,
         "ratios": {},

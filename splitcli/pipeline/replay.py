@@ -5,12 +5,13 @@ from dataclasses import replace
 
 from splitcli import manifest as manifests
 from splitcli.errors import InputError, UsageError, counted
-from splitcli.manifest import ALGORITHM_VERSION, Entry, Manifest
+from splitcli.manifest import Entry, Manifest
 from splitcli.pipeline.split import Earlier, run
 from splitcli.pipeline.workspace import Outcome, Settings, workspace
 from splitcli.storage.checksums import differs
 from splitcli.storage.inputs import MANIFEST, STDIN, InputFile, Inputs, find_inputs
 from splitcli.storage.places import Place, blaming, place
+from splitcli.version import ALGORITHM_VERSION
 
 
 def _load(address: str) -> tuple[Place, Manifest]:
