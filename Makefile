@@ -45,7 +45,7 @@ clean:
 	rm -rf .venv .venv-tools .venv-servers .venv-bench .venv-rivals .cache
 
 .venv/ready: PACKAGES = -e '.[dev]'
-.venv-tools/ready: PACKAGES = -e '.[dev,s3,azure,cluster]' datasets
+.venv-tools/ready: PACKAGES = -e '.[dev,s3,azure,cluster]' datasets duckdb pyspark
 .venv-servers/ready: PACKAGES = 'moto[s3,server]' dvc
 .venv-bench/ready: PACKAGES = -e '.[cluster]' polars duckdb iterative-stratification splitkit
 .venv-rivals/ready: PACKAGES = splitcheck evidently 'pandas<3'
