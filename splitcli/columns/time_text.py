@@ -8,7 +8,7 @@ from splitcli.arrays.text import MISSING, trimmed
 from splitcli.columns.dates import NO_DATE, ORDERS, dates_and_clocks, days_since_epoch
 from splitcli.columns.numbers import Numbers, read_numbers
 from splitcli.engine.timeline import Times
-from splitcli.errors import UsageError, listing, quote
+from splitcli.errors import SplitError, UsageError, listing, quote
 
 EPOCHS = {"epoch-s": 1, "epoch-ms": 10**3, "epoch-us": 10**6, "epoch-ns": 10**9}
 READINGS = ("iso", *ORDERS, *EPOCHS, "number")
@@ -16,12 +16,21 @@ _YEAR, _MONTH, _DAY = r"(1[89]|2[01])\d\d", "(0[1-9]|1[0-2])", r"(0[1-9]|[12]\d|
 _DATE_IN_DIGITS = (
     rf"{_YEAR}({_MONTH}({_DAY}(([01]\d|2[0-3])([0-5]\d){{1,2}})?)?)?|{_MONTH}\.{_YEAR}"
 )
+_FIRST_CELLS = 8
 _ADVICE = "Give --time-format, such as '%d/%m/%Y %H:%M'."
 
 
 class UnreadableTime(Exception):
     def __init__(self, flagged: Array, cause: str) -> None:
         self.flagged, self.cause = flagged, cause
+
+
+class AmbiguousOrder(UnreadableTime):
+    """The dates can be read in several orders of day, month and year."""
+
+    def __init__(self, flagged: Array, orders: list[str]) -> None:
+        super().__init__(flagged, f"is ambiguous. Give --time-format {' or '.join(orders)}.")
+        self.orders = orders
 
 
 def _require(good: Array, cause: str) -> None:
@@ -47,6 +56,44 @@ def parse_times(values: pa.Array, reading: str | None, decimal: str | None = Non
         _require(~numbers.unread & np.isfinite(numbers.values), f"is not a number. {_ADVICE}")
         return _from_numbers(numbers, reading or _numeric_reading(text, numbers))
     return _from_dates(text, None)
+
+
+def try_parse_times(values: pa.Array) -> Times | None:
+    """The times in a column whose cells are all dates or date-times, or else None.
+
+    Plain numbers, bare years, bare times of day and missing cells are not dates. Where the order
+    of day and month is open, the first that fits is taken. `Times.values` has shape (cells,).
+    """
+    # Most columns are not dates, and their first cells show it.
+    if not len(values) or not _each_is_a_date(trimmed(values[:_FIRST_CELLS])):
+        return None
+    text = trimmed(values)
+    if matches(text, r"\d{4}").any():
+        return None
+    try:
+        times = parse_times(text, None)
+    except AmbiguousOrder as ambiguity:
+        return try_reading(text, ambiguity.orders[0])
+    except (UnreadableTime, SplitError):
+        return None
+    return times if times.reading in ("iso", *ORDERS) else None
+
+
+def try_reading(values: pa.Array, reading: str | None) -> Times | None:
+    """What `parse_times` gives, or None if some cell can't be read that way."""
+    try:
+        return parse_times(values, reading)
+    except UnreadableTime:
+        return None
+
+
+def _each_is_a_date(text: pa.Array) -> bool:
+    """Whether every cell, taken alone, is a date in some order."""
+    if not matches(text, r"(?s).{0,40}\d\d.{0,60}").all():
+        return False
+    _, dates, clock = dates_and_clocks(text)
+    fits = [days_since_epoch(dates, order) != NO_DATE for order in ORDERS.values()]
+    return bool(clock.readable.all() and np.any(fits, axis=0).all())
 
 
 def _are_dates(text: pa.Array) -> bool:
@@ -139,5 +186,6 @@ def _only_order(days: dict[str, Array], codes: Array) -> str:
         elif 3 * spans["year-first"] < shortest:
             fitting = ["year-first"]
     agree = np.all([days[name] == days[fitting[0]] for name in fitting], axis=0)
-    _require(agree[codes], f"is ambiguous. Give --time-format {' or '.join(fitting)}.")
+    if not agree.all():
+        raise AmbiguousOrder(~agree[codes], fitting)
     return fitting[0]
