@@ -33,6 +33,7 @@ class Reading(NamedTuple):
     header_rows: int | None = None
     no_quotes: bool = False
     keep_empty_rows: bool = False
+    is_part: bool = False  # splitcli wrote the file, so it has no footer or junk to leave out
     algorithm: int = ALGORITHM_VERSION
 
 

@@ -222,3 +222,16 @@ def test_pythons_bare_nan_is_a_float_and_stays_bare(cli):
     cli("scale splits -o scaled --column n")
     scaled = Path("scaled/data.jsonl").read_text().splitlines()
     assert all(a.partition(",")[2][:-2] in b for a, b in zip(lines, scaled, strict=True))
+
+
+@pytest.mark.parametrize("encoding", ["latin-1", "utf-16"])
+@pytest.mark.parametrize("kind", ["csv", "jsonl"])
+def test_format_writes_utf8_even_if_the_format_stays(cli, encoding, kind):
+    lines = "".join(f'{{"id":{row[0]},"y":"{row[2]}"}}\n' for row in ROWS[1:])
+    content = CLEAN if kind == "csv" else lines
+    Path("clean").write_bytes(content.encode())
+    Path("data").write_bytes(content.encode(encoding))
+    cli("random clean -o twin")
+    cli(f"random data --encoding {encoding} --format {kind}")
+    assert snapshot()[f"train.{kind}"] == snapshot("twin")[f"train.{kind}"]
+    cli("check splits")

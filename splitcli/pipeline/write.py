@@ -29,7 +29,8 @@ def is_conversion(table: Table, recipe: Recipe) -> bool:
     first = table.sources[0]
     is_uniform = len({source.form for source in table.sources}) == 1
     is_plain = first.reading.get("delimiter") in (None, ",", "\t")
-    is_already = is_uniform and is_plain and first.format == recipe.format
+    is_utf8 = first.reading.get("encoding") in (None, "utf-8")
+    is_already = is_uniform and is_plain and is_utf8 and first.format == recipe.format
     return recipe.format is not None and not is_already
 
 
