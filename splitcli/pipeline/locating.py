@@ -18,6 +18,9 @@ _ROLE_WORDS = {
 _TABLE = re.compile(
     r"(?i)\.(csv|tsv|txt|data|tab|psv|jsonl|ndjson|parquet|pq)(\.(gz|zst|bz2|xz))?$"
 )
+_FOLD = re.compile(r"(?i)(?:^|/)(?:k|cv_?)?(fold)([-_ =]?\d+)(?=[/_-])")
+# Hive keys that say which part a row is in, whatever their values.
+_PART_KEY = re.compile(r"(?i)split|subset|(k|cv_?)?fold|is_?(train|val|valid|test)")
 
 
 def _words(name: str) -> set[str]:
@@ -28,9 +31,40 @@ def _roles_named(name: str) -> list[int]:
     return [at for at, role in enumerate(ROLES) if _words(name) & {*_ROLE_WORDS[role].split("|")}]
 
 
+def _without_part_keys(parts: dict[str, list[InputFile]]) -> dict[str, list[InputFile]]:
+    """Leave out the Hive columns that only name the parts, or that some part lacks.
+
+    With a column such as `split`, no row of one part would ever equal a row of another.
+    """
+    values: list[dict[str, set[str]]] = []
+    for files in parts.values():
+        values.append({})
+        for file in files:
+            for key, value in file.hive.items():
+                values[-1].setdefault(key, set()).add(value)
+
+    def is_data(key: str) -> bool:
+        if not all(key in part for part in values):
+            return False
+        if set.intersection(*(part[key] for part in values)):
+            return True
+        names_roles = all(_roles_named(value) for part in values for value in part[key])
+        return not (names_roles or _PART_KEY.fullmatch(key))
+
+    kept = set(filter(is_data, values[0])) if values else set()
+    return {
+        name: [
+            InputFile(file.place, {key: value for key, value in file.hive.items() if key in kept})
+            for file in files
+        ]
+        for name, files in parts.items()
+    }
+
+
 def _from_files(addresses: Sequence[str]) -> Stored:
     names = ROLES if len(addresses) == 3 else ROLES[::2]
-    stored = Stored({n: find_inputs([a]).files for n, a in zip(names, addresses, strict=True)})
+    parts = {name: find_inputs([at]).files for name, at in zip(names, addresses, strict=True)}
+    stored = Stored(_without_part_keys(parts))
     first, *later = (place(address).name for address in addresses)
     if _roles_named(first) in ([1], [2]) and [0] in map(_roles_named, later):
         message = f"{first} comes first, so it is taken as train. The order is TRAIN [VAL] TEST."
@@ -38,18 +72,41 @@ def _from_files(addresses: Sequence[str]) -> Stored:
     return stored
 
 
+def _role_of(name: str, hive: dict[str, str]) -> int | None:
+    """The place in ROLES of the part that a file's relative name shows, if it shows just one.
+
+    A key such as `split=` decides first, then plain names, and other keys (`env=dev`) last.
+    """
+    plain = "/".join(step for step in name.split("/") if "=" not in step)
+    if _words(plain) & {"submission", "labels", "y"}:
+        return None
+    by_part_key = " ".join(value for key, value in hive.items() if _PART_KEY.fullmatch(key))
+    # Writers of Hive folders give files any ending: `.json`, or none.
+    if not _TABLE.search(name) and not _roles_named(" ".join(hive.values())):
+        return None
+    for text in (by_part_key, plain, name, name.rpartition("/")[2]):
+        if len(roles := _roles_named(text)) == 1:
+            return roles[0]
+    return None
+
+
 def _from_names(folder: Place) -> Stored:
-    found: dict[tuple[str, int], list[InputFile]] = {}
-    for name in filter(_TABLE.search, data_files(folder)):
-        roles = _roles_named(name)
-        if len(roles) == 1 and not _words(name) & {"submission", "labels", "y"}:
-            fold = re.match(r"(?i)(fold[-_ ]?\d+)[/_-]", name)
-            file = folder / name
-            found.setdefault((f"{fold[1]}/" if fold else "", roles[0]), []).append(
-                InputFile(file, hive_of(file, folder.path))
-            )
-    ordered = sorted(found, key=lambda key: (not key[0], natural(key[0]), key[1]))
-    stored = Stored({prefix + ROLES[role]: found[prefix, role] for prefix, role in ordered}, folder)
+    by_fold: dict[str, dict[int, list[InputFile]]] = {}
+    for name in data_files(folder, refuse_lakes=True):
+        file = InputFile(folder / name, hive_of(folder / name, folder.path))
+        if (role := _role_of(name, file.hive)) is not None:
+            fold = _FOLD.search(name)
+            prefix = f"{fold[1]}{fold[2].replace('=', '-')}/" if fold else ""
+            by_fold.setdefault(prefix, {}).setdefault(role, []).append(file)
+    # Folds of one part each, as in `split=train/fold=1`, are slices of that part and not splits.
+    are_splits = any(len(roles) > 1 for prefix, roles in by_fold.items() if prefix)
+    parts: dict[str, list[InputFile]] = {}
+    for prefix in sorted(by_fold, key=lambda prefix: (not prefix, natural(prefix))):
+        for role, files in sorted(by_fold[prefix].items()):
+            parts.setdefault(prefix + ROLES[role] if are_splits else ROLES[role], []).extend(files)
+    if not are_splits:
+        parts = {role: parts[role] for role in ROLES if role in parts}
+    stored = Stored(_without_part_keys(parts), folder)
     if any(len(names) < 2 for names in stored.rounds()):
         raise InputError(
             f"{folder} has no {MANIFEST}, and its file names don't show a train part and a val or "

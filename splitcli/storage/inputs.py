@@ -3,12 +3,14 @@
 import os
 import re
 from collections.abc import Sequence
-from os.path import commonpath
+from itertools import takewhile
 from typing import Any, NamedTuple
 from urllib.parse import unquote
 
 from splitcli.errors import InputError, UsageError
+from splitcli.storage.lakes import refuse_lake_above, refuse_lake_below
 from splitcli.storage.places import Place, blaming, place
+from splitcli.version import ALGORITHM_VERSION
 
 STDIN = "-"
 MANIFEST = "manifest.json"
@@ -18,6 +20,12 @@ OUR_NAMES = re.compile(
     r"\.(csv|tsv|jsonl|parquet)(\.(gz|zst|bz2|xz))?"
 )
 _NOT_DATA = re.compile(r"(^|/)([._](?![^/]*=)|[^/]*\.(crc|md)$|[^/]*\$folder\$$|manifest\.json$)")
+# What writers leave beside their data. A shell's `folder/*` names these too.
+_MARKER = re.compile(
+    r"_SUCCESS|_(common_|spark_)?metadata|_temporary|_(started|committed)_\w+"
+    r"|\._.*|\.(DS_Store|git.*|splitcli.*)|manifest\.json|.*(\.crc|\.md|\$folder\$)"
+)
+_HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 
 
 class InputFile(NamedTuple):
@@ -39,12 +47,23 @@ def natural(name: str) -> list[tuple[list[str | int], str]]:
     ]
 
 
-def data_files(folder: Place) -> list[str]:
+def data_files(folder: Place, refuse_lakes: bool = False) -> list[str]:
+    """The relative names of the files below a folder that may hold rows, in order."""
     with blaming(folder, InputError, "list"):
-        return sorted((name for name in folder.files() if not _NOT_DATA.search(name)), key=natural)
+        names = folder.files()
+    if refuse_lakes:
+        refuse_lake_below(folder, names)
+    return sorted((name for name in names if not _NOT_DATA.search(name)), key=natural)
 
 
-def find_inputs(addresses: Sequence[str], out: Place | None = None) -> Inputs:
+def find_inputs(
+    addresses: Sequence[str], out: Place | None = None, algorithm: int = ALGORITHM_VERSION
+) -> Inputs:
+    """The files that some paths, folders, globs or URLs stand for, without the parts in `out`.
+
+    `algorithm` is that of the split being replayed. Under 1, the folder of a Delta Lake, Iceberg
+    or Hudi table is plain files, and a hidden file is left out even if it is named.
+    """
     if STDIN in addresses:
         if len(addresses) > 1:
             raise UsageError("Standard input (-) can't be one of several inputs.")
@@ -55,50 +74,89 @@ def find_inputs(addresses: Sequence[str], out: Place | None = None) -> Inputs:
     for address in addresses:
         named = place(address)
         with blaming(named, InputError, "read"):
-            is_folder = named.is_folder()
-            is_file = not is_folder and named.exists()
-            above = named.parent.path + "/"
-            roots.append(named.path if is_folder else above if is_file else _before_pattern(above))
-            if is_folder:
-                found = _not_ours([named / name for name in data_files(named)], named, out)
-            elif is_file:
-                files += [] if sharded and _is_marker(named) else [named]
-                continue
+            if named.is_folder():
+                if len(addresses) > 1 and algorithm > 1 and _MARKER.fullmatch(named.name):
+                    continue
+                names = data_files(named, refuse_lakes=algorithm > 1)
+                found = _not_ours([named / name for name in names], named, out)
+                root, fault, sharded = named.path, "holds no data files", True
+            elif named.exists():
+                if len(addresses) > 1 and _is_marker(named.name, algorithm):
+                    continue
+                found, root, fault = [named], _folder_of(named), ""
             else:
-                found = _not_ours(_matches(named), None, out)
+                found = _not_ours(_matches(named, algorithm), None, out)
+                root, sharded = _before_pattern(_folder_of(named) + "/"), True
+                fault = "matches no files" if "*" in address else "does not exist"
         if not found:
-            what = "holds no data files" if is_folder else "does not exist"
-            raise InputError(f"{named} {'matches no files' if '*' in address else what}.")
+            raise InputError(f"{named} {fault}.")
         files += found
-        sharded = True
+        roots.append(root)
     # A shell expands a glob in its locale's order, so the order of arguments can't count.
     distinct = {file.identity: file for file in files}.values()
-    ordered = sorted(distinct, key=lambda file: natural(file.path))
+    ordered = sorted(distinct, key=lambda file: (file.remote, natural(file.path)))
     if not ordered:
         raise InputError("No data files were given.")
-    folders = [root.replace(os.sep, "/").rstrip("/") + "/" for root in roots]
-    root = commonpath(folders).rpartition("/")[0]
-    return Inputs([InputFile(file, hive_of(file, root)) for file in ordered], sharded)
+    if sharded and algorithm > 1:
+        for file in dict.fromkeys([ordered[0], ordered[-1]]):
+            refuse_lake_above(file)
+    return Inputs(_with_hive_columns(ordered, roots), sharded)
+
+
+def _steps(path: str) -> list[str]:
+    return path.replace(os.sep, "/").rstrip("/").split("/")
+
+
+def _folder_of(file: Place) -> str:
+    """The path of a file's folder. A web address's query, which may hold slashes, is no folder."""
+    is_web = file.address.lower().startswith(("http://", "https://"))
+    path = file.path.partition("?")[0] if is_web else file.path
+    return "/".join(_steps(path)[:-1])
+
+
+def _with_hive_columns(files: list[Place], roots: list[str]) -> list[InputFile]:
+    """`roots` has the folder that each argument names or lies in.
+
+    Folders that all arguments share only say where the table is. One in which they differ, as
+    when a shell expands `year=*`, gives a column if every file has it.
+    """
+    levels = zip(*map(_steps, roots), strict=False)
+    shared = [level[0] for level in takewhile(lambda level: len(set(level)) == 1, levels)]
+    hives = [hive_of(file, "/".join(shared)) for file in files]
+    named = {name for root in roots for name in _hive_columns(_steps(root)[len(shared) :])}
+    stray = {name for name in named if not all(name in hive for hive in hives)}
+    return [
+        InputFile(file, {name: value for name, value in hive.items() if name not in stray})
+        for file, hive in zip(files, hives, strict=True)
+    ]
 
 
 def _before_pattern(path: str) -> str:
     return re.split(r"[^/\\]*[*?\[]", path)[0]
 
 
-def _is_marker(file: Place) -> bool:
-    return bool(_NOT_DATA.search(file.name))
+def _is_marker(name: str, algorithm: int) -> bool:
+    return bool(_MARKER.fullmatch(name) if algorithm > 1 else _NOT_DATA.search(name))
 
 
-def _matches(pattern: Place) -> list[Place]:
+def _matches(pattern: Place, algorithm: int) -> list[Place]:
+    """The data files that a glob finds. Hidden names count only if it spells out the `_` or `.`."""
     if not re.search(r"[*?\[]", pattern.address):
         return []
     fixed = len(_before_pattern(pattern.address))
-    found = [match for match in pattern.glob() if not _NOT_DATA.search(match.address[fixed:])]
-    return [
-        file
-        for match in found
-        for file in ([match / name for name in data_files(match)] if match.is_folder() else [match])
-    ]
+    asks_for_hidden = algorithm > 1 and pattern.address[fixed:].startswith(("_", "."))
+    files: list[Place] = []
+    for match in pattern.glob():
+        name = match.address[fixed:]
+        if asks_for_hidden and not _MARKER.fullmatch(_steps(name)[0]):
+            name = name.lstrip("_.")
+        if _NOT_DATA.search(name):
+            continue
+        if match.is_folder():
+            files += [match / below for below in data_files(match, refuse_lakes=algorithm > 1)]
+        else:
+            files.append(match)
+    return files
 
 
 def _not_ours(files: list[Place], named: Place | None, out: Place | None) -> list[Place]:
@@ -124,10 +182,16 @@ def _not_ours(files: list[Place], named: Place | None, out: Place | None) -> lis
 
 
 def hive_of(file: Place, root: str) -> dict[str, str]:
-    """Columns from `name=value` folders. Those above the table's own are not its data."""
-    folders = file.path[len(root) :].replace(os.sep, "/").split("/")[:-1]
+    """Columns from the `name=value` folders between `root` and the file. A null is empty."""
+    return _hive_columns(_steps(_folder_of(file))[len(_steps(root)) :])
+
+
+def _hive_columns(folders: Sequence[str]) -> dict[str, str]:
     pairs = (folder.split("=", 1) for folder in folders if "=" in folder[1:])
-    return {
-        unquote(name): "" if value == "__HIVE_DEFAULT_PARTITION__" else unquote(value)
-        for name, value in pairs
-    }
+    return {unquote(name): "" if value == _HIVE_NULL else unquote(value) for name, value in pairs}
+
+
+def null_hive_columns(file: Place) -> set[str]:
+    """The columns whose folder above this file stands for null, and not for empty text."""
+    folders = [step for step in _steps(_folder_of(file)) if step.endswith(f"={_HIVE_NULL}")]
+    return set(_hive_columns(folders))
