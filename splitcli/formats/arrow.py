@@ -1,6 +1,6 @@
 """Rows that are Arrow arrays already: batches of Parquet, and tables in memory."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -21,9 +21,11 @@ class ArrowBatch(Batch):
         return [self.batch.column(name) for name in names]
 
 
-def _without_views(kind: pa.DataType) -> pa.DataType:
+def map_children(kind: pa.DataType, change: Callable[[pa.DataType], pa.DataType]) -> pa.DataType:
+    """A struct, list or map with each child's type changed, in order. Other types stay."""
+
     def child(at: int) -> pa.Field:
-        return kind.field(at).with_type(_without_views(kind.field(at).type))
+        return kind.field(at).with_type(change(kind.field(at).type))
 
     if pa.types.is_struct(kind):
         return pa.struct(map(child, range(kind.num_fields)))
@@ -33,6 +35,12 @@ def _without_views(kind: pa.DataType) -> pa.DataType:
         return pa.list_(child(0), kind.list_size)
     if pa.types.is_map(kind):
         return pa.map_(*child(0).type, keys_sorted=kind.keys_sorted)
+    return kind
+
+
+def _without_views(kind: pa.DataType) -> pa.DataType:
+    if kind.num_fields:
+        return map_children(kind, _without_views)
     return {"string_view": pa.large_string(), "binary_view": pa.large_binary()}.get(str(kind), kind)
 
 

@@ -14,12 +14,15 @@ from splitcli.arrays.text import as_text, is_bytes, plain
 from splitcli.arrays.written import as_written
 from splitcli.errors import InputError, quote
 from splitcli.formats.arrow import with_wide_codes
-from splitcli.formats.base import Batch
+from splitcli.formats.base import Batch, Source
 from splitcli.formats.opening import FORMATS
+from splitcli.formats.parquet.likeness import require_convertible
+from splitcli.formats.parquet.source import Parquet
 from splitcli.formats.table import Table
 from splitcli.formats.text.json_batch import JsonBatch
 from splitcli.formats.text_types import Fit, common_type, text_fits
 from splitcli.formats.writing import Columns, Edit, Output
+from splitcli.storage.inputs import null_hive_columns
 
 _JSON_MARKS = (pa.string(), b'"'), (pa.bool_(), b"tf")
 
@@ -62,6 +65,13 @@ def hive_schema(table: Table) -> pa.Schema:
     return pa.schema(list(zip(names, kinds, strict=True)))
 
 
+def _null_columns(source: Source) -> set[str]:
+    """The Hive columns that are null in this file. The first algorithm wrote them as empty text."""
+    if not isinstance(source, Parquet) or source.algorithm == 1:
+        return set()
+    return {name for name in null_hive_columns(source.file.origin) if source.hive.get(name) == ""}
+
+
 def typed(schema: pa.Schema, batch: Batch, _: int = 0) -> Columns:
     names, kinds, are_text = schema.names, schema.types, not batch.source.types
 
@@ -83,7 +93,10 @@ def typed(schema: pa.Schema, batch: Batch, _: int = 0) -> Columns:
         kind.id if are_text and pa.types.is_primitive(kind) else name
         for name, kind in zip(names, kinds, strict=True)
     ]
-    return dict(zip(names, by_stacks(converted, batch.columns(names), sure), strict=True))
+    columns = dict(zip(names, by_stacks(converted, batch.columns(names), sure), strict=True))
+    for name in _null_columns(batch.source):
+        columns[name] = pa.nulls(batch.rows, columns[name].type)
+    return columns
 
 
 def _cast(values: pa.Array, kind: pa.DataType, is_text: bool) -> pa.Array:
@@ -100,6 +113,9 @@ def _cast(values: pa.Array, kind: pa.DataType, is_text: bool) -> pa.Array:
 
 def conversion(table: Table, name: str, added: pa.Schema) -> tuple[Output, Edit]:
     """An output in the named format, and the edit that feeds it the table's columns."""
+    parquet = [source for source in table.sources if isinstance(source, Parquet)]
+    if parquet and parquet[0].algorithm > 1:
+        require_convertible(parquet, name)
     kinds: list[pa.DataType] = [pa.string()] * len(table.columns)
     if name in ("parquet", "jsonl"):
         seen = table.read(table.columns, partial(_fits, table.columns))

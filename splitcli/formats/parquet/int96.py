@@ -4,10 +4,11 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import pyarrow as pa
 
 from splitcli.arrays.bridge import Array, present, to_numpy
 from splitcli.errors import InputError
-from splitcli.formats.arrow import leaves
+from splitcli.formats.arrow import leaves, map_children
 
 if TYPE_CHECKING:
     from splitcli.formats.parquet.source import Parquet
@@ -15,11 +16,24 @@ if TYPE_CHECKING:
 _MILLISECONDS_IN_RANGE = {"ns": 2**63 // 10**6 - 1, "us": 2**63 // 10**3 - 1}
 
 
-def int96_columns(footer: Any) -> list[int]:
-    import pyarrow.parquet as pq
-
-    stored = pq.ParquetSchema(footer)  # `footer.schema` makes a cycle, which keeps it in memory
+def int96_columns(stored: Any) -> list[int]:
+    """Their positions in pyarrow's `ParquetSchema`."""
     return [at for at in range(len(stored)) if stored.column(at).physical_type == "INT96"]
+
+
+def with_plain_int64(kind: pa.DataType, is_int96: Iterator[bool]) -> pa.DataType:
+    """The type with its INT64 timestamps as integers. `is_int96` has a flag for each leaf.
+
+    Arrow writes every timestamp as INT96 or none, so this is how a file comes to hold both kinds.
+    """
+    if isinstance(kind, pa.BaseExtensionType):
+        storage = with_plain_int64(kind.storage_type, is_int96)
+        return kind if storage == kind.storage_type else storage
+    if kind.num_fields:
+        return map_children(kind, lambda child: with_plain_int64(child, is_int96))
+    stays = next(is_int96)
+    values = kind.value_type if pa.types.is_dictionary(kind) else kind
+    return pa.int64() if pa.types.is_timestamp(values) and not stays else kind
 
 
 def _times(source: "Parquet", unit: str) -> Iterator[Array]:

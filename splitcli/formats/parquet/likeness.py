@@ -8,14 +8,17 @@ from typing import Any
 import pyarrow as pa
 
 from splitcli.errors import InputError, quote
-from splitcli.formats.arrow import with_wide_codes
+from splitcli.formats.arrow import takeable_type, with_wide_codes
+from splitcli.formats.parquet.annotations import annotations_of
 from splitcli.formats.parquet.categories import crowded_columns
+from splitcli.formats.parquet.int96 import with_plain_int64
+from splitcli.formats.parquet.metadata import ARROW, PANDAS, part_metadata, require_same_meanings
 from splitcli.formats.parquet.output import ParquetOutput, range_index
 from splitcli.formats.parquet.source import Parquet
 
 _CODECS = {"UNCOMPRESSED": "NONE", "UNKNOWN": "LZ4", "LZ4_RAW": "LZ4"}  # UNKNOWN is Hadoop's LZ4
 # Logical types that only restate the stored bytes, so that losing the note loses nothing.
-_PLAIN_TYPES = {"None", "Int", "Enum", "String"}
+_PLAIN_TYPES = {"None", "Int", "String"}
 
 
 class _Geometry(pa.ExtensionType):  # type: ignore[misc]
@@ -39,13 +42,13 @@ def _store_index(output: ParquetOutput, schema: pa.Schema, index: dict[str, Any]
     """A range can't describe rows picked from it, so its values become a column."""
     name = index["name"]
     column = name if isinstance(name, str) and name not in schema.names else "__index_level_0__"
-    notes = json.loads(schema.metadata[b"pandas"])
+    notes = json.loads(schema.metadata[PANDAS])
     notes["index_columns"] = [column]
     kinds = {"pandas_type": "int64", "numpy_type": "int64", "metadata": None}
     notes["columns"].append({"name": name, "field_name": column, **kinds})
     output.index_column = column
-    output.metadata[b"pandas"] = json.dumps(notes).encode()
-    metadata = {**schema.metadata, b"pandas": output.metadata[b"pandas"]}
+    output.metadata[PANDAS] = json.dumps(notes).encode()
+    metadata = {**schema.metadata, PANDAS: output.metadata[PANDAS]}
     return schema.append(pa.field(column, pa.int64())).with_metadata(metadata)
 
 
@@ -59,6 +62,8 @@ def _with_changes(schema: pa.Schema, names: list[str], changed: pa.Schema) -> pa
 def like_sources(sources: Sequence[Parquet], changed: pa.Schema) -> ParquetOutput:
     filled = [source for source in sources if source.rows]
     first = filled[0]
+    if first.algorithm > 1:
+        require_same_meanings(filled)
     schema = next((source for source in sources if source.int96_unit == "us"), first).schema
     for at, field in enumerate(schema):
         if not field.nullable and any(source.schema[at].nullable for source in sources):
@@ -66,15 +71,18 @@ def like_sources(sources: Sequence[Parquet], changed: pa.Schema) -> ParquetOutpu
     for at in map(first.positions.__getitem__, crowded_columns(filled)):
         schema = schema.set(at, schema[at].with_type(with_wide_codes(schema[at].type)))
     schema = _with_changes(schema, first.names, changed)
-    output = ParquetOutput(schema, {"store_schema": False}, dict(first.footer.metadata or {}))
+    output = ParquetOutput(schema, {"store_schema": False}, part_metadata(filled, changed))
     output.is_conversion = False
-    if set(changed.names) & set(first.names) and b"pandas" in output.metadata:
-        schema = _retyped_for_pandas(output, schema, changed.names)
+    if output.metadata != first.metadata:  # Arrow's schema holds a second copy
+        entries = {key: value for key, value in output.metadata.items() if key != ARROW}
+        schema = schema.with_metadata(entries)
     index = range_index(first)
     if index and (index["name"], index["start"], index["step"]) != (None, 0, 1):
         schema = _store_index(output, schema, index)
-    if b"ARROW:schema" in output.metadata and not schema.equals(first.schema, check_metadata=True):
-        output.metadata[b"ARROW:schema"] = base64.b64encode(schema.serialize())
+    if ARROW in output.metadata and not schema.equals(first.schema, check_metadata=True):
+        output.metadata[ARROW] = base64.b64encode(schema.serialize())
+    in_footer = first.footer.metadata or {}
+    output.metadata = {key: value for key, value in output.metadata.items() if key in in_footer}
     _match_storage(output, first, schema)
     # Rows travel in the types that they are read in.
     fields, replaced = list(schema), set(changed.names)
@@ -85,34 +93,44 @@ def like_sources(sources: Sequence[Parquet], changed: pa.Schema) -> ParquetOutpu
     return output
 
 
-def _retyped_for_pandas(output: ParquetOutput, schema: pa.Schema, names: list[str]) -> pa.Schema:
-    """pandas would turn a replaced column back into the type that its notes give."""
-    notes = json.loads(output.metadata[b"pandas"])
-    for column in notes.get("columns", []):
-        if column.get("field_name") in names:
-            column.update(pandas_type="float64", numpy_type="float64", metadata=None)
-    output.metadata[b"pandas"] = json.dumps(notes).encode()
-    return schema.with_metadata({**(schema.metadata or {}), b"pandas": output.metadata[b"pandas"]})
+def require_convertible(sources: Sequence[Parquet], target: str) -> None:
+    """Raise if going through Arrow's types to the named format would lose what values mean."""
+    require_same_meanings(sources)
+    lost = [(one.name, one.kind) for one in annotations_of(sources[0].footer).values()]
+    lost += [(name, "GEOMETRY") for name in sources[0].geometry_types]
+    for column, kind in lost:
+        if kind == "VARIANT" or target == "parquet":
+            raise InputError(
+                f"{sources[0].name}: column {quote(column)} has the Parquet type {kind}, which "
+                "can't be carried through --format. Cast it to text first, or leave out --format."
+            )
 
 
 def _match_storage(output: ParquetOutput, source: Parquet, schema: pa.Schema) -> None:
     before = list(source.footer.schema)
     kinds = [str(column.logical_type) for column in before]
-    # Arrow writes every timestamp as INT96 or none, so a file with both kinds gets INT64.
-    only_int96 = bool(source.int96) and not any(kind.startswith("Timestamp") for kind in kinds)
+    has_both = bool(source.int96) and any(kind.startswith("Timestamp") for kind in kinds)
     utc = any(kind.startswith("Time(isAdjustedToUTC=true") for kind in kinds)
     storage = output.storage
     storage.options.update(
-        use_deprecated_int96_timestamps=only_int96, write_time_adjusted_to_utc=utc
+        use_deprecated_int96_timestamps=bool(source.int96), write_time_adjusted_to_utc=utc
     )
+    output.annotations = annotations_of(source.footer, with_timestamps=has_both)
+    if has_both:
+        for field, columns in zip(schema, source.shape.stored_columns.values(), strict=False):
+            carried = takeable_type(field.type)
+            plain = with_plain_int64(carried, (at in source.int96 for at in columns))
+            if plain != carried:
+                storage.types[field.name] = plain
     for column, kind in zip(before, kinds, strict=True):
         if kind.startswith("Geo") and column.path in schema.names:
             logical = json.loads(column.logical_type.to_json())
             storage.types[column.path] = _Geometry(schema.field(column.path).type, logical)
     after = storage.columns(schema)
-    for old, kind, new in zip(before, kinds, after, strict=False):
+    annotated = {node.first_column for node in output.annotations if node.physical_type}
+    for at, (old, kind, new) in enumerate(zip(before, kinds, after, strict=False)):
         is_lost = str(new.logical_type) == "None" and new.physical_type != "DOUBLE"
-        if is_lost and kind.partition("(")[0] not in _PLAIN_TYPES:
+        if is_lost and at not in annotated and kind.partition("(")[0] not in _PLAIN_TYPES:
             raise InputError(
                 f"{source.name}: column {quote(old.path)} has the Parquet type {kind}, "
                 "which can't be carried exactly."

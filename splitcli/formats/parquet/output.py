@@ -12,6 +12,7 @@ from splitcli.arrays.bridge import to_arrow
 from splitcli.errors import InputError
 from splitcli.formats.arrow import leaf_count
 from splitcli.formats.base import Piece
+from splitcli.formats.parquet.annotations import Annotation, Node, annotated
 from splitcli.formats.parquet.block import blocks_of
 from splitcli.formats.parquet.encoder import Storage
 from splitcli.formats.parquet.footer import Footer
@@ -32,6 +33,7 @@ class ParquetOutput(Output):
 
     def __init__(self, schema: pa.Schema, options: dict[str, Any], metadata: dict[bytes, bytes]):
         self.schema, self.storage, self.metadata = schema, Storage(options, {}), metadata
+        self.annotations: dict[Node, Annotation] = {}
         self.writer_bytes = 4 * group_bytes(len(schema))
 
     def payloads(self, piece: Piece, edit: Edit | None) -> Iterator[pa.RecordBatch]:
@@ -64,7 +66,8 @@ class ParquetOutput(Output):
 
     @cached_property
     def _empty_file(self) -> bytes:
-        return bytes(self.storage.empty_file(self.schema, self.metadata))
+        file = bytes(self.storage.empty_file(self.schema, self.metadata))
+        return annotated(file, self.annotations)
 
     def writer(self, stream: Tap) -> Writer:
         return ParquetWriter(

@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from splitcli.arrays.bridge import Array
+from splitcli.errors import InputError
 from splitcli.executors import thread_count
 from splitcli.formats.arrow import ArrowBatch, selected, takeable
 from splitcli.formats.base import Batch, Piece
@@ -55,10 +56,17 @@ class ParquetPiece(Piece):
         stored = [at for name in own for at in source.shape.stored_columns[name]]
         # Few wide pieces are read at once, so the threads share the columns of each.
         is_shared = self.most_readers < thread_count()
+        found = 0
         with source.reader(is_glance=is_glance) as reader:
             for batch in reader.iter_batches(rows, self.groups, stored, use_threads=is_shared):
                 batch = batch if source.names == source.written_names else batch.rename_columns(own)
+                found += batch.num_rows
                 yield batch if source.shape.is_takeable else takeable(batch)
+        if found != self.rows:
+            raise InputError(
+                f"{source.name} is damaged: it holds {found:,} rows where its footer promises "
+                f"{self.rows:,}."
+            )
 
     def held_batches(self, names: Sequence[str]) -> Iterable[pa.RecordBatch] | None:
         own = self._own(names)

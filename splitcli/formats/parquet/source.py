@@ -15,6 +15,7 @@ from splitcli.formats.files import PARQUET_MAGIC, File
 from splitcli.formats.parquet.int96 import exact_unit, int96_columns
 from splitcli.formats.parquet.piece import ParquetPiece
 from splitcli.formats.parquet.shape import Shape
+from splitcli.formats.table import MOST_ROWS
 from splitcli.formats.writing import Output
 from splitcli.recipe import Reading
 
@@ -31,12 +32,20 @@ def _has_few_values(sample: pa.Array) -> bool:
     return 8 * len(values) <= len(sample) and 2 * len(values) <= 3 * early
 
 
+def _geometry_types(stored: Any) -> dict[str, str]:
+    """By column path, from pyarrow's `ParquetSchema`. A type includes its reference system."""
+    if "(Geo" not in str(stored):
+        return {}
+    kinds = {column.path: str(column.logical_type) for column in stored}
+    return {path: kind for path, kind in kinds.items() if kind.startswith("Geo")}
+
+
 class Parquet(FileSource):
     formats = ("parquet",)
     format = "parquet"
     shape: Shape
     _footer: Any = None
-    _chunks_seen = 0  # the first file counts those of all
+    _chunks_seen = _rows_seen = 0  # the first file counts those of all
     int96_unit = "ns"
     coded: Sequence[str] = ()  # text of few values, which is cheaper to read and move as codes
     widths: Sequence[int] = ()  # bytes a row, once read: the stored size can be far less
@@ -47,6 +56,8 @@ class Parquet(FileSource):
         return file.head.startswith(PARQUET_MAGIC) or is_named
 
     def __init__(self, file: File, reading: Reading, like: Source | None) -> None:
+        import pyarrow.parquet as pq
+
         super().__init__(file, reading, like)
         with self.reader() as reader:
             self._footer = footer = reader.metadata
@@ -55,7 +66,14 @@ class Parquet(FileSource):
         groups = map(footer.row_group, range(footer.num_row_groups))
         self.groups = [(group.num_rows, group.total_byte_size) for group in groups]
         self.rows, self.stored_width = footer.num_rows, footer.num_columns
-        self.int96 = int96_columns(footer)
+        self._limit_rows(like if isinstance(like, Parquet) else self)
+        self.algorithm = reading.algorithm
+        # Some writers keep their entries only in the Arrow schema.
+        self.metadata: dict[bytes, bytes] = (self.schema.metadata or {}) | (footer.metadata or {})
+        if isinstance(like, Parquet) and like.metadata == self.metadata:
+            self.metadata = like.metadata  # one copy serves a thousand shards
+        stored = pq.ParquetSchema(footer)  # `footer.schema` makes a cycle, which keeps it in memory
+        self.int96, self.geometry_types = int96_columns(stored), _geometry_types(stored)
         if self.int96:
             self.int96_unit = exact_unit(self)
             with self.reader() as reader:
@@ -65,6 +83,16 @@ class Parquet(FileSource):
         if isinstance(like, Parquet):
             like._chunks_seen += self.stored_width * (1 + len(self.groups))
             self._footer = footer if like._chunks_seen <= MOST_KEPT_CHUNKS else None
+
+    def _limit_rows(self, first: "Parquet") -> None:
+        """Refuse too many rows on the footer's word, before any memory is taken for them."""
+        counts = [rows for rows, _ in self.groups]
+        if min(counts, default=0) < 0:
+            raise InputError(f"{self.name} is damaged: its footer gives a negative number of rows.")
+        first._rows_seen += max(self.rows, sum(counts))
+        if first._rows_seen > MOST_ROWS:
+            subject = f"{self.name} has" if first is self else f"With {self.name}, the table has"
+            raise InputError(f"{subject} {first._rows_seen:,} rows; the limit is {MOST_ROWS:,}.")
 
     def _take_shape(self, model: "Parquet | None") -> None:
         if model:

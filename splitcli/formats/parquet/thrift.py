@@ -4,11 +4,20 @@ https://github.com/apache/thrift/blob/master/doc/specs/thrift-compact-protocol.m
 """
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 _TRUE, _FALSE, _BYTE, _I16, _I32, I64, _DOUBLE, _BINARY, LIST = range(1, 10)
 _STRUCT = 12
 _FIXED_SIZES = {_TRUE: 0, _FALSE: 0, _BYTE: 1, _DOUBLE: 8}
 STOP = b"\0"
+
+
+class Value(NamedTuple):
+    kind: int
+    data: bytes  # still encoded
+
+
+Struct = dict[int, Value]  # by field number
 
 
 def _varint(data: bytes, at: int) -> tuple[int, int]:
@@ -56,6 +65,17 @@ class Walk:
         length, self.at = _list_header(self.data, self.at)
         return range(length)
 
+    def struct(self) -> Struct:
+        """Reads a whole struct, and leaves its values encoded."""
+        fields, number = {}, 0
+        while header := self.data[self.at]:
+            self.at += 1
+            number = number + (header >> 4) if header > 0xF else self.count()
+            start, self.at = self.at, _past(self.data, self.at, header & 0xF)
+            fields[number] = Value(header & 0xF, self.data[start : self.at])
+        self.at += 1
+        return fields
+
     def fields(self, *wanted: int) -> Iterator[int]:
         """Steps over a struct, and stops at each wanted field, which the caller must read."""
         data, at, number = self.data, self.at, 0
@@ -90,6 +110,22 @@ def count(value: int) -> bytes:
 def field(step: int, kind: int) -> bytes:
     """The header of a field whose number is so far past the last one's."""
     return bytes([step << 4 | kind])
+
+
+def struct(fields: Struct) -> bytes:
+    encoded, last = [], 0
+    for number, (kind, data) in sorted(fields.items()):
+        header = (
+            field(number - last, kind) if number - last <= 0xF else field(0, kind) + count(number)
+        )
+        encoded.append(header + data)
+        last = number
+    return b"".join(encoded) + STOP
+
+
+def text(data: bytes) -> str:
+    """Decodes a string value."""
+    return data[_varint(data, 0)[1] :].decode(errors="replace")
 
 
 def list_of_structs(length: int) -> bytes:
