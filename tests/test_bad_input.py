@@ -1,10 +1,12 @@
 """Input that can't be split gets an error that names the cause."""
 
+import io
 import os
 import sys
 import zipfile
 from pathlib import Path
 
+import pyarrow as pa
 import pytest
 
 from tests.helpers import spawn
@@ -58,6 +60,61 @@ def test_a_workbook_is_refused(cli):
     with zipfile.ZipFile("book.xlsx", "w") as book:
         book.writestr("sheet.xml", "x")
     assert "book.xlsx is a workbook" in cli("random book.xlsx", status=2).err
+
+
+def zipped(*names):
+    with zipfile.ZipFile(buffer := io.BytesIO(), "w") as archive:
+        for name in names:
+            archive.writestr(name, CLEAN)
+    return buffer.getvalue()
+
+
+FOREIGN = {
+    "arff": (b"% About\n\n@RELATION r\n@ATTRIBUTE a REAL\n@DATA\n1,2\n3,4\n", "ARFF", "loadarff"),
+    "conll 2003": (b"-DOCSTART- -X- O\n\nAda NNP B-PER\nran VBD O\n", "CoNLL", "JSON Lines"),
+    "tagged tokens": (b"Ada\tB-PER\nran\tO\n\nSo\tO\ndid\tO\nBo\tB-PER\n", "CoNLL", "JSON Lines"),
+    "conll-u": ((b"1\tGo" + b"\t_" * 8 + b"\n2\ton" + b"\t_" * 8 + b"\n\n") * 2, "CoNLL", "JSON"),
+    "parts of speech": (b"Dogs NNS\nbark VBP\n. .\n\n" * 3, "CoNLL", "JSON Lines"),
+    "xlsx": (zipped("[Content_Types].xml", "xl/workbook.xml"), "workbook", "read_excel"),
+    "ods": (zipped("mimetype", "content.xml"), "workbook", "read_excel"),
+    "xls": (b"\xd0\xcf\x11\xe0" + bytes(99), "workbook", "read_excel"),
+    "webp": (b"RIFF\x10\0\0\0WEBPVP8 ", "image", "path and label"),
+    "wav": (b"RIFF\x10\0\0\0WAVEfmt ", "audio", "path and label"),
+    "two tables": (zipped("a.csv", "b.csv"), "'a.csv', 'b.csv'", "Unzip"),
+    "empty zip": (zipped(), "zip", "no table"),
+    "cut zip": (zipped("a.csv")[:-30], "zip", "cut off"),
+    "damaged zip": (zipped("a.csv").replace(b"size", b"SIZE"), "CRC", "damaged"),
+}
+
+
+@pytest.mark.parametrize("form", FOREIGN)
+def test_other_formats_are_refused_by_name(cli, form):
+    content, name, advice = FOREIGN[form]
+    Path("data").write_bytes(content)
+    error = cli("random data", status=2).err
+    assert name in error and advice in error and not Path("splits").exists()
+
+
+def test_a_folder_of_images_is_refused(cli):
+    for label in ("cat", "dog"):
+        Path("photos", label).mkdir(parents=True)
+        Path("photos", label, "1.png").write_bytes(b"\x89PNG\r\n\x1a\n" + bytes(50))
+    assert "folder of images" in cli("stratify photos --target label", status=2).err
+
+
+def test_an_endless_line_is_refused_before_it_is_all_unpacked(cli):
+    frame = pa.Codec("zstd").compress(b"x" * (16 << 20), asbytes=True)
+    # Unpacking to the end would meet the damage, and report that.
+    Path("data.zst").write_bytes(frame * 640 + b"damage")
+    assert "64 MiB" in cli("random data.zst", status=2).err
+
+
+@pytest.mark.parametrize("options", ["", "--format parquet", "--format csv"])
+@pytest.mark.parametrize("depth", [5000, 100_000])
+def test_json_that_is_nested_too_deeply(cli, depth, options):
+    Path("data.jsonl").write_text('{"a":[]}\n{"a":' + "[" * depth + "]" * depth + "}\n")
+    error = cli(f"random data.jsonl {options}", status=2).err
+    assert "line 2" in error and "nested too deeply" in error
 
 
 @pytest.mark.parametrize("start", [b"a,b\n1,2\n3,", b'a,b\n1,2\n3,"\n', b""])

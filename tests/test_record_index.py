@@ -3,11 +3,12 @@
 import csv
 import io
 import random
+import re
 
 import numpy as np
 import pytest
 
-from splitcli.formats.text.record_index import Dialect, RecordIndex
+from splitcli.formats.text.record_index import WHITESPACE, Dialect, RecordIndex
 from tests.helpers import parts, write
 
 
@@ -43,6 +44,22 @@ def test_records_and_cells_agree_with_csv(spaced, monkeypatch):
             assert first_bytes == [cell[:2].encode() for cell in cells[::width]], text
             compared += 1
     assert compared > 3000
+
+
+@pytest.mark.parametrize("dialect", [WHITESPACE, Dialect(ord(":"), doubled=True)])
+def test_long_separators_agree_with_split(dialect):
+    rng = random.Random(0)
+    for _ in range(1000):
+        text = (
+            "".join(rng.choices([*" \t:a\n\r", "::", "bc", "\r\n"], k=rng.choice([3, 40]))) + "\n"
+        )
+        lines = re.split("\r\n|\r|\n", text)[:-1]
+        rows = [line.split(None if dialect.aligned else "::") or [""] for line in lines]
+        index = RecordIndex(text.encode(), dialect, rng.randint(1, 3))
+        assert index.widths.tolist() == list(map(len, rows)), text
+        for at in range(max(index.widths)):
+            cells = [cell.decode() for cell in index.cells(slice(None), [at]).to_pylist()]
+            assert cells == ["".join(row[at : at + 1]) for row in rows], text
 
 
 @pytest.mark.parametrize("seed", range(5))

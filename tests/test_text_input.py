@@ -27,6 +27,21 @@ FORMS = {
     "spaced": (text(", "), None),
     "spaced and quoted": (text(", ", cell='"{}"'), None),
     "quoted": (text(cell='"{}"'), None),
+    "one space": (text(" "), None),
+    "runs of spaces": (text("", cell="{:>7}"), None),
+    "trailing spaces": (text("", "\r\n", cell="{:<7}"), None),
+    "spaces and quotes": (text("  ", cell='"{}"'), None),
+    "spaces, then a tab": ("".join(f'{a}   {b}\t"{c}"\n' for a, b, c in ROWS), None),
+    "spaces and decimal commas": (text("   ").replace(".", ","), None),
+    "titled spaces": ("Sales\n\n" + text("  "), "title-skipped"),
+    "double colon": (text("::"), None),
+    "double colon and quotes": (text("::", cell='"{}"'), None),
+    "tilde": (text("~"), None),
+    "resaved empty rows": (text(";") + ";;;;,,,\n;;,,\n,,,\n", "blank-skipped"),
+    "totals": (CLEAN + "Total,620,\n", "footer-skipped"),
+    "source note": (CLEAN + "\nSource: the survey\n", "footer-skipped"),
+    "row count": (CLEAN + "(40 rows)\n\n", "footer-skipped"),
+    "end-of-file mark": (CLEAN + "\x1a", "footer-skipped"),
     "crlf": (text(end="\r\n"), None),
     "cr": (text(end="\r"), None),
     "mixed ends": (CLEAN.replace("é\n", "é\r\n").replace("1.5,a\n", "1.5,a\r"), None),
@@ -193,11 +208,6 @@ def test_json_lines_are_copied_and_compared_by_value(cli):
     assert manifest()["dropped"] == {"duplicate": 1}
     written = snapshot()["train.jsonl"] + snapshot()["test.jsonl"]
     assert sorted(written.decode().splitlines(keepends=True)) == sorted([lines[0], *lines[2:]])
-
-
-def test_a_totals_row_is_pointed_out(cli):
-    Path("data.csv").write_bytes((CLEAN + "Total,620,\n").encode())
-    assert "'Total,620,'" in cli("random data.csv").err
 
 
 def test_stray_quotes_that_swallow_rows_are_pointed_out(cli):

@@ -2,21 +2,24 @@
 
 import codecs
 import os
-import re
 import shutil
 import sys
 from collections.abc import Callable
+from functools import partial
 from typing import IO, Any
 
 import xxhash
 
 from splitcli.errors import InputError, OutputError, UsageError, quote
 from splitcli.formats.compression import compression_of, decompressed
+from splitcli.formats.foreign import refuse_foreign_bytes
 from splitcli.storage.checksums import Tap, summarize
 from splitcli.storage.inputs import STDIN
 from splitcli.storage.places import Place, Stamp, blaming
 
 HEAD_BYTES = 1 << 16
+MOST_RECORD_BYTES = 64 << 20
+_ZIP_MAGIC = (b"PK\x03\x04", b"PK\x05\x06")
 PARQUET_MAGIC = (b"PAR1", b"PARE")
 _BLOCK = 1 << 22
 _BOMS = {
@@ -28,16 +31,6 @@ _BOMS = {
 }
 # Python's names for these would add a BOM to every block that is written.
 _WITHOUT_BOM = {"utf-8-sig": "utf-8", "utf-16": "utf-16-le", "utf-32": "utf-32-le"}
-_NOT_TABLES = {
-    rb"PK\x03\x04": "a workbook or zip archive",
-    rb"\xd0\xcf\x11\xe0": "an Excel workbook",
-    rb"%PDF-": "a PDF document",
-    rb"SQLite format": "an SQLite database",
-    rb"ARROW1\0": "an Arrow or Feather file",
-    rb"\x89PNG|\xff\xd8\xff|GIF8[79]a": "an image",
-    rb"\x93NUMPY|\x89HDF|\x80[\x02-\x05]|Obj\x01|(?s:.{257})ustar[\0 ][0 ]": "a binary file",
-    rb"(?i:\s*<(\?xml|!doctype|html))": "an HTML or XML document",
-}
 
 
 def error_handler(encoding: str) -> str:
@@ -58,9 +51,11 @@ class File:
         self.name = "standard input" if origin.address == STDIN else str(origin)
         with blaming(self.name, InputError, "read"):
             self._fetch(shared)
+            if self.head.startswith(_ZIP_MAGIC):
+                self._spool(partial(self._unzip, encoding))
             if compression := compression_of(self.head):
                 self.compression = compression
-                self._spool(self._decompress)
+                self._spool(partial(self._decompress, encoding))
             if not self.head.startswith(PARQUET_MAGIC):
                 self._decode(encoding)
 
@@ -98,22 +93,43 @@ class File:
         else:
             self.summary = summarize(self.origin, target)
 
-    def _decompress(self, target: IO[bytes]) -> None:
+    def _unzip(self, encoding: str | None, target: IO[bytes]) -> None:
+        from splitcli.formats.archive import only_table
+
+        with self.plain.open() as raw, only_table(raw, self.name) as stream:
+            self._unpack(stream, encoding, target)
+
+    def _decompress(self, encoding: str | None, target: IO[bytes]) -> None:
         assert self.compression
         with self.plain.open() as raw, decompressed(raw, self.compression) as stream:
-            while True:
-                try:
-                    block = stream.read(_BLOCK)
-                except Exception as error:  # each library has its own
-                    raise InputError(f"{self.name} is cut off or damaged: {error}") from error
-                if not block:
-                    return
-                target.write(block)
+            self._unpack(stream, encoding, target)
+
+    def _unpack(self, stream: IO[bytes], encoding: str | None, target: IO[bytes]) -> None:
+        """Copy an unpacking stream. An endless line is refused before it can fill the disk."""
+        block = self._next_block(stream)
+        is_text = not block.startswith(PARQUET_MAGIC)
+        # The limit counts UTF-8, and another encoding may take four bytes for each of those.
+        is_utf8 = encoding is None and not block.startswith(tuple(_BOMS))
+        limit = MOST_RECORD_BYTES if is_utf8 else 4 * MOST_RECORD_BYTES
+        line_bytes = 0
+        while block:
+            last_end = block.rfind(b"\n")
+            if last_end < 0:
+                last_end = block.rfind(b"\r")
+            line_bytes = line_bytes + len(block) if last_end < 0 else len(block) - last_end - 1
+            if is_text and line_bytes > limit:
+                raise InputError(f"{self.name} unpacks to a line that is over the limit of 64 MiB.")
+            target.write(block)
+            block = self._next_block(stream)
+
+    def _next_block(self, stream: IO[bytes]) -> bytes:
+        try:
+            return stream.read(_BLOCK)
+        except Exception as error:  # each library has its own
+            raise InputError(f"{self.name} is cut off or damaged: {error}") from error
 
     def _decode(self, asked: str | None) -> None:
-        for magic, kind in _NOT_TABLES.items():
-            if re.match(magic, self.head):
-                raise InputError(f"{self.name} is {kind}. Save it as CSV, JSON Lines or Parquet.")
+        refuse_foreign_bytes(self.name, self.head)
         marked = next((name for bom, name in _BOMS.items() if self.head.startswith(bom)), None)
         try:
             "".encode(encoding := marked or asked or "utf-8")

@@ -48,9 +48,17 @@ class Stored:
         if self.manifest is None:
             return given
         recipe = manifests.recipe_of(self.manifest)
-        written = recipe.reading._replace(skip_rows=0)
+        written = recipe.reading._replace(skip_rows=0, is_part=True)
         if recipe.inferred.get("converted"):
-            written = Reading(True, "\t" if recipe.format == "tsv" else ",", None, 0, 1)
+            written = Reading(
+                header=True,
+                delimiter="\t" if recipe.format == "tsv" else ",",
+                skip_rows=0,
+                header_rows=1,
+                keep_empty_rows=recipe.algorithm > 1,  # a row of nulls was written as empty cells
+                is_part=True,
+                algorithm=recipe.algorithm,
+            )
         return written._replace(
             **{
                 k: v

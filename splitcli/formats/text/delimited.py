@@ -13,11 +13,12 @@ from splitcli.arrays.bridge import (
     from_strings,
     scalar,
 )
-from splitcli.errors import InputError, Notice, counted, quote
+from splitcli.errors import InputError
 from splitcli.formats.base import Batch, Source, distinct_names
 from splitcli.formats.files import File
 from splitcli.formats.text.delimited_batch import DelimitedBatch, as_cells, converted
-from splitcli.formats.text.layout import Layout, find_layout, totals_row
+from splitcli.formats.text.footer import doubtful_total_notices, find_end, footer_notices
+from splitcli.formats.text.layout import Layout, find_layout, title_notice
 from splitcli.formats.text.line_output import LineOutput
 from splitcli.formats.text.lines import LineSource
 from splitcli.formats.text.odd_records import sift
@@ -36,6 +37,7 @@ class Delimited(LineSource):
     def __init__(self, file: File, reading: Reading, like: Source | None) -> None:
         super().__init__(file, reading, like)
         self.keep_empty_rows = reading.keep_empty_rows
+        self.skips_junk = reading.algorithm > 1 and not (reading.is_part or reading.keep_empty_rows)
         # Finding the layout costs more than the rest of a small shard's work.
         if isinstance(like, Delimited) and like.is_model_for(file):
             self.layout: Layout = like.layout
@@ -44,27 +46,22 @@ class Delimited(LineSource):
         layout = self.layout
         self.dialect, self.start, self.line_end = layout.dialect, layout.start, layout.line_end
         self.names, self.written_names = distinct_names(layout.names), layout.names
-        self.delimiter = bytes([self.dialect.delimiter or 0])
+        self.delimiter = self.dialect.separator
         self.first_line = 1 + count_lines(layout.skipped + layout.header)
         self.format = "tsv" if self.delimiter == b"\t" else "csv"
         self.reading = {
-            "delimiter": self.delimiter.decode() + " " * self.dialect.spaced,
+            "delimiter": self.dialect.name,
             "encoding": file.encoding,
             "skip_rows": count_lines(layout.skipped),
             "header": layout.header_rows > 0,
             "header_rows": layout.header_rows or None,
         }
+        self.stop = find_end(self) if self.skips_junk else file.size
+        self.notices = [*layout.notices, *footer_notices(file, self.stop)]
         if layout.skipped.strip() and reading.skip_rows is None:
-            first = layout.skipped.strip().splitlines()[0].decode("utf-8", "replace")
-            lines = counted(count_lines(layout.skipped), "line")
-            message = f"Left out {lines} above the table in {file.origin.name}: {quote(first)}."
-            self.notices = [Notice("title-skipped", message)]
-        if like is None and (total := totals_row(file, self.delimiter)):
-            message = (
-                f"The last row of {file.origin.name} looks like a total: {quote(total)}. It is "
-                "split as data."
-            )
-            self.notices = [*self.notices, Notice("total-row", message)]
+            self.notices.insert(0, title_notice(file, layout.skipped))
+        if like is None and not reading.is_part:
+            self.notices += doubtful_total_notices(self)
 
     def is_model_for(self, file: File) -> bool:
         top = self.file.head[: self.start]
@@ -78,7 +75,7 @@ class Delimited(LineSource):
         return sift(self, index)
 
     def spelled(self, values: pa.Array, first: bool = False) -> pa.Array:
-        cells = as_cells(values, self.delimiter)
+        cells = as_cells(values, b" \t" if self.dialect.aligned else self.delimiter)
         spaced = self.dialect.spaced and not first
         return pc.binary_join_element_wise(scalar(b" "), cells, scalar(b"")) if spaced else cells
 
@@ -94,8 +91,9 @@ class Delimited(LineSource):
         if header and (added := [name for name in changed.names if name not in self.positions]):
             rows = RecordIndex(header, self.dialect).records().to_pylist()
             names = self.spelled(from_strings(added)).to_pylist()
+            empty = b'""' if self.dialect.aligned else b""
             for at, row in enumerate(rows):
-                cells = [row.rstrip(b"\r\n"), *(name * (at == 0) for name in names)]
+                cells = [row.rstrip(b"\r\n"), *(names if at == 0 else [empty] * len(names))]
                 rows[at] = self.delimiter.join(cells) + row[len(cells[0]) :]
             header = b"".join(rows)
         bom = codecs.BOM_UTF8 * self.file.head.startswith(codecs.BOM_UTF8)

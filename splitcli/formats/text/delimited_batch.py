@@ -108,12 +108,13 @@ class DelimitedBatch(Batch):
 
 
 def as_cells(values: pa.Array, delimiter: bytes) -> pa.Array:
-    """Values as cells, quoted where they must be. Nulls stay null."""
+    """Values as cells, quoted where they hold any byte of `delimiter`. Nulls stay null."""
     cells = as_written(values).view(pa.binary())
     is_number = pa.types.is_integer(values.type) or pa.types.is_floating(values.type)
     if is_number or not has_any(cells, b'"\r\n ' + delimiter):
         return cells
-    needs_quotes = pc.match_substring_regex(cells, f'["\\r\\n\\x{delimiter.hex()}]|^ ')
+    escaped = "".join(f"\\x{byte:02x}" for byte in delimiter)
+    needs_quotes = pc.match_substring_regex(cells, f'["\\r\\n{escaped}]|^ ')
     if not needs_quotes.true_count:
         return cells
     mark, doubled = scalar(b'"'), pc.replace_substring(cells, '"', '""')

@@ -15,7 +15,6 @@ from splitcli.arrays.bridge import (
     Array,
     from_bytes,
     from_spans,
-    from_strings,
     keep,
     matches,
     offsets_of,
@@ -24,8 +23,10 @@ from splitcli.arrays.bridge import (
     take,
     to_arrow,
 )
+from splitcli.arrays.hashing import combine, hash_values
 from splitcli.arrays.stacks import by_stacks
 from splitcli.arrays.written import as_json, has_any
+from splitcli.errors import InputError
 from splitcli.formats.base import Batch
 from splitcli.formats.text.record_index import RecordIndex
 from splitcli.formats.writing import Columns
@@ -36,6 +37,10 @@ if TYPE_CHECKING:
 # Python writes NaN and Infinity bare. JSON has neither, so they pass the decoder as odd strings.
 _WRAPPED = rb'"\u0000bare%s"'
 _NON_FINITE = re.compile(rb'("(?:[^"\\]|\\.)*")|-?Infinity|NaN')
+# So does half of a surrogate pair, which JSON allows and the decoder doesn't.
+_ESCAPE = re.compile(rb"(?i)\\(?:ud[89ab]\w\w\\ud[c-f]\w\w|u(d[89a-f][0-9a-f]{2})|.)")
+_WRAPPED_HALF = rb"\u0000half"
+TOO_DEEP = "a value is nested too deeply: the limit is about 900 levels."
 _dump = json.JSONEncoder(sort_keys=True).encode  # one spelling for each nested value
 _WHOLE_NUMBERS = r"\[(0|-?[1-9]\d*)(, (0|-?[1-9]\d*))*\]"  # in that spelling already
 
@@ -55,8 +60,9 @@ def decoder_for(names: tuple[str, ...] | None, closed: bool = False) -> Any:
 
 def _unwrapped(values: Sequence[Any]) -> pa.Array:
     text = from_bytes(values)
-    if not has_any(text, [_WRAPPED.partition(b"%s")[0]]):
+    if not has_any(text, [rb"\u0000"]):
         return text
+    text = pc.replace_substring(text, _WRAPPED_HALF.decode(), r"\u")
     return pc.replace_substring_regex(text, re.escape(_WRAPPED.decode()) % r"([-\w]+)", r"\1")
 
 
@@ -64,10 +70,18 @@ def decode(text: Any, decoder: Any) -> list[Any]:
     try:
         return list(decoder.decode_lines(text))
     except ValueError:
-        if b"NaN" not in (text := bytes(text)) and b"Infinity" not in text:
+        wrapped = text = bytes(text)
+        if b"NaN" in text or b"Infinity" in text:
+            wrapped = _NON_FINITE.sub(lambda match: match[1] or _WRAPPED % match[0], wrapped)
+        if b"\\ud" in text or b"\\uD" in text:
+            wrapped = _ESCAPE.sub(_wrap_half, wrapped)
+        if wrapped == text:
             raise
-        wrapped = _NON_FINITE.sub(lambda match: match[1] or _WRAPPED % match[0], text)
         return list(decoder.decode_lines(wrapped))
+
+
+def _wrap_half(escape: re.Match[bytes]) -> bytes:
+    return _WRAPPED_HALF + escape[1] if escape[1] else escape[0]
 
 
 class JsonBatch(Batch):
@@ -92,7 +106,21 @@ class JsonBatch(Batch):
         return [_unwrapped(list(map(attrgetter(fields[name]), rows))) for name in names]
 
     def stored(self, names: Sequence[str]) -> list[pa.Array]:
-        return by_stacks(lambda tokens, _: _as_cells(tokens), self.tokens(names)) if names else []
+        return self._cells(names, marks_strings=False)
+
+    def stored_hashes(self, names: Sequence[str], lanes: int, most: int | None) -> Array:
+        """As for any batch, but a string differs from the number or list that it spells."""
+        cells = self._cells(names, marks_strings=self.source.compares_kinds)
+        parts = by_stacks(lambda values, _: hash_values(values, lanes, most).T, cells)
+        return combine(part.T for part in parts)
+
+    def _cells(self, names: Sequence[str], marks_strings: bool) -> list[pa.Array]:
+        if not names:
+            return []
+        try:
+            return by_stacks(lambda tokens, _: _as_cells(tokens, marks_strings), self.tokens(names))
+        except RecursionError:
+            raise InputError(f"{self.source.name}: {TOO_DEEP}") from None
 
     def rewritten(self, changes: Columns) -> pa.Array:
         records, added = self.records, dict(changes)
@@ -113,19 +141,24 @@ class JsonBatch(Batch):
         return pc.binary_join_element_wise(opened, comma, *_members(added), line_ends, scalar(b""))
 
 
-def _as_cells(tokens: pa.Array) -> pa.Array:
+def _as_cells(tokens: pa.Array, marks_strings: bool) -> pa.Array:
+    """JSON values in one spelling each. With `marks_strings`, a string keeps its opening quote."""
     data, offsets = offsets_of(tokens)
     first = data[offsets[:-1]]
     is_string = first == ord('"')
-    cells = from_spans(data, offsets[:-1] + is_string, offsets[1:] - is_string)
+    starts = offsets[:-1] if marks_strings else offsets[:-1] + is_string
+    cells = from_spans(data, starts, offsets[1:] - is_string)
     involved = np.isin(first, tuple(b"[{"))
     if has_any(tokens, b"\\"):
         involved |= matches(tokens, r"(?s).*\\.*")
     if involved.any():
         involved &= ~matches(tokens, _WHOLE_NUMBERS, among=involved)
         values = json.loads(b"[%s]" % b",".join(keep(tokens, involved).to_pylist()))
-        texts = [value if isinstance(value, str) else _dump(value) for value in values]
-        cells = replace_where(cells, involved, from_strings(texts).view(pa.binary()))
+        mark = '"' if marks_strings else ""
+        texts = [mark + value if isinstance(value, str) else _dump(value) for value in values]
+        # Half of a surrogate pair becomes bytes that aren't UTF-8, so it is never converted.
+        encoded = from_bytes([text.encode("utf-8", "surrogatepass") for text in texts])
+        cells = replace_where(cells, involved, encoded)
     return pc.if_else(to_arrow(first == ord("n")), pa.nulls(len(cells), pa.binary()), cells)
 
 

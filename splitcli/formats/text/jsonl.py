@@ -16,10 +16,12 @@ from splitcli.errors import InputError
 from splitcli.formats.base import Batch, Flaw, Source
 from splitcli.formats.file_source import limit_columns
 from splitcli.formats.files import File
-from splitcli.formats.text.json_batch import JsonBatch, converted, decode, decoder_for
+from splitcli.formats.text.footer import OPENING_FENCE, fence_start, footer_notices
+from splitcli.formats.text.json_batch import TOO_DEEP, JsonBatch, converted, decode, decoder_for
+from splitcli.formats.text.layout import title_notice
 from splitcli.formats.text.line_output import LineOutput
 from splitcli.formats.text.lines import LineSource
-from splitcli.formats.text.record_index import Dialect, RecordIndex
+from splitcli.formats.text.record_index import Dialect, RecordIndex, count_lines
 from splitcli.formats.writing import Output
 from splitcli.recipe import Reading
 
@@ -32,6 +34,8 @@ class JsonLines(LineSource):
     @staticmethod
     def claims(file: File) -> bool:
         head = file.head.removeprefix(codecs.BOM_UTF8)
+        if fence := OPENING_FENCE.match(head):
+            head = head[fence.end() :]
         if re.match(rb'\s*(\[\s*[{\[]|\{\s*\n\s*")', head):
             raise InputError(f"{file.name} is one JSON document, not JSON Lines: an object a line.")
         is_named = re.search(r"\.(jsonl|ndjson)(\.\w+)?$", file.origin.name.lower())
@@ -40,7 +44,13 @@ class JsonLines(LineSource):
     def __init__(self, file: File, reading: Reading, like: Source | None) -> None:
         super().__init__(file, reading, like)
         self.names, self.is_surveyed = [], False
-        self.start = len(codecs.BOM_UTF8) * file.head.startswith(codecs.BOM_UTF8)
+        self.compares_kinds = reading.algorithm > 1  # whether 1 and "1" make rows differ
+        self.bom = codecs.BOM_UTF8 if file.head.startswith(codecs.BOM_UTF8) else b""
+        self.start, self.stop = len(self.bom), file.size
+        if fence := OPENING_FENCE.match(file.head, self.start):
+            self.start, self.first_line = fence.end(), 1 + count_lines(fence[0])
+            self.stop = fence_start(file, self.start)
+            self.notices = [title_notice(file, fence[0]), *footer_notices(file, self.stop)]
         self.line_end = b"\r\n" if b"\r\n" in file.head else b"\n"
         self.reading = {"encoding": file.encoding}
         # Any line may bring a new key, so the columns are known only from all of them.
@@ -68,7 +78,7 @@ class JsonLines(LineSource):
         for keys in (tuple(self.names), None):
             try:
                 objects = decode(index.raw, decoder_for(keys, closed=True))
-            except ValueError:
+            except (ValueError, RecursionError):
                 continue
             if len(objects) == rows:
                 new = (key for row in objects for key in row) if keys is None else ()
@@ -78,13 +88,15 @@ class JsonLines(LineSource):
             try:
                 if len(decode(record, decoder_for(None))) > 1:
                     raise ValueError("there are several")
+            except RecursionError:
+                raise Flaw(line, TOO_DEEP) from None
             except ValueError as error:
                 raise Flaw(line, f"this is not one JSON object: {error}.") from None
         return None
 
     def output(self, sources: Sequence[Source], changed: pa.Schema) -> Output:
-        file, bom = self.file, codecs.BOM_UTF8[: self.start]
-        return LineOutput("jsonl", bom, JsonBatch.rewritten, file.compression, file.encoding)
+        file = self.file
+        return LineOutput("jsonl", self.bom, JsonBatch.rewritten, file.compression, file.encoding)
 
     @classmethod
     def conversion(cls, name: str, schema: pa.Schema, compression: str | None) -> Output:

@@ -23,7 +23,7 @@ def _payload(records: pa.Array) -> pa.RecordBatch:
 
 def _offsets_in_file(pieces: Sequence[Piece]) -> Array | None:
     """Of every row, if one file holds them back to back, each with its line end."""
-    source, starts = pieces[0].source, []
+    source, starts, stop = pieces[0].source, [], 0
     if source.file.size >= 2**31:
         return None
     for piece in pieces:
@@ -32,7 +32,8 @@ def _offsets_in_file(pieces: Sequence[Piece]) -> Array | None:
         if piece.source is not source or piece.kept is not None or not is_ended:
             return None
         starts.append(piece.offsets[:-1] + piece.start)
-    return np.concatenate([*starts, [source.file.size]], dtype=np.int32)
+        stop = piece.stop
+    return np.concatenate([*starts, [stop]], dtype=np.int32)
 
 
 class LineOutput(Output):

@@ -11,9 +11,9 @@ from splitcli.arrays.bridge import Array, from_offsets, offsets_of, running_tota
 from splitcli.errors import InputError
 from splitcli.formats.base import Batch, Flaw, Piece
 from splitcli.formats.file_source import FileSource
+from splitcli.formats.files import MOST_RECORD_BYTES
 from splitcli.formats.text.record_index import Dialect, RecordIndex, count_lines
 
-MOST_RECORD_BYTES = 64 << 20
 PIECE_BYTES, _PIECE_ROWS = 1 << 20, 30_000
 _REMOTE_PIECE_BYTES = 16 << 20
 _WINDOW = 1 << 13
@@ -28,6 +28,7 @@ _END_AFTER_QUOTE = re.compile(rb'(?<=[^"\r\n,;\t| ])"(?!")(?:[^"\r\n]++|"[^"]*+"
 class LineSource(FileSource):
     dialect: Dialect
     start = 0  # where the rows begin
+    stop: int  # and where they end
     first_line = 1
     line_end = b"\n"
 
@@ -45,9 +46,9 @@ class LineSource(FileSource):
         step = max(PIECE_BYTES, min(row_bytes * _PIECE_ROWS, 4 * PIECE_BYTES))
         step = _REMOTE_PIECE_BYTES if self.file.plain.remote else step
         cuts = [self.start]
-        while cuts[-1] + step < self.file.size:
+        while cuts[-1] + step < self.stop:
             cuts.append(self._guess_record_start(cuts[-1] + step))
-        stops = [*cuts[1:], self.file.size]
+        stops = [*cuts[1:], self.stop]
         return [
             LinePiece(self, *span) for span in zip(cuts, stops, strict=True) if span[0] < span[1]
         ]
@@ -56,11 +57,11 @@ class LineSource(FileSource):
         """A wrong guess costs time only: the piece before finds it out."""
         size, limit = _WINDOW, position + MOST_RECORD_BYTES
         while position <= limit:
-            window = self.file.read(position, stop := min(position + size, self.file.size))
+            window = self.file.read(position, stop := min(position + size, self.stop))
             quoted = self.dialect.quotes and b'"' in window
             if end := (quoted and _END_AFTER_QUOTE.search(window)) or _ANY_LINE_END.search(window):
                 return position + end.end()
-            if stop == self.file.size:
+            if stop == self.stop:
                 return stop
             position, size = stop - 1, min(size * 8, _REMOTE_PIECE_BYTES)
         starts = range(0, limit - MOST_RECORD_BYTES, PIECE_BYTES)
@@ -137,10 +138,10 @@ class LinePiece(Piece):
     def _never_closed(self, record_start: int) -> str | None:
         """What is wrong, if no quote that could close the last record comes within the limit."""
         file, step = self.source.file, PIECE_BYTES // 4
-        stop = min(file.size, record_start + MOST_RECORD_BYTES)
+        stop = min(self.source.stop, record_start + MOST_RECORD_BYTES)
         if any(b'"' in file.read(at, min(at + step, stop)) for at in range(self.stop, stop, step)):
             return None
-        return UNCLOSED if stop == file.size else TOO_LONG
+        return UNCLOSED if stop == self.source.stop else TOO_LONG
 
     def records(self, rows: Array | None = None) -> pa.Array:
         assert self.offsets is not None

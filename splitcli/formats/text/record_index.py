@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -22,6 +23,7 @@ from splitcli.arrays.sorting import chunks
 from splitcli.formats.text.quotes import CR, LF, QUOTE, SPACE, outside_quotes
 
 CACHED_BYTES = 1 << 20
+TAB = ord("\t")
 _QUOTED_THEN_MORE = re.compile(rb'((?:[^"]|"")*+)"?(.*)', re.DOTALL)
 
 
@@ -29,6 +31,26 @@ class Dialect(NamedTuple):
     delimiter: int | None  # None: a record is one line, with no cells
     spaced: bool = False  # spaces follow the delimiter
     quotes: bool = True
+    doubled: bool = False  # the delimiter is written twice, as in `::`
+    aligned: bool = (
+        False  # any run of spaces and tabs parts cells, and those at a line's ends don't
+    )
+
+    @property
+    def separator(self) -> bytes:
+        """What is written between two cells."""
+        byte = bytes([self.delimiter or 0])
+        return byte + byte if self.doubled else byte
+
+    @property
+    def name(self) -> str:
+        """As `--delimiter` takes it."""
+        if self.aligned:
+            return "whitespace"
+        return self.separator.decode() + (" " if self.spaced else "")
+
+
+WHITESPACE = Dialect(SPACE, aligned=True)
 
 
 def count_lines(text: bytes) -> int:
@@ -43,11 +65,18 @@ class RecordIndex:
         self.data = np.frombuffer(raw, np.uint8)
         self.has_returns = b"\r" in raw
         self.has_quotes = dialect.quotes and b'"' in raw
-        self.is_bare = not (self.has_quotes or dialect.spaced)  # each cell is just its bytes
+        self.has_long_separators = dialect.aligned or dialect.doubled
+        # Each cell is just the bytes between two marks.
+        self.is_bare = not (self.has_quotes or dialect.spaced or self.has_long_separators)
         self.left_open: int | None = None
         self.lines, width = 0, width if dialect.delimiter else 1
-        marks, records = self._marks_outside_quotes() if self.has_quotes else self._all_marks()
-        self.marks = marks  # the byte that ends each cell
+        if self.has_long_separators:
+            marks, records = self._marks_of_long_separators()
+        elif self.has_quotes:
+            marks, records = self._marks_outside_quotes()
+        else:
+            marks, records = self._all_marks()
+        self.marks = marks  # after each cell, the last byte of its separator or line end
         line_ends = np.ascontiguousarray(marks[width - 1 :: width])
         is_grid = len(marks) == records * width and self._end_records(line_ends).all()
         self.stride = width if is_grid else None  # every record has that many cells
@@ -78,6 +107,43 @@ class RecordIndex:
         self.lines = bitmaps.count(ends)
         return bitmaps.positions(marks & outside), bitmaps.count(ends & outside)
 
+    def _marks_of_long_separators(self) -> tuple[Array, int]:
+        """As `_marks_outside_quotes`, for separators that may take several bytes."""
+        is_mark = self._line_ends(slice(0, len(self.data)))
+        ends = bitmaps.pack(is_mark)
+        self.lines = bitmaps.count(ends)
+        starts, stops = self._runs
+        if self.dialect.aligned:
+            follows_cell = (starts > 0) & ~is_mark[starts - 1]
+            precedes_cell = ~np.isin(self.data.take(stops, mode="clip"), (CR, LF))
+            is_mark[stops[follows_cell & precedes_cell] - 1] = True
+        else:
+            # A run is paired off from the left, so an odd one's last byte belongs to the cell.
+            pairs = (stops - starts) // 2
+            nth_in_run = np.arange(pairs.sum()) - np.repeat(np.cumsum(pairs) - pairs, pairs)
+            is_mark[np.repeat(starts, pairs) + 2 * nth_in_run + 1] = True
+        marks = bitmaps.pack(is_mark)
+        if self.has_quotes:
+            bounds = ends | bitmaps.pack(self._is_separator(self.data))
+            if self.dialect.doubled:  # a lone colon bounds no cell
+                bounds = marks | bitmaps.pack(np.roll(is_mark, -1) & self._is_separator(self.data))
+            outside, self.left_open = outside_quotes(self.data, bounds, spaced=False)
+            marks, ends = marks & outside, ends & outside
+        return bitmaps.positions(marks), bitmaps.count(ends)
+
+    def _is_separator(self, data: Array) -> Array:
+        found: Array = data == (self.dialect.delimiter or 0)
+        return found | (data == TAB) if self.dialect.aligned else found
+
+    @cached_property
+    def _runs(self) -> tuple[Array, Array]:
+        """Where each run of separator bytes starts and stops, as two arrays of shape (runs,)."""
+        edges = np.flatnonzero(np.diff(self._is_separator(self.data), prepend=False, append=False))
+        return edges[::2].copy(), edges[1::2].copy()
+
+    def _run_at(self, positions: Array) -> Array:
+        return np.searchsorted(self._runs[0], positions, "right") - 1
+
     def _all_marks(self) -> tuple[Array, int]:
         marks, found = np.empty(len(self.data), np.int32), 0
         for span in chunks(len(self.data), CACHED_BYTES):
@@ -91,17 +157,21 @@ class RecordIndex:
         return marks[:found], self.lines
 
     def _end_records(self, marks: Array) -> Array:
-        return np.asarray(self.data.take(marks) != (self.dialect.delimiter or 0))
+        return ~self._is_separator(self.data.take(marks))
 
     def records(self) -> pa.Array:
         return from_offsets(self.data, self.offsets)
 
     def content_ends(self, ends: Array) -> Array:
-        """Move marks that end a CRLF back to its CR."""
+        """Move marks back to the first byte of their CRLF or separator."""
         if self.has_returns:
-            return np.asarray(
-                ends - ((self.data[ends] == LF) & (self.data[ends - 1] == CR) & (ends > 0))
-            )
+            ends = ends - ((self.data[ends] == LF) & (self.data[ends - 1] == CR) & (ends > 0))
+        if self.dialect.doubled:
+            ends = ends - self._is_separator(self.data[ends])
+        if self.dialect.aligned:
+            padded = self._is_separator(self.data[ends - 1]) & (ends > 0)
+            ends = ends.copy()
+            ends[padded] = self._runs[0][self._run_at(ends[padded] - 1)]
         return ends
 
     def spans(
@@ -141,6 +211,10 @@ class RecordIndex:
             padded = np.arange(len(starts))
             while len(padded := padded[(data[starts[padded]] == SPACE)]):
                 starts[padded] += 1
+        if self.dialect.aligned:
+            indented = self._is_separator(data[starts])
+            starts[indented] = self._runs[1][self._run_at(starts[indented])]
+            starts = np.minimum(starts, ends)
         if most:
             ends = np.minimum(ends, starts + 2 * most + 4)  # enough even if each is a quote
         if not self.has_quotes:

@@ -13,6 +13,7 @@ from splitcli.formats.text.record_index import Dialect, RecordIndex
 from splitcli.recipe import Reading
 
 _SAMPLE_RECORDS = 200
+_MOST_HEADER_ROWS = 5
 # Commas turn up in prose and numbers, so they need a clearer case than the others.
 FAVOUR = {b"\t": 0.13, b";": 0.11, b"|": 0.02, b",": 0.0}
 _MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
@@ -29,6 +30,7 @@ class Evidence(NamedTuple):
     datum: str | None  # a cell that looks like data
     is_header: bool  # it has a word above a column of numbers or dates, and no datum
     is_typed: bool  # there is such a column
+    numeric_columns: list[int]  # those with nothing else below the first record, but for the last
 
 
 class Sample:
@@ -37,10 +39,12 @@ class Sample:
     def __init__(self, text: bytes, dialect: Dialect, reading: Reading) -> None:
         assert dialect.delimiter is not None
         self.index = index = RecordIndex(text, dialect)
-        self.delimiter = bytes([dialect.delimiter])
+        self.delimiter = dialect.separator
         bounds = index.offsets[: 2 * _SAMPLE_RECORDS + 1].tolist()
         lines = [text[start:end] for start, end in itertools.pairwise(bounds)]
         blank = b' \t"\r\n' + self.delimiter
+        if reading.algorithm > 1 and self.delimiter in (b",", b";"):
+            blank += b",;"
         self.lines = {at: line for at, line in enumerate(lines) if line.strip(blank)}
         widths = {at: int(index.widths[at]) for at in self.lines}
         data = [at for at, line in self.lines.items() if not line.startswith(b"#")]
@@ -62,7 +66,7 @@ class Sample:
 
     def _is_title(self, record: int, following: int) -> bool:
         line, width = self.lines[record], self.index.widths[record]
-        cells = line.split(self.delimiter, MOST_COLUMNS)
+        cells = line.split(None if self.index.dialect.aligned else self.delimiter, MOST_COLUMNS)
         filled = min(width, sum(bool(cell.strip(b' "\r\n')) for cell in cells))
         gap_below = following > record + 1
         is_block = self.lines[following].startswith(b"#") and self.has_uncommented
@@ -72,20 +76,36 @@ class Sample:
             return True
         if width < self.width:
             return bool(filled == 1 or 2 * filled <= self.width or (gap_below and width == 2))
-        padded = filled == 1 < self.width and cells[0].strip() != b""
+        padded = filled == 1 < self.width and any(cell.strip() for cell in cells[:1])
         if self.width > MOST_COLUMNS or not (padded or gap_below or line.startswith(b"#")):
             return False
         # As wide as the table: a title only if what follows is a header in its turn.
         rest = self.records[1:]
         return len(rest) > 1 and (self.evidence(rest).is_header or (padded and self.width > 2))
 
-    def heads_too(self, below: list[int]) -> bool:
-        """Whether the first of the records below the header holds names, or units."""
-        line = self.lines[below[0]]
-        if line == self.lines[self.records[0]]:
-            return False
-        has_only_dashes = not line.strip(b'- \t"\r\n' + self.delimiter)
-        return (has_only_dashes and self.width > 1) or self.evidence(below).is_header
+    def further_header_rows(self, below: list[int]) -> int:
+        """How many of the records below the first header row hold names, units or rules too."""
+        count = 0
+        for rows in range(1, min(_MOST_HEADER_ROWS, len(below) - 2)):
+            data = below[rows:]
+            if self.lines[below[rows - 1]] == self.lines[self.records[0]]:
+                break
+            if all(self._heads(record, data) for record in below[:rows]):
+                count = rows
+        if count and self.index_names(below[count]):
+            count += 1
+        return count
+
+    def _heads(self, record: int, data: list[int]) -> bool:
+        is_rule = not self.lines[record].strip(b'-: \t"\r\n' + self.delimiter)
+        return (is_rule and self.width > 1) or self.evidence([record, *data]).is_header
+
+    def index_names(self, record: int) -> list[bytes]:
+        """The names in a row such as `Date,,`, which pandas writes below several header rows."""
+        cells = self.index.cells(np.array([record]), range(self.index.widths[record]))
+        names = list(itertools.takewhile(bytes.strip, cells.to_pylist()))
+        is_rest_empty = len(names) < len(cells) and not any(cells.to_pylist()[len(names) :])
+        return names if is_rest_empty and not matches(cells, _NUMBER_OR_DATE).any() else []
 
     def evidence(self, records: list[int]) -> Evidence:
         width = int(self.index.widths[records[0]])
@@ -105,7 +125,10 @@ class Sample:
         cell = (
             cells[datum[0] * len(records)].as_py().decode(errors="replace") if len(datum) else None
         )
-        return Evidence(cell, cell is None and bool(named.any()), bool(typed.any()))
+        # The last may be a total.
+        is_pure = (numeric | missing)[:, 1:-1].all(axis=1) & (numeric[:, 1:-1].sum(axis=1) > 1)
+        is_header = cell is None and bool(named.any())
+        return Evidence(cell, is_header, bool(typed.any()), np.flatnonzero(is_pure).tolist())
 
 
 def _by_count(width_and_count: tuple[int, int]) -> tuple[int, int]:
