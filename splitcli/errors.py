@@ -49,8 +49,9 @@ def without_secrets(text: str) -> str:
     if "://" not in text:
         return text
     # Azure writes container@account, which is an address and not a login.
-    text = re.sub(r"(?<=://)(?<!abfs://)(?<!abfss://)[^\s/]*@", "", text)
-    text = re.sub(r"(?<=://)[^\s/:@]+:[^\s@]*@", "", text)
+    text = re.sub(r"(?<=://)(?<!abfs://)(?<!abfss://)(?<!az://)(?<!zip://)[^\s/]*@", "", text)
+    # A password may hold a slash. But a colon before a port, or the :: of a chain, begins none.
+    text = re.sub(r"(?<=://)[^\s/:@]+:(?!:|\d+/)[^\s@]*@", "", text)
     return re.sub(r"(://[^\s?]*)\?[^\s'\"]*=[^\s'\"]*", r"\1", text)
 
 

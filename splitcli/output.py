@@ -2,7 +2,7 @@
 
 Files are staged in a hidden folder. A journal then lists the old and the new names, and from
 that moment the next run can finish the commit: manifest out, old parts out, new parts in,
-manifest in.
+manifest in. Nothing is taken out until a trial has shown that files can be moved there.
 """
 
 import json
@@ -54,6 +54,20 @@ class Folder:
             if not self.force:
                 raise OutputError(f"{error} {_REPLACE}") from None
 
+    def require_movable(self) -> None:
+        """Write, move, list and delete a file in the stage, as the commit will have to."""
+        first, second = self.stage / ".trial", self.stage / ".moved"
+        self.stage.make_folder()
+        with first.open("wb") as file:
+            file.write(b"trial")
+        first.move_to(second)
+        if self.stage.files() != [second.name]:
+            raise OutputError(
+                f"A file that was moved in {self.place} is not listed there. Either another run "
+                "is writing to it, or it can't hold a split."
+            )
+        second.remove()
+
     def _manifest_bytes(self) -> bytes | None:
         file = self.place / MANIFEST
         return file.read() if file.exists() else None
@@ -103,6 +117,11 @@ class Folder:
         except KeyboardInterrupt:
             self._finish(journal)  # the old split may be gone already
             raise
+        except OSError as error:
+            raise OutputError(
+                f"Can't finish writing to {self.place}: {error.strerror or error}. The new split "
+                f"is kept in {self.work}, and the next run puts it in place."
+            ) from error
 
     def _refuse_obstacles(
         self, new: list[str], present: list[str], inputs: Iterable[Place]
@@ -126,6 +145,8 @@ class Folder:
                 or any(a.exists() != a.is_folder() for a in above)
             ):
                 raise OutputError(f"A folder, file or link is in the way of {file}. Move it.")
+            if file.parent.exists() and not os.access(file.parent.path, os.W_OK):
+                raise OutputError(f"Can't write to {file.parent}: Permission denied")
 
     def _finish(self, journal: dict[str, Any]) -> None:
         """Safe to repeat from any point: what is still staged shows what is left to do."""
@@ -157,6 +178,8 @@ def _file_id(place: Place) -> object:
 
 @contextmanager
 def open_folder(place: Place, force: bool) -> Iterator[Folder]:
+    if place.read_only:
+        raise OutputError(f"{place} can only be read. Choose another folder with -o.")
     folder = Folder(place, force)
     with blaming(f"to {place}", OutputError, "write"):
         if place.exists() and not place.is_folder():
@@ -164,6 +187,7 @@ def open_folder(place: Place, force: bool) -> Iterator[Folder]:
         with locked(place):
             folder.recover()
             try:
+                folder.require_movable()
                 yield folder
             finally:
                 with suppress(OSError):

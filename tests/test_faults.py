@@ -1,5 +1,6 @@
 """All or nothing, under real kills, signals, full disks and races."""
 
+import errno
 import json
 import os
 import signal
@@ -11,6 +12,8 @@ from pathlib import Path
 import pytest
 
 from splitcli.pipeline import split
+from splitcli.storage import lock
+from splitcli.storage.places import Place
 from tests.helpers import SPLITCLI, manifest, records, snapshot, spawn, write
 
 posix_only = pytest.mark.skipif(os.name != "posix", reason="uses signals, links or limits")
@@ -207,3 +210,64 @@ def test_strict_writes_nothing(cli):
 def test_defaults_typed_out_are_the_same_options(cli, earlier):
     cli("threeway data.csv --ratios 70:15:15 --seed 42 --order shuffle --duplicates together")
     assert snapshot()["test.csv"] == earlier["test.csv"]
+
+
+def failing(code):
+    def fail(*_):
+        raise OSError(code, os.strerror(code))
+
+    return fail
+
+
+@posix_only
+@pytest.mark.parametrize("code", [errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP, errno.EPERM])
+def test_a_file_system_without_locks(cli, earlier, monkeypatch, code):
+    monkeypatch.setattr("fcntl.flock", failing(code))
+    cli("threeway data.csv -o unlocked")
+    assert snapshot("unlocked") == earlier
+
+
+def test_a_drive_that_is_not_there(monkeypatch):
+    monkeypatch.setattr(Place, "exists", lambda _: False)
+    monkeypatch.setattr(Place, "make_folder", failing(errno.ENOENT))
+    with pytest.raises(FileNotFoundError), lock.locked(Place("splits")):
+        pass
+
+
+@pytest.mark.parametrize("code", [errno.ENOSYS, errno.EOPNOTSUPP, errno.EPERM, errno.EXDEV])
+def test_a_mounted_bucket_that_cannot_rename(cli, earlier, monkeypatch, code):
+    cli("kfold data.csv -o expected")
+    monkeypatch.setattr(os, "replace", failing(code))
+    cli("kfold data.csv --force")
+    assert snapshot() == snapshot("expected")
+
+
+def test_nothing_is_deleted_where_files_cannot_be_moved(cli, earlier, monkeypatch):
+    monkeypatch.setattr(os, "replace", failing(errno.EIO))
+    assert "Can't write to splits" in cli("random data.csv --force", status=2).err
+    assert snapshot() == earlier
+
+
+def test_nothing_is_deleted_where_a_part_has_a_read_only_folder(cli, monkeypatch):
+    cli("kfold", write("data.csv", records()))
+    before = snapshot()
+    # A mode would not stop root.
+    monkeypatch.setattr(os, "access", lambda path, _: not path.endswith("fold-3"))
+    assert "fold-3: Permission denied" in cli("kfold data.csv --seed 1 --force", status=2).err
+    assert snapshot() == before
+
+
+def test_a_commit_that_fails_halfway_is_finished_by_the_next_run(cli, earlier, monkeypatch):
+    cli("random data.csv -o expected")
+    replace = os.replace
+
+    def all_but_test(source, target):
+        if Path(target) == Path("splits/test.csv").absolute():
+            raise OSError(errno.EIO, "Input/output error")
+        replace(source, target)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "replace", all_but_test)
+        assert "the next run" in cli("random data.csv --force", status=2).err
+    assert "different split" in cli("threeway data.csv", status=2).err
+    assert snapshot() == snapshot("expected")

@@ -1,5 +1,6 @@
-"""One door to every file: a local path, or a URL that fsspec knows."""
+"""One door to every file: a local path, or a URL."""
 
+import errno
 import os
 import posixpath
 import re
@@ -11,6 +12,9 @@ from typing import IO, NamedTuple
 
 from splitcli.errors import SplitError, without_secrets
 
+# What a file system answers when it can't rename, such as a mounted bucket, or not that far.
+_CANNOT_RENAME = {errno.ENOSYS, errno.ENOTSUP, errno.EOPNOTSUPP, errno.EPERM, errno.EXDEV}
+
 
 class Stamp(NamedTuple):
     """A file's size, and whatever else changes when it is written."""
@@ -20,13 +24,14 @@ class Stamp(NamedTuple):
 
 
 class Place:
-    """A local path. `Remote` does the same things for a URL."""
+    """A local path. Its subclasses do the same things for URLs."""
 
     remote = False
+    read_only = False
 
     def __init__(self, address: str, path: str = "") -> None:
         self.address = address  # as the user wrote it
-        self.path = path or os.path.abspath(address)  # right in a worker's folder too
+        self.path = path or _absolute(address)  # right in a worker's folder too
 
     def __str__(self) -> str:
         return without_secrets(self.address)
@@ -58,7 +63,7 @@ class Place:
     def resolve(self, relative: str) -> "Place":
         """The place that `relative_to` described."""
         if "://" in relative:
-            return place(relative)
+            return resolve_url(self, relative)
         found = os.path.normpath(os.path.join(self.identity, relative))
         with suppress(ValueError):
             found = min(found, os.path.relpath(found), key=len)
@@ -104,7 +109,14 @@ class Place:
 
     def move_to(self, target: "Place") -> None:
         target.parent.make_folder()
-        os.replace(self.path, target.path)
+        try:
+            os.replace(self.path, target.path)
+        except OSError as error:
+            if error.errno not in _CANNOT_RENAME:
+                raise
+            target.remove()
+            shutil.copyfile(self.path, target.path)
+            self.remove()
 
     def remove(self) -> None:
         with suppress(FileNotFoundError):
@@ -118,6 +130,18 @@ class Place:
             os.rmdir(self.path)
 
 
+def _absolute(address: str) -> str:
+    """An absolute path to what the system would open, with links kept where they can be."""
+    path = os.path.abspath(address)
+    if ".." not in address or os.path.realpath(path) == os.path.realpath(address):
+        return path
+    # `link/..` is the folder above the link's target, and abspath() takes it for `.`.
+    above, _, below = address.rpartition("/../")
+    if not above or below.endswith(".."):
+        return os.path.realpath(address)
+    return os.path.normpath(f"{os.path.realpath(above + '/..')}/{below}")
+
+
 def _raise(error: OSError) -> None:
     raise error
 
@@ -126,9 +150,21 @@ def place(address: str | os.PathLike[str]) -> Place:
     address = os.fspath(address).removeprefix("file://")
     if not re.match(r"[A-Za-z][\w+:]+://", address):
         return Place(address)
-    from splitcli.storage.remote import Remote
+    if address.lower().startswith(("http://", "https://")):
+        from splitcli.storage.web import Web
 
-    return Remote(address)
+        return Web(address)
+    from splitcli.storage.remote import remote_place
+
+    return remote_place(address)
+
+
+def resolve_url(folder: Place, url: str) -> Place:
+    """The place of a URL in the folder's manifest. An archive's path is relative to the folder."""
+    member, _, archive = url.partition("::")
+    if archive and member.startswith("zip://"):
+        return place(f"{member}::{folder.resolve(archive).address}")
+    return place(url)
 
 
 @contextmanager

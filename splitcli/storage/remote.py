@@ -1,71 +1,41 @@
-"""Places behind a URL, through fsspec."""
+"""Object stores, file servers and zip archives, through fsspec."""
 
 import io
 import posixpath
+import re
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cached_property
+from tempfile import TemporaryFile
 from typing import IO, Any, cast
 
 import fsspec
+from fsspec.asyn import sync
 
-from splitcli.errors import UsageError, missing_extra, without_secrets
-from splitcli.storage.places import Place, Stamp, place
+from splitcli.errors import InputError, UsageError, missing_extra, without_secrets
+from splitcli.storage.places import Place, Stamp, blaming, place
+from splitcli.storage.urls import RemoteFile, Url, as_os_errors
 
-_EXTRAS = {"s3": "s3", "s3a": "s3", "gs": "gcs", "gcs": "gcs"}
-_EXTRAS |= dict.fromkeys(("az", "abfs", "abfss"), "azure")
+_AZURE = ("az", "abfs", "abfss")
+_OBJECT_STORES = {"s3": "s3", "s3a": "s3", "gs": "gcs", "gcs": "gcs"}
+_OBJECT_STORES |= dict.fromkeys(_AZURE, "azure")
+_EXTRAS = _OBJECT_STORES | {"sftp": "sftp", "ssh": "sftp"}
 _VERSION_KEYS = ("ETag", "etag", "generation", "mtime", "LastModified", "last_modified")
+_POLL_SECONDS = 0.2
 
 
-def _guarded(action: Callable[..., Any], *args: Any, **options: Any) -> Any:
-    """Each store's library has errors of its own, which may quote a signed URL."""
-    try:
-        return action(*args, **options)
-    except FileNotFoundError:
-        raise FileNotFoundError(2, "No such file or folder") from None
-    except Exception as error:
-        raise OSError(without_secrets(f"{type(error).__name__}: {error}")) from None
+class Remote(Url):
+    """A place in any file system that fsspec knows. `path` is its path within that system."""
 
-
-class _GuardedFile(io.RawIOBase):
-    def __init__(self, file: Any) -> None:
-        self.file = file
-
-    def readable(self) -> bool:
-        return bool(self.file.readable())
-
-    def writable(self) -> bool:
-        return bool(self.file.writable())
-
-    def seekable(self) -> bool:
-        return bool(self.file.seekable())
-
-    def seek(self, offset: int, whence: int = 0) -> int:
-        return int(_guarded(self.file.seek, offset, whence))
-
-    def tell(self) -> int:
-        return int(self.file.tell())
-
-    def read(self, size: int = -1) -> bytes:
-        return bytes(_guarded(self.file.read, size))
-
-    def write(self, data: Any) -> int:
-        return int(_guarded(self.file.write, bytes(data)))
-
-    def close(self) -> None:
-        if not self.closed:
-            super().close()
-            _guarded(self.file.close)
-
-
-class Remote(Place):
-    remote = True
-
-    def __init__(self, address: str, path: str = "") -> None:
+    def __init__(self, address: str, path: str | None = None) -> None:
         self.address = address
         self.protocol = address.partition(":")[0].lower()
+        self.path = self._find_path() if path is None else path
+
+    def _find_path(self) -> str:
         try:
-            self.path = path or self._located()[1]
+            return str(self._connect()[1])
         except ImportError as error:
             extra = _EXTRAS.get(self.protocol)
             message = missing_extra(f"{self.protocol}://", extra) if extra else str(error)
@@ -73,38 +43,32 @@ class Remote(Place):
         except Exception as error:
             raise UsageError(without_secrets(f"Can't use {self}: {error}")) from None
 
-    def _located(self) -> Any:
+    def _connect(self) -> tuple[Any, str]:
+        """The file system, and the path in it."""
         # Not kept on the object: a worker must find credentials of its own, not receive ours.
-        options = {} if self.is_web else {"use_listings_cache": False}
-        return fsspec.url_to_fs(self.address, **options)
+        return cast(tuple[Any, str], fsspec.url_to_fs(self.address, **self._options()))
+
+    def _options(self) -> dict[str, Any]:
+        return {"use_listings_cache": False}
 
     def _call(self, method: str, *args: Any, **options: Any) -> Any:
-        return _guarded(lambda: getattr(self._located()[0], method)(self.path, *args, **options))
+        with as_os_errors():
+            filesystem, _ = self._connect()
+            return getattr(filesystem, method)(self.path, *args, **options)
+
+    def __truediv__(self, name: str) -> Place:
+        return type(self)(f"{self.address.rstrip('/')}/{name}", posixpath.join(self.path, name))
 
     @property
-    def is_web(self) -> bool:
-        return self.protocol in ("http", "https")
-
-    @cached_property
-    def identity(self) -> str:
-        return str(self).rstrip("/")
-
-    def relative_to(self, folder: Place) -> str:
-        root = "/".join(self.identity.split("/")[:3]) + "/"
-        if not (folder.identity + "/").startswith(root):
-            return self.identity
-        return posixpath.relpath("/" + self.path, "/" + folder.path)
-
-    def resolve(self, relative: str) -> Place:
-        if "://" in relative:
-            return place(relative)
-        scheme, _, rest = self.address.partition("://")
-        return Remote(f"{scheme}://{posixpath.normpath(posixpath.join(rest, relative))}")
+    def parent(self) -> Place:
+        return type(self)(posixpath.dirname(self.address), posixpath.dirname(self.path))
 
     def open(self, mode: str = "rb") -> IO[bytes]:
-        # Readers ask for exact ranges, so reading ahead would only fetch unwanted columns.
-        options = {"block_size": 0} if self.is_web else {"cache_type": "none"}
-        return cast(IO[bytes], _GuardedFile(self._call("open", mode, **options)))
+        with as_os_errors():
+            filesystem, _ = self._connect()
+            # Readers ask for exact ranges, so reading ahead would only fetch unwanted columns.
+            file = filesystem.open(self.path, mode, cache_type="none")
+        return cast(IO[bytes], RemoteFile(file, owner=filesystem))
 
     def read(self, start: int = 0, stop: int | None = None) -> bytes:
         if stop is None:
@@ -126,26 +90,36 @@ class Remote(Place):
         return self._kind() is not None
 
     def is_folder(self) -> bool:
-        return not self.is_web and self._kind() == "directory"
+        return self._kind() == "directory"
 
     def is_stream(self) -> bool:
-        return self.is_web
+        return False
+
+    def _names_of(self, paths: list[str]) -> list[str]:
+        """Paths below this folder, as relative names."""
+        names = (path.removeprefix(self.path).lstrip("/") for path in paths)
+        return [name for name in names if name and not name.endswith("/")]
 
     def files(self) -> list[str]:
-        found = (name.removeprefix(self.path).lstrip("/") for name in self._call("find"))
-        return [name for name in found if name and not name.endswith("/")]
+        return self._names_of(self._call("find"))
 
     def glob(self) -> list[Place]:
-        root = self.address[: len(self.address) - len(self.path)]
-        return [] if self.is_web else [Remote(root + match) for match in self._call("glob")]
+        # A path is not always the end of its URL, so matches are named from the folder above.
+        folder = self
+        while re.search(r"[*?\[]", folder.path):
+            folder = cast(Remote, folder.parent)
+        return [folder / name for name in folder._names_of(self._call("glob"))]
 
     def make_folder(self) -> None:
-        if self.protocol not in _EXTRAS:  # object stores have no folders, and would make a bucket
+        if self.protocol not in _OBJECT_STORES:  # they have no folders, and would make a bucket
             self._call("makedirs", exist_ok=True)
 
     def move_to(self, target: Place) -> None:
         target.parent.make_folder()
         self._call("cp_file", target.path)
+        if self.protocol in _AZURE:
+            with as_os_errors():
+                _wait_for_azure_copy(self._connect()[0], target.path)
         self.remove()
 
     def remove(self) -> None:
@@ -157,5 +131,201 @@ class Remote(Place):
             for name in self.files():
                 (self / name).remove()
 
+
+def _wait_for_azure_copy(filesystem: Any, path: str) -> None:
+    """adlfs only starts a copy, and the copy fails if its source is deleted before it ends."""
+    container, _, name = path.partition("/")
+    blob = filesystem.service_client.get_blob_client(container, name)
+    while True:
+        copy = sync(filesystem.loop, blob.get_blob_properties).copy
+        if copy.status != "pending":
+            break
+        time.sleep(_POLL_SECONDS)
+    if copy.status in ("failed", "aborted"):
+        raise OSError(f"the copy to {path} ended as {copy.status}: {copy.status_description}")
+
+
+class _Upload(io.BufferedWriter):
+    """A temporary file that is handed to `send` when it is closed."""
+
+    def __init__(self, send: Callable[[IO[bytes]], None]) -> None:
+        self._file = TemporaryFile(buffering=0)  # noqa: SIM115
+        self._send = send
+        super().__init__(self._file)
+
+    def close(self) -> None:
+        if self.closed:
+            return
+        try:
+            self.flush()
+            self._file.seek(0)
+            self._send(self._file)
+        finally:
+            super().close()
+
+
+class FileServer(Remote):
+    """A place on an FTP or SFTP server, which has real folders and renames but doesn't copy.
+
+    A connection serves one thread and may be dropped when idle. So each file travels whole, in
+    one call, by way of a temporary file.
+    """
+
+    def _options(self) -> dict[str, Any]:
+        return {}  # SFTP hands every option to paramiko, and FTP connects afresh each time
+
+    def _download(self, file: IO[bytes]) -> None:
+        with as_os_errors():
+            filesystem, _ = self._connect()
+            if self.protocol == "ftp":
+                filesystem.ftp.retrbinary(f"RETR {self.path}", file.write)
+            else:
+                filesystem.ftp.getfo(self.path, file)
+
+    def _upload(self, file: IO[bytes]) -> None:
+        with as_os_errors():
+            filesystem, _ = self._connect()
+            if self.protocol == "ftp":
+                filesystem.ftp.storbinary(f"STOR {self.path}", file)
+            else:
+                filesystem.ftp.putfo(file, self.path)
+
+    def open(self, mode: str = "rb") -> IO[bytes]:
+        if mode == "wb":
+            return _Upload(self._upload)
+        file = TemporaryFile()  # noqa: SIM115
+        self._download(file)
+        file.seek(0)
+        return file
+
+    def read(self, start: int = 0, stop: int | None = None) -> bytes:
+        if self.protocol != "ftp":
+            return super().read(start, stop)
+        # fsspec ends a range with ABOR, which servers answer in different ways.
+        with as_os_errors():
+            filesystem, _ = self._connect()
+            filesystem.ftp.voidcmd("TYPE I")
+            connection = filesystem.ftp.transfercmd(f"RETR {self.path}", rest=start or None)
+            with connection, connection.makefile("rb") as stream:
+                if stop is not None:
+                    return bytes(stream.read(stop - start))
+                data = bytes(stream.read())
+            filesystem.ftp.voidresp()
+            return data
+
+    def is_stream(self) -> bool:
+        return True
+
+    def files(self) -> list[str]:
+        # By default, fsspec passes over a folder that it can't list.
+        return self._names_of(self._call("find", on_error="raise"))
+
+    def make_folder(self) -> None:
+        if self.is_folder():
+            return
+        if self.parent.path != self.path:
+            self.parent.make_folder()
+        try:
+            self._call("makedirs", exist_ok=True)
+        except OSError:
+            if not self.is_folder():  # else another thread or worker made it first
+                raise
+
+    def move_to(self, target: Place) -> None:
+        target.parent.make_folder()
+        target.remove()
+        with as_os_errors():
+            filesystem, _ = self._connect()
+            filesystem.ftp.rename(self.path, target.path)
+
+    def remove(self) -> None:
+        if self.exists():  # FTP has one answer for a missing file and a forbidden one
+            super().remove()
+
+    def remove_tree(self) -> None:
+        with suppress(OSError):
+            for entry in self._call("ls", detail=True):
+                child = self / posixpath.basename(entry["name"])
+                if entry["type"] == "directory":
+                    child.remove_tree()
+                else:
+                    child.remove()
+        self.remove_if_empty()
+
     def remove_if_empty(self) -> None:
-        pass
+        with suppress(OSError):
+            self._call("rmdir")
+
+
+class ZipMember(Remote):
+    """A file or folder in an archive: `zip://MEMBER::ARCHIVE`, where ARCHIVE is a path or URL."""
+
+    read_only = True
+
+    def __init__(self, member: str, archive: Place) -> None:
+        self.archive = archive
+        self.path = member.strip("/")
+        self.address = f"zip://{self.path}::{archive.address}"
+        self.protocol = "zip"
+
+    def _connect(self) -> tuple[Any, str]:
+        if not self.archive.remote:
+            return fsspec.filesystem("zip", fo=self.archive.path), self.path
+        web = {"encoded": True, "client_kwargs": {"trust_env": True}}
+        options = {"http": web, "https": web}
+        filesystem, _ = fsspec.url_to_fs(f"zip://::{self.archive.address}", **options)
+        return filesystem, self.path
+
+    def __str__(self) -> str:
+        return f"zip://{self.path}::{self.archive}"
+
+    def __truediv__(self, name: str) -> Place:
+        return ZipMember(posixpath.join(self.path, name), self.archive)
+
+    @property
+    def name(self) -> str:
+        return posixpath.basename(self.path)
+
+    @property
+    def parent(self) -> Place:
+        return ZipMember(posixpath.dirname(self.path), self.archive)
+
+    @cached_property
+    def identity(self) -> str:
+        return f"zip://{self.path}::{self.archive.identity}"
+
+    def relative_to(self, folder: Place) -> str:
+        return f"zip://{self.path}::{self.archive.relative_to(folder)}"
+
+    def resolve(self, relative: str) -> Place:
+        if "://" in relative:
+            return super().resolve(relative)
+        return ZipMember(posixpath.normpath(posixpath.join(self.path, relative)), self.archive)
+
+    def is_stream(self) -> bool:
+        return True  # every seek backwards would unpack it again from the start
+
+    def make_folder(self) -> None:
+        raise OSError("an archive can only be read")
+
+
+def remote_place(address: str) -> Place:
+    """The place of any URL but a web address."""
+    protocol, _, rest = address.partition("://")
+    if protocol in ("ftp", "sftp", "ssh"):
+        return FileServer(address)
+    if protocol == "zip":
+        member, _, archive_address = rest.partition("::")
+        if not archive_address:
+            raise UsageError("Name the archive too: zip://MEMBER::ARCHIVE.zip")
+        archive = place(archive_address)
+        with blaming(archive, InputError, "read"):
+            if not archive.exists():
+                raise InputError(f"{archive} does not exist.")
+        return ZipMember(member, archive)
+    if "::" in rest and protocol not in _OBJECT_STORES:
+        raise UsageError(
+            f"Can't use {without_secrets(address)}: only zip:// can be followed by ::. "
+            "Unpack the archive first."
+        )
+    return Remote(address)

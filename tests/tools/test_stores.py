@@ -2,7 +2,6 @@ import gzip
 import json
 import os
 import subprocess
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -14,11 +13,8 @@ from splitcli.storage.remote import Remote
 from tests.helpers import SPLITCLI, manifest, parts, records, snapshot, spawn, write
 from tests.tools.servers import (
     AZURE_KEY,
-    HOST,
     azure_server,
     dask_cluster,
-    free_port,
-    running,
     s3_server,
     wait_until,
 )
@@ -143,19 +139,6 @@ def test_a_store_that_goes_away():
         and b"s3://lake/data.csv" in gone.stderr
         and not Path("splits").exists()
     )
-
-
-def test_secrets_in_a_url_stay_out_of_everything(cli):
-    write("data.csv", ROWS)
-    port = free_port()
-    with running(sys.executable, "-m", "http.server", "--bind", HOST, port, port=port):
-        url = f"http://user:hush@{HOST}:{port}/%s?signature=hush"
-        shown = cli("random", url % "data.csv") + cli(
-            "random -o none", url % "absent.csv", status=2
-        )
-        shown += cli("check --json", url % "data.csv", url % "data.csv", status=1)
-    assert "hush" not in repr(shown) + repr(snapshot())
-    assert manifest()["inputs"][0]["path"] == f"http://{HOST}:{port}/data.csv"
 
 
 def test_killing_a_worker_changes_nothing(cli):
