@@ -4,9 +4,10 @@ BIN := $(if $(filter Windows_NT,$(OS)),Scripts,bin)
 DEV := .venv/$(BIN)
 TOOLS := .venv-tools/$(BIN)
 BENCH := .venv-bench/$(BIN)
+NEWEST ?= .cache/python/bin/python
 DEMO := .cache/demo
 
-.PHONY: demo test lint test-tools bench reference clean
+.PHONY: demo test test-lowest test-newest lint test-tools bench reference clean
 
 demo: .venv/ready
 	$(DEV)/splitcli stratify sample_data/churn.csv --target churned -o $(DEMO)/churn --force
@@ -23,13 +24,22 @@ demo: .venv/ready
 test: .venv/ready
 	$(DEV)/pytest -q -n auto --maxprocesses 4
 
+# The lowest version of each dependency that pyproject.toml allows.
+test-lowest: .venv-lowest/ready
+	.venv-lowest/$(BIN)/pytest -q -n auto --maxprocesses 4
+
+# The newest Python. Needs micromamba, or one of your own: make test-newest NEWEST=python3.15
+test-newest: .venv-newest/ready
+	.venv-newest/$(BIN)/pytest -q -n auto --maxprocesses 4
+
 lint: .venv/ready
 	$(DEV)/ruff check .
 	$(DEV)/ruff format --check .
 	$(DEV)/mypy
 	$(DEV)/lint-imports
 
-# Real stores, a cluster, DVC, Hugging Face datasets and a browser. Needs npm and Chromium.
+# Real stores, a cluster, Spark, DVC, Hugging Face datasets and a browser.
+# Needs npm, Java and Chromium.
 test-tools: .venv-tools/ready .venv-servers/ready .cache/azurite/ready
 	PATH="$$PATH:$(CURDIR)/.venv-servers/$(BIN):$(CURDIR)/.cache/azurite/node_modules/.bin" \
 		$(TOOLS)/pytest -q -m tools
@@ -42,17 +52,32 @@ reference: .venv/ready
 	$(DEV)/python -m tests.reference > docs/reference.md
 
 clean:
-	rm -rf .venv .venv-tools .venv-servers .venv-bench .venv-rivals .cache
+	rm -rf .venv .venv-tools .venv-servers .venv-bench .venv-rivals .venv-lowest .venv-newest .cache
 
 .venv/ready: PACKAGES = -e '.[dev]'
-.venv-tools/ready: PACKAGES = -e '.[dev,s3,azure,cluster]' datasets duckdb pyspark
-.venv-servers/ready: PACKAGES = 'moto[s3,server]' dvc
+.venv-tools/ready: PACKAGES = -e '.[dev,s3,gcs,azure,sftp,cluster]' datasets duckdb pyspark
+.venv-servers/ready: PACKAGES = 'moto[s3,server]' gcp-storage-emulator pyftpdlib asyncssh dvc
 .venv-bench/ready: PACKAGES = -e '.[cluster]' polars duckdb iterative-stratification splitkit
 .venv-rivals/ready: PACKAGES = splitcheck evidently 'pandas<3'
 $(addsuffix /ready,.venv .venv-tools .venv-servers .venv-bench .venv-rivals): pyproject.toml
 	$(PYTHON) -m venv $(@D)
 	$(@D)/$(BIN)/python -m pip install --quiet $(PACKAGES)
 	touch $@
+
+.venv-lowest/ready: pyproject.toml
+	$(PYTHON) -m venv --clear $(@D)
+	$(@D)/$(BIN)/python -m pip install --quiet uv duckdb pytest pytest-xdist
+	$(@D)/$(BIN)/uv pip install --quiet --python $(@D) --resolution lowest-direct \
+		-r pyproject.toml -e .
+	touch $@
+
+.venv-newest/ready: pyproject.toml | $(filter .cache/%,$(NEWEST))
+	$(NEWEST) -m venv --clear $(@D)
+	$(@D)/$(BIN)/python -m pip install --quiet -e . duckdb pytest pytest-xdist
+	touch $@
+
+.cache/python/bin/python:
+	micromamba create --yes --quiet --prefix $(CURDIR)/.cache/python --channel conda-forge python
 
 .cache/azurite/ready:
 	mkdir -p $(@D)
