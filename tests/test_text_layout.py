@@ -29,6 +29,10 @@ def rows_of(cli, options="", name="data.csv"):
         "{} {} {}",
         "  {}   {}  {}  ",
         '{} {}\t"car {}"',
+        '{} "Doe, J{}" {}',
+        "{}  {},5  {},25",
+        "{} {} {}\t",
+        "{}\x01{}\x01{}",
         "{}::{}::Film, The ({})",
         "{}::{}::War|Drama {}",
     ],
@@ -93,6 +97,19 @@ def test_uneven_columns_of_spaces_are_not_read_as_one(cli):
     save("id   town   y\n" + "".join(f"{n}   {towns[n % 3]}   a\n" for n in range(30)))
     assert "--delimiter tab" in cli("random data.csv", status=2).err
     assert rows_of(cli, "--delimiter tab") == 30
+
+
+@pytest.mark.parametrize(
+    ("header", "row", "cause"),
+    [
+        ('"a,b"', '"{0},{0}"', "quotes around each line"),
+        ("a¦b", "{0}¦x", "'¦'"),
+        ('"a" "b"', '"{0}" {0} "x"', "parted by spaces"),
+    ],
+)
+def test_cells_that_cannot_be_parted_are_not_read_as_one(cli, header, row, cause):
+    save("\n".join([header, *map(row.format, range(20))]))
+    assert cause in cli("random data.csv", status=2).err
 
 
 def test_a_missing_cell_among_spaces_is_an_error(cli):
@@ -189,6 +206,11 @@ def test_a_markdown_fence_is_left_out(cli, table, options, after):
     cli("replay splits -o again")
 
 
+def test_prose_above_a_fence_is_left_out(cli):
+    save(f"Here, as asked, it is:\n\n```csv\n{CLEAN}```\n")
+    assert rows_of(cli) == 40
+
+
 def test_a_part_that_ends_like_a_footer_loses_no_row(cli):
     days = [f"2023-01-{day:02}" for day in range(1, 11)]
     firms = [*"abcdefg", "Total", "h", "i"]
@@ -238,6 +260,11 @@ def test_half_a_surrogate_pair_is_copied_but_not_converted(cli):
     scaled = snapshot("scaled")["train.jsonl"] + snapshot("scaled")["test.jsonl"]
     assert {json.loads(line)["t"] for line in scaled.splitlines()} == set(texts)
     assert "'t'" in cli("random data.jsonl --format csv -o text", status=2).err
+
+
+def test_json_that_is_not_utf8_is_copied(cli):
+    Path("data.jsonl").write_bytes(b"".join(b'{"t":"\xe9\\n%d"}\n' % n for n in range(10)))
+    assert rows_of(cli, name="data.jsonl") == 10
 
 
 def test_a_json_string_is_no_copy_of_the_value_that_it_spells(cli):

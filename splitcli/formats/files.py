@@ -21,6 +21,7 @@ HEAD_BYTES = 1 << 16
 MOST_RECORD_BYTES = 64 << 20
 _ZIP_MAGIC = (b"PK\x03\x04", b"PK\x05\x06")
 PARQUET_MAGIC = (b"PAR1", b"PARE")
+_BINARY_BYTES = bytes([0, *range(2, 9)])  # Hive parts cells with 1
 _BLOCK = 1 << 22
 _BOMS = {
     codecs.BOM_UTF32_LE: "utf-32-le",
@@ -139,7 +140,7 @@ class File:
         self.encoding = _WITHOUT_BOM.get(encoding, encoding)
         if self.encoding != "utf-8":
             self._spool(self._transcode)
-        controls = len(self.head) - len(self.head.translate(None, bytes(range(9))))
+        controls = len(self.head) - len(self.head.translate(None, _BINARY_BYTES))
         if controls > max(2, len(self.head) // 40):
             raise InputError(
                 f"{self.name} is not a table of UTF-8 text: it holds binary bytes. "

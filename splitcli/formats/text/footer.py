@@ -17,7 +17,12 @@ if TYPE_CHECKING:
     from splitcli.formats.text.delimited import Delimited
 
 FENCE = rb"(?:```+|~~~+)"
-OPENING_FENCE = re.compile(rb"\s*%s[ \t]*\w*[ \t]*(?:\r\n|\r|\n)" % FENCE)
+_LINE_END = rb"(?:\r\n?+|\n)"
+# Any fence at the top of a file or, below a few lines of prose, one that names a table's format.
+OPENING_FENCE = re.compile(
+    rb'(?:\s*+%s[ \t]*\w*|(?:[^"\r\n]*+%s){1,6}?%s(?:csv|tsv|jsonl?))[ \t]*%s'
+    % (FENCE, _LINE_END, FENCE, _LINE_END)
+)
 _TAIL_BYTES, _BLOCK_BYTES = 1 << 16, 1 << 20
 _MOST_NOTES = 10
 _CLOSING_FENCE = re.compile(rb"\s*%s\s*" % FENCE)

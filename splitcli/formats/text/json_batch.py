@@ -153,7 +153,8 @@ def _as_cells(tokens: pa.Array, marks_strings: bool) -> pa.Array:
         involved |= matches(tokens, r"(?s).*\\.*")
     if involved.any():
         involved &= ~matches(tokens, _WHOLE_NUMBERS, among=involved)
-        values = json.loads(b"[%s]" % b",".join(keep(tokens, involved).to_pylist()))
+        array = b"[%s]" % b",".join(keep(tokens, involved).to_pylist())
+        values = json.loads(array.decode("utf-8", "surrogateescape"))
         mark = '"' if marks_strings else ""
         texts = [mark + value if isinstance(value, str) else _dump(value) for value in values]
         # Half of a surrogate pair becomes bytes that aren't UTF-8, so it is never converted.

@@ -24,7 +24,11 @@ _NUMBER = rb"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
 _WIDE_GAP = re.compile(rb"[^\s.?!:,;] {2,}\S")  # typists put two spaces after a stop
 _NUMBERS_THEN_NAME = re.compile(rb' *%s(?: +%s)+ *\t"' % (_NUMBER, _NUMBER))
 _ONLY_NUMBERS = re.compile(rb"\s*%s(?:\s+(?:\d+:)?%s){2,}\s*$" % (_NUMBER, _NUMBER))
-_PUNCTUATED_CELL = re.compile(rb"[,;|] ")
+_PUNCTUATED_CELL = re.compile(rb"[,;|] | [,;|]")
+_QUOTED = re.compile(rb'"[^"]*"')
+_QUOTED_CELLS = re.compile(rb'"[^"]*" +["\d-]')
+_SPACED_DECIMAL_COMMAS = re.compile(rb"\s*-?\d+(,\d+)?(  +-?\d+(,\d+)?)+\s*$")
+_UNREAD_SEPARATORS = ",;\t|¦§\uff0c\uff1b"  # inside a quoted line, or more than one byte long
 _ONE_VALUE = re.compile(  # a date and its time, a time, or a URL
     rb"(?i)\s*((\d+[-/.]\d+[-/.]\d+[ t])?\d+:\d\d[\d:.]* ?([ap]m|z|utc|[-+][\d:]+)?|\w+://\S*)\s*$"
 )
@@ -46,7 +50,7 @@ def best_reading(usual: Sample, sampled: Sampler) -> Sample:
         return spaces
     if _first_width(usual) == 1:
         for sample in _odd_samples(usual, sampled):
-            if _is_grid(sample) and sample.evidence(sample.records).is_header:
+            if _is_grid(sample) and _odd_character_wins(sample):
                 return sample
     return usual
 
@@ -63,7 +67,7 @@ def one_column_notices(name: str, usual: Sample, sampled: Sampler) -> list[Notic
         return []
     example = quote(lines[1].strip().decode("utf-8", "replace"))
     spaces = sampled(WHITESPACE)
-    for pattern in (_WIDE_GAP.search, _ONLY_NUMBERS.match):
+    for pattern in (_WIDE_GAP.search, _ONLY_NUMBERS.match, _QUOTED_CELLS.match):
         if spaces.width > 1 and pattern(lines[0]) and _nearly_all(map(pattern, lines)):
             raise InputError(
                 f"{name} has cells parted by spaces, as in {example}, but not as many on every "
@@ -80,7 +84,34 @@ def one_column_notices(name: str, usual: Sample, sampled: Sampler) -> list[Notic
                 "cells, or --delimiter tab if not."
             )
             return [Notice("one-column", message)]
+    _refuse_unread_separators(name, lines)
     return []
+
+
+def _refuse_unread_separators(name: str, lines: list[bytes]) -> None:
+    """Raise if names head rows with digits, and a separator that we can't use parts them alike."""
+    header, *rows = (line.decode("utf-8", "replace") for line in lines)
+    if re.search(r"\d", header) or not _nearly_all(re.search(r"\d", row) for row in rows):
+        return
+    for separator in _UNREAD_SEPARATORS:
+        count = header.count(separator)
+        is_prose = f"{separator} " in header
+        if count and not is_prose and _nearly_all(row.count(separator) == count for row in rows):
+            if separator.isascii():
+                advice = "Remove the quotes around each line"
+            else:
+                advice = "Replace that character with a comma"
+            raise InputError(
+                f"{name} reads as one column, though {quote(separator)} parts each line, as in "
+                f"{quote(rows[0].strip())}. {advice}, or give --delimiter tab if each line is "
+                "one cell."
+            )
+
+
+def _odd_character_wins(sample: Sample) -> bool:
+    evidence = sample.evidence(sample.records)
+    is_common_in_values = sample.delimiter in b":#"
+    return evidence.is_header or (evidence.is_typed and not is_common_in_values)
 
 
 def _colons_win(colons: Sample, usual: Sample) -> bool:
@@ -89,12 +120,19 @@ def _colons_win(colons: Sample, usual: Sample) -> bool:
     is_typed = colons.evidence(colons.records).is_typed
     if _is_grid(usual):
         return is_typed and not usual.evidence(usual.records).is_typed
-    return is_typed or colons.width > 2
+    return is_typed or colons.width > 2 or (_has_digit_column(colons) and not _is_template(colons))
 
 
 def _may_be_aligned(usual: Sample) -> bool:
     """Rule out an ordinary CSV before paying for another sample of it."""
-    return usual.delimiter == b"\t" or _has_title(usual) or not _is_grid(usual)
+    if usual.delimiter == b"\t" or _has_title(usual) or not _is_grid(usual):
+        return True
+    first = _lines(usual)[0]
+    return bool(_SPACED_DECIMAL_COMMAS.match(first)) or usual.delimiter not in _unquoted(first)
+
+
+def _unquoted(line: bytes) -> bytes:
+    return _QUOTED.sub(b'""', line)
 
 
 def _spaces_win(spaces: Sample, usual: Sample) -> bool:
@@ -104,9 +142,12 @@ def _spaces_win(spaces: Sample, usual: Sample) -> bool:
     has_gaps = _nearly_all(map(_WIDE_GAP.search, lines[1:]))
     if usual.delimiter == b"\t":
         is_mixed = has_gaps or _nearly_all(map(_NUMBERS_THEN_NAME.match, lines[1:]))
-        if usual.width > 1 and _first_width(usual) > 1:
+        has_inner_tabs = any(b"\t" in line.strip() for line in lines)
+        if has_inner_tabs and usual.width > 1 and _first_width(usual) > 1:
             return is_mixed and spaces.width > usual.width
-    elif usual.width > 1 and _nearly_all(map(_PUNCTUATED_CELL.search, lines[1:])):
+    elif usual.width > 1 and _nearly_all(
+        _PUNCTUATED_CELL.search(_unquoted(line)) for line in lines[1:]
+    ):
         return False
     if _nearly_all(map(_ONE_VALUE.match, lines[1:])):
         return False
