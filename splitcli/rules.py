@@ -1,5 +1,6 @@
 """Which options go together. One that could have no effect is refused."""
 
+import re
 from collections.abc import Collection, Iterable
 
 from splitcli.errors import UsageError, listing, quote
@@ -100,6 +101,8 @@ def validate_values(recipe: Recipe) -> None:
     for option, value in recipe.given().items():
         if value == "":
             raise UsageError(f"{flag(option)} is empty.")
+    if recipe.mark and re.search("[\ud800-\udfff]", recipe.mark):  # how Python holds stray bytes
+        raise UsageError(f"--mark {quote(recipe.mark)} is not UTF-8.")
 
 
 def _other_rules(recipe: Recipe) -> list[tuple[object, str]]:

@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 
 from splitcli.errors import UsageError, counted, quote
 
-_DECIMAL = r"(?:\d+\.?\d*|\.\d+)(?:e-?\d{1,2})?"
+_DECIMAL = r"(?:\d{1,99}(?:\.\d{0,99})?|\.\d{1,99})(?:e-?\d{1,2})?"
 _SECONDS: dict[str, Fraction | int] = {
     "ms": Fraction(1, 1000),
     **dict.fromkeys(["s", "sec", "second"], 1),

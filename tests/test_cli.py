@@ -8,7 +8,6 @@ from pathlib import Path
 
 import pytest
 
-from splitcli.cli import app, quick
 from splitcli.cli.options import OPTIONS, flags_of
 from splitcli.cli.usage import HELP, usage_of
 from tests.helpers import SAMPLES, SPLITCLI, manifest, numbered, records, snapshot, spawn, write
@@ -104,13 +103,18 @@ def test_help_leads_with_examples(cli, command):
 
 
 @pytest.mark.parametrize("command", HELP)
-def test_both_parsers_read_a_line_alike(command):
-    line = [command, "a.csv", "-"]
-    assert quick.parse(line) == app.parse(line)[1:]
-    for name in set(usage_of(command).options) - {"header"}:
-        for flag in flags_of(name):
-            line += [flag] if OPTIONS[name].kind is bool else [flag, "3", flag, "4"]
-    assert quick.parse(line) == app.parse(line)[1:]
+def test_a_single_value_given_twice_is_an_error(cli, command):
+    for name in usage_of(command).options:
+        if OPTIONS[name].kind in (str | None, int | None):
+            first, last = flags_of(name)[0], flags_of(name)[-1]
+            error = cli(f"{command} a.csv {first}=3 {last} 4", status=2).err
+            assert f"{first} takes one value" in error
+
+
+def test_a_switch_may_repeat_but_not_contradict_itself(cli):
+    source = write("data.csv", records())
+    cli("random -q -q --force --force", source)
+    assert "--header or --no-header" in cli("random --header --no-header", source, status=2).err
 
 
 def test_completion():

@@ -1,10 +1,12 @@
 """The commands as Typer sees them: help, completion and the wording of usage errors."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator
 from inspect import Parameter, Signature
 from typing import Any
 
 import typer
+from typer.core import TyperCommand, TyperOption
 
 from splitcli.cli.options import OPTIONS, PANELS, flags_of
 from splitcli.cli.usage import ABOUT, HELP, Usage, usage_of
@@ -13,6 +15,21 @@ from splitcli.rules import CHOICES
 from splitcli.version import VERSION
 
 Parsed = tuple[str, list[str], dict[str, Any]]
+
+
+class _Command(TyperCommand):
+    """Refuses an option that takes one value and is given twice, where Typer keeps the last."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        _, _, given = self.make_parser(ctx).parse_args(list(args))
+        for option, count in Counter(given).items():
+            if count == 1 or not isinstance(option, TyperOption) or ctx.resilient_parsing:
+                continue
+            is_plain_switch = option.is_flag and not option.secondary_opts
+            if not (option.multiple or is_plain_switch):
+                flags = " or ".join([option.opts[0], *option.secondary_opts])
+                raise UsageError(f"{flags} takes one value, but is given {count} times.")
+        return super().parse_args(ctx, args)
 
 
 def _help(about: str, *examples: str) -> str:
@@ -74,7 +91,8 @@ def build_command() -> Any:
     app = typer.Typer(help=_help(*ABOUT), context_settings={"help_option_names": ["-h", "--help"]})
     app.callback()(_root)
     for name, (about, *examples) in HELP.items():
-        app.command(name, help=_help(about, *examples), short_help=about)(_command(name))
+        register = app.command(name, cls=_Command, help=_help(about, *examples), short_help=about)
+        register(_command(name))
     return typer.main.get_command(app)
 
 
@@ -91,7 +109,9 @@ def parse(arguments: list[str]) -> Parsed | int:
             arguments or ["--help"], "splitcli", standalone_mode=False
         )
     except SystemExit as stop:  # Typer and Rich exit with 1 on a closed pipe, and 1 means a leak
-        return 141 if isinstance(stop.__context__, BrokenPipeError) else int(stop.code or 0)
+        if isinstance(stop.__context__, BrokenPipeError):
+            return 141
+        return 2 if stop.code else 0
     except typer.TyperException as error:
         command = [word for word in arguments[:1] if word in HELP]
         message = getattr(error, "format_message", error.__str__)().rstrip(".")
@@ -99,4 +119,6 @@ def parse(arguments: list[str]) -> Parsed | int:
         if takers and command[0] not in takers:
             message = f"{typed} has no effect on {command[0]}; it is for {', '.join(takers)}"
         raise UsageError(f"{message}. See: {' '.join(['splitcli', *command])} --help") from None
-    return result if arguments else 2
+    if not arguments or result == 1:
+        return 2
+    return result

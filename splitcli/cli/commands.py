@@ -73,7 +73,7 @@ def check(paths: list[str], options: Options) -> int:
     from splitcli.reports.verdict import as_json, verdict
 
     wants_json, quiet = options.pop("json"), options.pop("quiet")
-    writers = report_writers(options.pop("report") or [])
+    writers = report_writers(options.pop("report") or [], paths)
     policy = Policy.of({name: options.pop(name) for name in Policy._fields})
     with console.progress_bar(quiet) as progress:
         cluster = options.pop("cluster")

@@ -8,7 +8,7 @@ from contextlib import ExitStack, contextmanager
 from shutil import get_terminal_size
 from typing import Any, TextIO
 
-from splitcli.errors import Notice, without_secrets
+from splitcli.errors import Notice, OutputError, without_secrets
 from splitcli.reports.text import Line, visible
 
 _PROGRESS_AFTER = 0.7  # seconds
@@ -17,6 +17,19 @@ _IN_ASCII = str.maketrans({"━": "=", "╸": "-", "…": "~"})
 
 def width() -> int:
     return get_terminal_size((100, 24)).columns
+
+
+@contextmanager
+def _writing_to(stream: TextIO) -> Iterator[None]:
+    """A result that can't be written is an error. A remark on stderr is only lost."""
+    try:
+        yield
+    except OSError as error:
+        if stream is sys.stderr:
+            return
+        if isinstance(error, BrokenPipeError):
+            raise
+        raise OutputError(f"Can't write to stdout: {error.strerror or error}") from error
 
 
 def show(lines: Iterable[Line], stream: TextIO) -> None:
@@ -34,10 +47,12 @@ def show(lines: Iterable[Line], stream: TextIO) -> None:
             for line in lines:
                 (text := Text.assemble(*line)).rstrip()
                 console.print(text, soft_wrap=True)
-        stream.write(capture.get())
+        shown = capture.get()
     else:
-        stream.write("".join("".join(text for text, _ in line).rstrip() + "\n" for line in lines))
-    stream.flush()
+        shown = "".join("".join(text for text, _ in line).rstrip() + "\n" for line in lines)
+    with _writing_to(stream):
+        stream.write(shown)
+        stream.flush()
 
 
 def _say(label: str, style: str, message: str) -> None:
@@ -54,8 +69,19 @@ def warn(notices: Iterable[Notice]) -> None:
 
 
 def emit(data: bytes) -> None:
-    sys.stdout.buffer.write(data)
-    sys.stdout.buffer.flush()
+    with _writing_to(sys.stdout):
+        sys.stdout.buffer.write(data)
+        sys.stdout.buffer.flush()
+
+
+def flush() -> None:
+    with _writing_to(sys.stdout):
+        sys.stdout.flush()
+
+
+def print_traceback(text: str) -> None:
+    with _writing_to(sys.stderr):
+        sys.stderr.write(text)
 
 
 @contextmanager

@@ -3,55 +3,66 @@
 import gc
 import logging
 import os
+import re
 import signal
 import sys
+import traceback
 from contextlib import suppress
 from typing import NoReturn
 
-from splitcli.cli import console, quick
-from splitcli.cli.usage import usage_of
+from splitcli.cli import console
 from splitcli.errors import SplitError, without_secrets
+
+# How Python and Arrow say that the system refused them a thread.
+_NO_THREAD = re.compile("can't start new thread|Failed to launch worker thread")
 
 
 def run(arguments: list[str]) -> int:
+    """Run a command line and return its exit status. Only a finding of `check` gives 1."""
     try:
-        return _dispatch(arguments)
+        status = _run_command(arguments)
+        console.flush()
     except KeyboardInterrupt:
         return 130
     except BrokenPipeError:
         return 141
+    except Exception as error:
+        if cause := _outside_cause(error):
+            console.error(cause)
+            return 2
+        console.print_traceback(without_secrets(traceback.format_exc()))
+        console.error("This is a bug in splitcli. Please report it, with the lines above.")
+        return 3
+    return status
 
 
 def _run_command(arguments: list[str]) -> int:
-    if plain := quick.parse(arguments):
-        return usage_of(arguments[0]).run(*plain)
+    # Imported here, so that a library that can't be loaded is reported like any other failure.
     from splitcli.cli.app import parse
+    from splitcli.cli.usage import usage_of
 
-    if isinstance(parsed := parse(arguments), int):
+    parsed = parse(arguments)
+    if isinstance(parsed, int):
         return parsed
-    return usage_of(parsed[0]).run(*parsed[1:])
+    command, paths, options = parsed
+    return usage_of(command).run(paths, options)
 
 
-def _dispatch(arguments: list[str]) -> int:
-    try:
-        status = _run_command(arguments)
-        sys.stdout.flush()
-        return status
-    except BrokenPipeError:
-        raise
-    except (SplitError, OSError) as error:
-        console.error(str(error))
-    except MemoryError:
-        console.error(
-            "Out of memory. A split needs about 40 bytes a row; --order input needs least."
+def _outside_cause(error: Exception) -> str | None:
+    """What to tell the user if the usage, input or environment is at fault. None for a bug."""
+    if isinstance(error, MemoryError):
+        return "Out of memory. A split needs about 40 bytes a row; --order input needs least."
+    if _NO_THREAD.search(str(error)):
+        return (
+            "The system would not start a thread. Raise the limit on processes or memory "
+            "(ulimit -u, ulimit -v), or lower SPLITCLI_THREADS."
         )
-    except Exception:
-        import traceback
-
-        sys.stderr.write(without_secrets(traceback.format_exc()))
-        console.error("This is a bug in splitcli. Please report it, with the lines above.")
-        return 3
-    return 2
+    if isinstance(error, SplitError | OSError):
+        return str(error)
+    if isinstance(error, ImportError) and not (error.name or "").startswith("splitcli"):
+        reason = str(error).strip().rpartition("\n")[2]
+        return f"A library can't be loaded: {reason}. Check the installation, and any memory limit."
+    return None
 
 
 def main() -> NoReturn:
@@ -61,14 +72,27 @@ def main() -> NoReturn:
     # When a store goes away, asyncio would add a traceback for each upload that was cut off.
     logging.getLogger("asyncio").disabled = True
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    _prepare_streams()
+    status = run(sys.argv[1:])
+    _discard_unwritable_output()
+    sys.exit(status)
+
+
+def _prepare_streams() -> None:
+    """Stand in for streams that were closed, so that no file of ours gets their descriptors."""
+    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+        if getattr(sys, name) is None:
+            # Opened only for reading, it fails on a write as the closed stream would.
+            setattr(sys, name, os.fdopen(os.open(os.devnull, os.O_RDONLY), mode))
     for stream in (sys.stdout, sys.stderr):
         with suppress(AttributeError):
             stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
-    status = run(sys.argv[1:])
-    if "distributed" in sys.modules and status != 141:
-        sys.exit(status)
-    # All is written and closed, and an orderly shutdown would add a tenth to a small run.
+
+
+def _discard_unwritable_output() -> None:
+    """Python flushes again on its way out, and a failure there would change the status to 120."""
     for stream in (sys.stdout, sys.stderr):
-        with suppress(OSError, AttributeError):
+        try:
             stream.flush()
-    os._exit(status)
+        except OSError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
