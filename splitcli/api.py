@@ -3,6 +3,7 @@
 import os
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
+from copy import deepcopy
 from typing import Any, TypeVar, Unpack, cast
 
 import numpy as np
@@ -63,8 +64,14 @@ def _recipe(command: str | None, options: Mapping[str, Any]) -> Recipe:
     if command is None:
         has_folds = options.get("folds") or options.get("repeats") or options.get("leave_one_out")
         by_target = "stratify" if options.get("target") is not None else "random"
-        command = "timeseries" if options.get("time") else "kfold" if has_folds else by_target
-    named = {"seed" if name == "random_state" else name: value for name, value in options.items()}
+        command = "kfold" if has_folds else by_target
+        if options.get("time") is not None:
+            command = "timeseries"
+    named = {name: value for name, value in options.items() if value is not None}
+    if "random_state" in named:
+        if "seed" in named:
+            raise UsageError("seed and random_state are one option: give only one of them.")
+        named["seed"] = named.pop("random_state")
     return Recipe.of({**named, "command": command})
 
 
@@ -160,7 +167,7 @@ def check(*parts: Any, **options: Unpack[CheckOptions]) -> Report:
     validate_values(given)
     if len(parts) == 1 and isinstance(parts[0], Split):
         tables: Mapping[str, Any] = parts[0]
-        meant = parts[0].recipe
+        meant = deepcopy(parts[0].recipe)  # the audit adds to what was inferred
     elif len(parts) in (2, 3):
         tables, meant = (
             dict(zip(ROLES if len(parts) == 3 else ROLES[::2], parts, strict=True)),

@@ -17,7 +17,7 @@ class SharedOptions(TypedDict, total=False):
     group: Columns
     independent: bool
     ignore: Columns
-    time: str
+    time: Columns
     time_format: str
     per: str
     header: bool

@@ -7,6 +7,7 @@ from datetime import timedelta
 from typing import Any, NamedTuple
 
 from splitcli.errors import UsageError, listing
+from splitcli.expressions import Call, parse_argument, parse_call
 from splitcli.sizes import Size, parse_ratios, parse_size
 from splitcli.version import ALGORITHM_VERSION
 
@@ -99,7 +100,7 @@ class Recipe:
             elif types[name] == int | None and hasattr(value, "__index__"):
                 values[name] = int(value)
             elif types[name] == str | None:
-                values[name] = ":".join(map(_as_typed, many))
+                values[name] = _as_one_value(name, list(map(_as_typed, many)))
         return cls(**values)
 
     def given(self) -> dict[str, Any]:
@@ -117,9 +118,11 @@ class Recipe:
 
     @property
     def key_columns(self) -> set[str]:
-        """The columns that are not features."""
+        """The columns that are not features, with those that an expression among them reads."""
         single = self.time, self.per, self.label_end, self.key, self.id
-        return {*self.target, *self.group, *filter(None, single)}
+        names = {*self.target, *self.group, *filter(None, single)}
+        calls = filter(None, map(parse_call, names))
+        return names | {name for call in calls if call.function == "time" for name in call.values}
 
     @property
     def random_seed(self) -> int:
@@ -150,7 +153,7 @@ class Recipe:
 
     def size(self, option: str) -> Size | None:
         text = getattr(self, option)
-        if text is None or (option == "gap" and re.fullmatch("0+[a-z]*", text)):
+        if text is None or (option == "gap" and re.fullmatch(r"0+(\.0*)? ?(%|[a-z]*)", text)):
             return None
         return parse_size(text, flag(option))
 
@@ -172,6 +175,15 @@ class Recipe:
         if test or (train and not fills_all):
             return {"train": train, "val": val, "test": test}
         return {"train": train, "val": val}
+
+
+def _as_one_value(option: str, values: list[str]) -> str:
+    """The text of an option that takes one value. Only ratios and times come in several pieces."""
+    if option == "ratios" or len(values) <= 1:
+        return ":".join(values)
+    if option == "time":
+        return str(Call("time", tuple(map(parse_argument, values))))
+    raise UsageError(f"{flag(option)} takes one value, but is given {len(values)}.")
 
 
 def _as_typed(value: object) -> str:

@@ -1,5 +1,6 @@
+from copy import deepcopy
 from dataclasses import fields
-from datetime import date
+from datetime import date, timedelta
 
 import pandas as pd
 import pyarrow as pa
@@ -93,3 +94,22 @@ def test_a_time_in_the_index_and_a_gap_as_a_timedelta():
 def test_scikit_learns_names_lead_to_ours():
     with pytest.raises(splitcli.UsageError, match="target="):
         splitcli.split_table(pd.DataFrame(records()), stratify="label")
+
+
+def test_a_column_labelled_0_and_a_gap_of_0():
+    frame = pd.DataFrame({0: pd.date_range("2023-01-01", periods=10)[::-1], 1: range(10)})
+    split = splitcli.split_table(frame, time=0, gap=timedelta(0))
+    assert list(split["test"][1]) == [1, 0] and len(split["train"]) == 8
+
+
+@pytest.mark.parametrize("options", [{"key": ["id", "user"]}, {"seed": 1, "random_state": 2}])
+def test_two_values_for_one_option_are_refused(options):
+    with pytest.raises(splitcli.SplitError, match="one"):
+        splitcli.split_table(pd.DataFrame(records()), **options)
+
+
+def test_a_check_leaves_the_split_as_it_was():
+    split = splitcli.split_table(pd.DataFrame(records()), target="label")
+    before = deepcopy(split.manifest)
+    splitcli.check(split, target="x")
+    assert split.manifest == before

@@ -1,3 +1,4 @@
+import shutil
 from datetime import UTC, date, datetime, timedelta
 
 import pandas as pd
@@ -5,7 +6,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from tests.helpers import manifest, numbered, parts, sizes, warnings_of
+from tests.helpers import ROOT, manifest, numbered, parts, sizes, warnings_of
 
 
 def days(count, start=date(2023, 1, 1)):
@@ -45,7 +46,7 @@ def test_offsets_compare_as_instants(cli):
         ("--test-size 1mo --val-size 1mo", [304, 30, 31], {}),
         ("--train-size 1q", [90, 275], {}),
         ("--test-size 2w --gap 7d", [344, 14], {"gap": 7}),
-        ("--test-size 10 --val-size 10 --gap 2", [343, 8, 10], {"gap": 4}),
+        ("--test-size 10 --val-size 10 --gap 2", [341, 10, 10], {"gap": 4}),
         ("--test-size 10d --gap 0", [355, 10], {}),
     ],
 )
@@ -90,8 +91,8 @@ def test_walk_forward(cli):
     cli("timeseries --time t --folds 3", source)
     assert list(periods().values()) == [(1, 25), (26, 50), (1, 50), (51, 75), (1, 75), (76, 100)]
     cli("timeseries --time t -k 2 --val-size 10 --test-size 5 --window 30 --gap 2 --force", source)
-    assert list(periods().values()) == [(46, 73), (76, 85), (56, 83), (86, 93), (96, 100)]
-    assert manifest()["dropped"]["fold-1/window"] == 45
+    assert list(periods().values()) == [(44, 71), (74, 83), (54, 81), (84, 93), (96, 100)]
+    assert manifest()["dropped"]["fold-1/window"] == 43
 
 
 @pytest.mark.parametrize(
@@ -99,7 +100,7 @@ def test_walk_forward(cli):
     [
         ("--cutoff 81 --val-size 10", [(1, 70), (71, 80), (81, 100)]),
         ("--cutoff 81 --val-size 20%", [(1, 60), (61, 80), (81, 100)]),
-        ("--cutoff 81 --val-size 10u --gap 2u", [(1, 68), (71, 78), (81, 100)]),
+        ("--cutoff 81 --val-size 10u --gap 2u", [(1, 66), (69, 78), (81, 100)]),
         ("--cutoff 81 --val-size 10u -k 2", [(1, 60), (61, 70), (1, 70), (71, 80), (81, 100)]),
         ("--cutoff 81 --window 30", [(51, 80), (81, 100)]),
         ("--test-size 10u --window 30u", [(61, 90), (91, 100)]),
@@ -226,3 +227,111 @@ def test_short_spellings_of_months(cli):
         assert list(parts()["test"].id) == [len(cells) - 1]
     cells = [f"{month}-{day:02}" for month in ("Jan", "Feb", "Mar") for day in range(1, 29)]
     assert "ambiguous" in cli("timeseries --time t --force", numbered(t=cells), status=2).err
+
+
+@pytest.mark.parametrize(
+    ("pattern", "reading"),
+    [
+        ("%d%m%y", "day-first"),
+        ("%m%d%y", "month-first"),
+        ("%y%m%d", "year-first"),
+        ("%d%m%Y", "day-first"),
+    ],
+)
+@pytest.mark.parametrize("saved_as", [str, int])
+def test_dates_in_digits_follow_the_given_order(cli, pattern, reading, saved_as):
+    dates = [date(2007, 6, 20), date(2005, 1, 10), date(2006, 12, 1), date(2007, 6, 21)]
+    source = numbered(t=[saved_as(day.strftime(pattern)) for day in dates])
+    cli(f"timeseries --time t --time-format {reading} --cutoff {dates[0]:{pattern}}", source)
+    assert [list(part.id) for part in parts().values()] == [[1, 2], [0, 3]]
+    assert manifest()["time"]["first"] == "2005-01-10T00:00:00"
+
+
+def test_six_digit_dates_are_not_ordered_as_numbers(cli):
+    dates = [date.fromisoformat(day) for day in days(90)]
+    source = numbered(t=[f"{day:%d%m%y}" for day in dates])
+    assert "day-first or number" in cli("timeseries --time t", source, status=2).err
+    for cells in ([f"{day:%y%m%d}" for day in dates], range(100101, 100191)):
+        cli("timeseries --time t --force", numbered(t=cells))
+        assert list(parts()["test"].id) == list(range(72, 90))
+
+
+def test_two_digit_years_stay_in_one_century(cli):
+    cli("timeseries --time t", numbered(t=[f"25/01/{year}" for year in range(61, 79)]))
+    assert list(parts()["test"].id) == [14, 15, 16, 17]
+    assert manifest()["time"]["first"] == "1961-01-25T00:00:00"
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ["18:00", "09:00", "10:00"],
+        ["18:00:00", "9:00:00", "10:00:00.0"],
+        ["6 PM", "9 AM", "10:00 am"],
+        ["18.00.00", "09.00.00", "10.00.00"],
+    ],
+)
+def test_times_of_day(cli, cells):
+    cli("timeseries --time t --cutoff 09:30", numbered(t=cells))
+    assert [list(part.id) for part in parts().values()] == [[1], [2, 0]]
+    assert manifest()["time"]["first"] == "09:00:00"
+    cli("check splits")
+    cli("replay splits")
+    error = cli("timeseries data.csv --time t --cutoff 2023-01-01 --force", status=2).err
+    assert "time of day" in error
+
+
+@pytest.mark.parametrize("cells", [["09:00", "2023-01-01"], ["2023-01-01", "09:00"], ["9:00", "x"]])
+def test_a_time_of_day_does_not_mix_with_dates(cli, cells):
+    assert "line 3" in cli("timeseries --time t", numbered(t=cells), status=2).err
+
+
+def test_a_date_with_a_dotted_time_of_day(cli):
+    cli("timeseries --time t", numbered(t=["25.03.2004 18.00.00", "25.03.2004 9.30.00"]))
+    assert manifest()["time"]["first"] == "2004-03-25T09:30:00"
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        "--val-size 14d --gap 13d --test-size 28d",
+        "--val-size 14d --gap 30d --test-size 28",
+        "--val-size 14 --gap 13 --test-size 28",
+        "--val-size 14 --gap 13d --cutoff 2023-12-04",
+        "--val-size 14d --gap 13 --cutoff 2023-12-04",
+    ],
+)
+@pytest.mark.parametrize("folds", ["", "--folds 3"])
+def test_a_gap_never_shortens_val(cli, options, folds):
+    cli(f"timeseries --time t {options} {folds}", numbered(t=days(365)))
+    made, gap = parts(), 30 if "30d" in options else 13
+    vals = [name for name in made if name.endswith("val")]
+    assert {len(made[name]) for name in vals} == {14} and len(made["test"]) == 28
+    for name in vals:
+        assert made[name].id.min() - made[name.replace("val", "train")].id.max() == gap + 1
+    assert made["test"].id.min() - made[vals[-1]].id.max() == gap + 1
+    assert not warnings_of()
+
+
+def test_a_gap_never_shortens_the_val_of_any_series(cli):
+    source = numbered(t=days(40) + days(30) + days(9), s=["A"] * 40 + ["B"] * 30 + ["C"] * 9)
+    cli("timeseries --time t --per s --val-size 4 --test-size 3 --gap 2d", source)
+    assert list(parts()["val"].s.value_counts().sort_index().items()) == [("A", 4), ("B", 4)]
+    assert "1 value" in warnings_of()["series-short"]
+
+
+def test_ties_that_swell_a_series_test_are_counted(cli):
+    source = numbered(t=[1, *[2] * 47, 1, 2, 3], user=["a"] * 48 + ["b"] * 3)
+    cli("timeseries --time t --per user --test-size 1", source)
+    assert "1 value of 'user' gave 47 rows to test, not 1" in warnings_of()["series-tied"]
+    cli("timeseries --time id --per user --test-size 1 --force", source)
+    assert not warnings_of()
+
+
+@pytest.mark.parametrize("kind", ["gap"])
+def test_a_split_by_the_first_rules_replays(cli, kind):
+    shutil.copytree(ROOT / "tests" / "fixtures" / "old-times", "old")
+    before = manifest(f"old/{kind}")
+    cli(f"replay old/{kind}")
+    assert before["algorithm_version"] == 1
+    assert manifest(f"old/{kind}")["parts"] == before["parts"]

@@ -56,12 +56,14 @@ PANELS: dict[str, dict[str, Option]] = {
         "ignore": _many("COL", "Leave a column, such as an id, out when comparing rows."),
     },
     "Time": {
-        "time": _text("COL", "Dates, date-times or numbers."),
+        "time": _many(
+            "COL", "Dates, times or numbers. Repeat it to join year, month, day, hour..."
+        ),
         "time_format": _text("FORMAT", "day-first, month-first, epoch-s, ... or '%d/%m/%Y'."),
         "cutoff": _many(
             "TIME", "The first instant of the next part. For val: twice, or --val-size."
         ),
-        "gap": _text("SPAN", "Drop the rows this close before each cut."),
+        "gap": _text("SPAN", "Drop the rows this close before each cut. Val keeps its size."),
         "label_end": _text("COL", "Drop rows whose label is not known until the cut or later."),
         "per": _text("COL", "Cut each value's rows on their own."),
         "window": _text("SPAN", "Train is only this long. With --folds, it slides."),

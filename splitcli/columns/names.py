@@ -8,7 +8,9 @@ from typing import Any
 from unicodedata import normalize
 
 from splitcli.arrays.text import is_undecoded
+from splitcli.columns.time_columns import time_expression
 from splitcli.errors import UsageError, listing, quote
+from splitcli.expressions import Argument, Call, parse_call
 from splitcli.formats.table import Table
 from splitcli.recipe import COLUMN_OPTIONS, Recipe, flag
 
@@ -30,6 +32,9 @@ def find_columns(table: Table, asked: str, option: str) -> list[str]:
             f"{listing(written[at] for at in twins)}. Pick one by its position: "
             f"{listing(f'#{at + 1}' for at in twins)}."
         )
+    call = parse_call(asked)
+    if not found and call and call.function == "time" and len(call.arguments) > 1:
+        return [_time_of(table, call, option)]
     found = found or [name for name in names if fnmatchcase(_folded(name), _folded(asked))]
     if not found and (position := re.fullmatch(r"#(\d+)", asked)):
         found = names[max(0, int(position[1]) - 1) : int(position[1])]
@@ -50,14 +55,31 @@ def find_columns(table: Table, asked: str, option: str) -> list[str]:
     )
 
 
+def find_column(table: Table, asked: str, option: str) -> str:
+    """Like `find_columns`, where only one may fit."""
+    found, *more = find_columns(table, asked, option)
+    if more:
+        raise UsageError(f"{flag(option)} takes one column, and {quote(asked)} fits more.")
+    return found
+
+
+def _time_of(table: Table, call: Call, option: str) -> str:
+    """The derived column for a time in several columns, with their real names."""
+    arguments = []
+    for keyword, value in call.arguments:
+        if keyword and f"{keyword}={value}" in table.columns:
+            arguments.append(Argument(None, f"{keyword}={value}"))
+        else:
+            arguments.append(Argument(keyword, find_column(table, value, option)))
+    return time_expression(table, arguments)
+
+
 def with_real_names(recipe: Recipe, table: Table) -> Recipe:
     changes: dict[str, Any] = {}
     for option in COLUMN_OPTIONS:
         asked = getattr(recipe, option)
         if isinstance(asked, str):
-            changes[option], *more = find_columns(table, asked, option)
-            if more:
-                raise UsageError(f"{flag(option)} takes one column, and {quote(asked)} fits more.")
+            changes[option] = find_column(table, asked, option)
         elif asked:
             found = (name for each in asked for name in find_columns(table, each, option))
             changes[option] = tuple(dict.fromkeys(found))

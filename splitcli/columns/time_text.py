@@ -1,17 +1,30 @@
 """One reading for a whole column of times, decided from all of its values."""
 
+import re
+
 import numpy as np
 import pyarrow as pa
 
 from splitcli.arrays.bridge import Array, matches
 from splitcli.arrays.text import MISSING, trimmed
-from splitcli.columns.dates import NO_DATE, ORDERS, dates_and_clocks, days_since_epoch
+from splitcli.columns.dates import (
+    NO_DATE,
+    ORDERS,
+    PIVOT,
+    Clock,
+    dates_and_clocks,
+    days_since_epoch,
+    shortest_pivot,
+    with_colons,
+    with_separators,
+)
 from splitcli.columns.numbers import Numbers, read_numbers
-from splitcli.engine.timeline import Times
+from splitcli.engine.timeline import CLOCK, Times
 from splitcli.errors import SplitError, UsageError, listing, quote
+from splitcli.version import ALGORITHM_VERSION
 
 EPOCHS = {"epoch-s": 1, "epoch-ms": 10**3, "epoch-us": 10**6, "epoch-ns": 10**9}
-READINGS = ("iso", *ORDERS, *EPOCHS, "number")
+READINGS = ("iso", *ORDERS, *EPOCHS, CLOCK, "number")
 _YEAR, _MONTH, _DAY = r"(1[89]|2[01])\d\d", "(0[1-9]|1[0-2])", r"(0[1-9]|[12]\d|3[01])"
 _DATE_IN_DIGITS = (
     rf"{_YEAR}({_MONTH}({_DAY}(([01]\d|2[0-3])([0-5]\d){{1,2}})?)?)?|{_MONTH}\.{_YEAR}"
@@ -38,7 +51,16 @@ def _require(good: Array, cause: str) -> None:
         raise UnreadableTime(~good, cause)
 
 
-def parse_times(values: pa.Array, reading: str | None, decimal: str | None = None) -> Times:
+def parse_times(
+    values: pa.Array,
+    reading: str | None,
+    decimal: str | None = None,
+    algorithm: int = ALGORITHM_VERSION,
+) -> Times:
+    """Read a column's cells in the given `--time-format`, or else in the one that fits them all.
+
+    Raises `UnreadableTime`, which flags the cells at fault.
+    """
     if reading and "%" not in reading and reading not in READINGS:
         raise UsageError(
             f"--time-format {quote(reading)} is not a pattern such as '%d/%m/%Y', "
@@ -49,13 +71,28 @@ def parse_times(values: pa.Array, reading: str | None, decimal: str | None = Non
     if reading and "%" in reading:
         return _by_pattern(text, reading)
     if reading in ("iso", *ORDERS):
-        return _from_dates(text, reading)
+        return _from_dates(text, reading, algorithm)
+    if reading == CLOCK:
+        return _from_clocks(text)
     starts_as_numbers = read_numbers(text[:100], decimal).unread.mean() < 0.5
     if reading or (starts_as_numbers and not _are_dates(text)):
         numbers = read_numbers(values, decimal, "--time")
         _require(~numbers.unread & np.isfinite(numbers.values), f"is not a number. {_ADVICE}")
         return _from_numbers(numbers, reading or _numeric_reading(text, numbers))
-    return _from_dates(text, None)
+    if matches(text[:1], r"(?i)\d\d?(:.*| ?[ap]m)").all():
+        return _from_clocks(text)
+    try:
+        return _from_dates(text, None, algorithm)
+    except UnreadableTime as fault:
+        # 18.00.00 is a time of day only in a column that can't be dates.
+        is_dotted = matches(text, r"\d\d?\.\d\d\.\d\d").all()
+        if (
+            is_dotted
+            and not isinstance(fault, AmbiguousOrder)
+            and matches(text, r".*\.00\..*").any()
+        ):
+            return _from_clocks(text)
+        raise
 
 
 def try_parse_times(values: pa.Array) -> Times | None:
@@ -68,7 +105,7 @@ def try_parse_times(values: pa.Array) -> Times | None:
     if not len(values) or not _each_is_a_date(trimmed(values[:_FIRST_CELLS])):
         return None
     text = trimmed(values)
-    if matches(text, r"\d{4}").any():
+    if matches(text, r"\d{4}|(?i:day).*").any():
         return None
     try:
         times = parse_times(text, None)
@@ -116,10 +153,32 @@ def _numeric_reading(text: pa.Array, numbers: Numbers) -> str:
     backwards = matches(text, rf"(0?[1-9]|[12]\d|3[01]){_DAY}(19|20)\d\d")
     if backwards.all():
         raise UnreadableTime(backwards, "is ambiguous. Give --time-format '%d%m%Y', or number.")
+    _refuse_six_digit_dates(text)
     for reading, per_second in EPOCHS.items():  # from 1973 to 2128
         if 10**8 * per_second <= numbers.values.min() <= numbers.values.max() < 5e9 * per_second:
             return reading
     return "number"
+
+
+def _refuse_six_digit_dates(text: pa.Array) -> None:
+    """As numbers, 310123 would come after 010223. With the year first, numbers are in order."""
+    is_date = matches(text, rf"(0?[1-9]|[12]\d|3[01]){_DAY}\d\d")
+    if not is_date.all():
+        return
+    cells = sorted(set(text.to_pylist()))
+    # A counter can stay among such numbers only while its first digits don't change.
+    if len({cell[:-4] for cell in cells}) == 1:
+        return
+    spans = {}
+    for name, order in ORDERS.items():
+        days = days_since_epoch(with_separators(cells, order), order)
+        if (days != NO_DATE).all():
+            spans[name] = int(np.ptp(days))
+    year_first = spans.pop("year-first", None)
+    if spans and (year_first is None or year_first > min(spans.values())):
+        raise UnreadableTime(
+            is_date, f"is ambiguous. Give --time-format {', '.join(spans)} or number."
+        )
 
 
 def _from_numbers(numbers: Numbers, reading: str) -> Times:
@@ -144,30 +203,55 @@ def _by_pattern(text: pa.Array, pattern: str) -> Times:
 
     try:
         parsed = pd.to_datetime(text.to_pandas(), format=pattern, errors="coerce", utc=True)
-    except ValueError as error:
+    except (ValueError, re.error) as error:
         raise UsageError(f"--time-format {quote(pattern)} can't be used: {error}") from None
     _require(parsed.notna().to_numpy(), f"does not fit --time-format {quote(pattern)}.")
     per_second = EPOCHS[f"epoch-{parsed.dt.unit}"]
     return Times(parsed.astype("int64").to_numpy(), per_second, pattern, "%z" in pattern.lower())
 
 
-def _from_dates(text: pa.Array, reading: str | None) -> Times:
-    codes, dates, clock = dates_and_clocks(text)
+def _read_clock(clock: Clock, is_found: bool) -> int:
+    """Require sound times of day, and return the ticks per second that they need."""
     _require(clock.readable, f"can't be read as a time. {_ADVICE}")
-    if reading is None and clock.has_offset.any():
+    if is_found and clock.has_offset.any():
         cause = "has no offset, but others have. Give --time-format iso to take it as UTC."
         _require(clock.has_offset, cause)
+    return next(n for n in (1, 10**6, 10**9) if not (clock.nanoseconds % (10**9 // n)).any())
+
+
+def _from_clocks(text: pa.Array) -> Times:
+    codes, dates, clock = dates_and_clocks(with_colons(text))
+    has_no_date = np.array([not date.strip() for date in dates])
+    _require(has_no_date[codes], "is not a time of day, such as 09:30.")
+    per_second = _read_clock(clock, is_found=False)
+    ticks = clock.nanoseconds // (10**9 // per_second)
+    return Times(ticks, per_second, CLOCK, bool(clock.has_offset.any()))
+
+
+def _from_dates(text: pa.Array, reading: str | None, algorithm: int) -> Times:
+    codes, dates, clock = dates_and_clocks(text)
+    per_second = _read_clock(clock, is_found=reading is None)
     orders = {"iso": "", **ORDERS}
-    days = {
-        name: days_since_epoch(dates, orders[name]) for name in ([reading] if reading else orders)
+    if reading:
+        orders = {reading: orders[reading]}
+    elif matches(text[:1], r"\d{5,6}\s.*").all():
+        del orders["iso"]  # before a time of day, six digits are not a year and a month
+    spelled = {
+        name: with_separators(dates, order) if order and algorithm > 1 else dates
+        for name, order in orders.items()
     }
+    by_order = {name: days_since_epoch(spelled[name], order) for name, order in orders.items()}
     if reading is None:
-        reading = _only_order(days, codes)
-        _require_years(text, days[reading][days[reading] != NO_DATE])
-    _require((days[reading] != NO_DATE)[codes], f"can't be read as a date ({reading}). {_ADVICE}")
-    per_second = next(n for n in (1, 10**6, 10**9) if not (clock.nanoseconds % (10**9 // n)).any())
-    per_second = min(per_second, 10**6) if abs(days[reading]).max() > 106_000 else per_second
-    ticks = days[reading][codes] * (86400 * per_second) + clock.nanoseconds // (10**9 // per_second)
+        reading = _only_order(by_order, codes)
+        _require_years(text, by_order[reading][by_order[reading] != NO_DATE])
+    days = by_order[reading]
+    _require((days != NO_DATE)[codes], f"can't be read as a date ({reading}). {_ADVICE}")
+    pivot = shortest_pivot(days) if algorithm > 1 else PIVOT
+    if pivot != PIVOT:
+        days = days_since_epoch(spelled[reading], orders[reading], pivot)
+    if abs(days).max() > 106_000:  # nanoseconds would overflow
+        per_second = min(per_second, 10**6)
+    ticks = days[codes] * (86400 * per_second) + clock.nanoseconds // (10**9 // per_second)
     return Times(ticks, per_second, reading, bool(clock.has_offset.any()))
 
 

@@ -15,10 +15,11 @@ from splitcli.arrays.bridge import from_strings, to_numpy
 from splitcli.arrays.text import as_text, is_bytes, plain
 from splitcli.columns.coded import Coded, CodedBatch, coded_batch
 from splitcli.columns.time_text import EPOCHS, UnreadableTime, parse_times
-from splitcli.engine.timeline import Times
+from splitcli.engine.timeline import CLOCK, Times
 from splitcli.errors import InputError, UsageError, quote
 from splitcli.formats.base import Batch
 from splitcli.formats.table import Reader, Table
+from splitcli.version import ALGORITHM_VERSION
 
 _ISO_TYPES = [pa.timestamp(unit, zone) for unit in ("s", "us", "ns") for zone in (None, "UTC")]
 TimeBatch: TypeAlias = "pa.Array | CodedBatch"
@@ -51,8 +52,13 @@ def time_reader(name: str, reading: str | None) -> Reader[TimeBatch]:
 
 
 def read_times(
-    table: Table, reader: Reader[TimeBatch], reading: str | None, decimal: str | None
+    table: Table,
+    reader: Reader[TimeBatch],
+    reading: str | None,
+    decimal: str | None,
+    algorithm: int = ALGORITHM_VERSION,
 ) -> Times:
+    """Each row's time, once a scan has fed the reader. `algorithm` is the recipe's."""
     batches, (name,) = reader.drain(), reader.columns
     typed = [batch for batch in batches if not isinstance(batch, tuple)]
     if len(typed) == len(batches) and len({batch.type.tz is None for batch in typed}) == 1:
@@ -62,17 +68,17 @@ def read_times(
         pairs = list(zip(ticks, scales, strict=True))
         if all(s == finest or abs(t).max() < 2**63 // (finest // s) for t, s in pairs):
             values = np.concatenate([t if s == finest else t * (finest // s) for t, s in pairs])
-            return Times(values, finest, "iso", typed[0].type.tz is not None)
+            return Times(values, finest, "iso", typed[0].type.tz is not None, algorithm)
     coded = Coded([b if isinstance(b, tuple) else coded_batch(as_text(b)) for b in batches])
     try:
-        times = parse_times(coded.values, reading, decimal)
+        times = parse_times(coded.values, reading, decimal, algorithm)
     except UnreadableTime as fault:
         row = coded.first_row(fault.flagged)
         value = quote(table.cell(name, row))
         raise InputError(
             f"{table.locate(row)}: time {value} in {quote(name)} {fault.cause}"
         ) from None
-    return times._replace(values=coded.expand(times.values))
+    return times._replace(values=coded.expand(times.values), algorithm=algorithm)
 
 
 def _local_offset(table: Table, column: str, times: Times, ticks: int) -> int:
@@ -93,19 +99,31 @@ def _local_offset(table: Table, column: str, times: Times, ticks: int) -> int:
     )
 
 
+def _cutoff_readings(text: str, table: Table, column: str, times: Times) -> list[str | None]:
+    """The ways to read a cutoff, in the order to try them."""
+    if times.per_second is None or times.reading == CLOCK:
+        return [times.reading]
+    # In ISO, 200607 is a month. Beside cells like it, it is what they are.
+    six_digits = re.compile(r"\s*\d{5,6}\b")
+    if times.algorithm > 1 and six_digits.match(text) and six_digits.match(table.cell(column, 0)):
+        return [times.reading]
+    return ["iso", times.reading, None]
+
+
 def read_cutoff(text: str, table: Table, column: str, times: Times) -> float:
     """A cutoff in the column's ticks. It may be spelled like the column, or in ISO."""
-    readings = [times.reading] if times.per_second is None else ["iso", times.reading, None]
-    for reading in readings:
+    for reading in _cutoff_readings(text, table, column, times):
         with suppress(UnreadableTime):
-            cutoff = parse_times(from_strings([text]), reading)
+            cutoff = parse_times(from_strings([text]), reading, algorithm=times.algorithm)
             value: float = cutoff.values[0].item()
             if times.per_second is None:
                 return value
-            if cutoff.per_second:
+            if cutoff.per_second and (cutoff.reading == CLOCK) == (times.reading == CLOCK):
                 ticks = ceil(Fraction(value) * times.per_second / cutoff.per_second)
                 ticks = max(-(2**63), min(ticks, 2**63 - 1))
                 is_local = times.is_utc and not cutoff.is_utc and abs(ticks) < 2**62
                 return ticks - _local_offset(table, column, times, ticks) if is_local else ticks
     example = "a number" if times.per_second is None else "a date, such as 2023-01-31"
+    if times.reading == CLOCK:
+        example = "a time of day, such as 09:30"
     raise UsageError(f"--cutoff {quote(text)} can't be read: give {example}.")

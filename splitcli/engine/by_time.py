@@ -7,7 +7,7 @@ from itertools import pairwise
 import numpy as np
 
 from splitcli.arrays.bridge import Array
-from splitcli.engine.cuts import asked_rows, cuts_at, place_cuts, walk_forward_sizes
+from splitcli.engine.cuts import asked_rows, cuts_at, moved_back, place_cuts, walk_forward_sizes
 from splitcli.engine.plan import DROPS, TEST, TRAIN, VAL, Plan, Round, fold_round
 from splitcli.engine.series import Series
 from splitcli.engine.timeline import Times
@@ -32,6 +32,11 @@ class Timeline:
         return Timeline(self.times._replace(values=self.times.values[kept]), self.cutoffs, *arrays)
 
 
+def _has_empty_part(bounds: Sequence[Array]) -> Array:
+    """For each series, whether two of its consecutive bounds hold no row between them."""
+    return np.asarray(np.any([end <= start for start, end in pairwise(bounds)], axis=0))
+
+
 class _Cutter:
     def __init__(self, recipe: Recipe, rows: Timeline, sizes: Sequence[Size | None]) -> None:
         self.recipe, self.rows = recipe, rows
@@ -42,10 +47,40 @@ class _Cutter:
             if rows.cutoffs
             else (place_cuts(series, sizes), [])
         )
-        bounds = [series.starts, *cuts, series.ends]
-        self.is_short = np.any([end <= start for start, end in pairwise(bounds)], axis=0)
+        self.bounds = [series.starts, *cuts, series.ends]  # of the parts, before any gap
+        self.is_short = _has_empty_part(self.bounds)
+        gap = recipe.size("gap")
+        if gap and recipe.algorithm > 1 and self._has_sized_val_before_test(sizes):
+            cuts, instants = self._with_room_for_gap(cuts, instants, sizes[1], gap)
+            self.is_short |= _has_empty_part([series.starts, *cuts, series.ends])
         self.cuts = [np.where(self.is_short, series.ends, cut) for cut in cuts]
         self.instants = instants or [series.at(cut) for cut in self.cuts]
+
+    def _has_sized_val_before_test(self, sizes: Sequence[Size | None]) -> bool:
+        recipe = self.recipe
+        if recipe.cutoff:
+            return bool(recipe.val_size)
+        if recipe.folds:
+            return bool(recipe.test_size)
+        return len(sizes) == len(ROLES) and sizes[1] is not None
+
+    def _with_room_for_gap(
+        self, cuts: list[Array], instants: list[Array], val: Size | None, gap: Size
+    ) -> tuple[list[Array], list[Array]]:
+        """Move the val periods back, so that the gap before test takes nothing from the last."""
+        series, test = self.series, cuts[-1]
+        if not instants:
+            end = series.before(test, series.at(test), gap)
+            moved = moved_back(series, cuts, val, end)
+            kept = [np.where(end < test, new, old) for new, old in zip(moved, cuts, strict=False)]
+            return [*kept, test], []
+        if gap.is_span:
+            gap_start = series.times.back(instants[-1], [gap], with_start=True)
+        else:
+            gap_start = series.at(series.before(test, instants[-1], gap))
+        val_size = self.recipe.size("val_size")
+        moved, starts = cuts_at(series, gap_start.tolist(), val_size, len(cuts) - 1)
+        return [*moved[:-1], test], [*starts[:-1], instants[-1]]
 
     def _gap_start(self, cut: int) -> Array:
         gap, position = self.recipe.size("gap"), self.cuts[cut]
@@ -106,12 +141,39 @@ class _Cutter:
             times = self.rows.times
             first, last = times.show(times.values.min()), times.show(times.values.max())
             flags = "--cutoff" if self.recipe.cutoff else "the sizes"
-            flags += " and --val-size" * bool(self.recipe.cutoff and self.recipe.val_size)
+            if self.recipe.cutoff and self.recipe.val_size:
+                flags += " and --val-size"
+            if self.recipe.size("gap"):
+                flags += " and --gap"
             whose = " for every value of --per" * (self.per is not None)
             raise UsageError(
                 f"A part would be empty{whose}: the times run from {first} to {last}, and rows of "
                 f"one instant stay together. Check {flags}."
             )
+
+
+def _tie_notices(
+    cutter: _Cutter, names: Sequence[str], sizes: Sequence[Size | None]
+) -> list[Notice]:
+    """Count the series in which tied times gave a later part another size than was asked."""
+    series = cutter.series
+    parts = list(zip(names, sizes, pairwise(cutter.bounds), strict=False))
+    for name, size, (start, end) in reversed(parts[1:]):
+        if size is None or size.is_span:
+            continue
+        held, asked = end - start, series.rows(size)
+        # A share is rounded anyway, so only a miss by a tenth of the series counts.
+        slack = 0 if size.unit == "rows" else np.maximum(1, (series.ends - series.starts) // 10)
+        is_missed = (abs(held - asked) > slack) & ~cutter.is_short
+        if is_missed.any():
+            message = (
+                f"Rows of one instant stay together, so {counted(int(is_missed.sum()), 'value')} "
+                f"of {quote(cutter.recipe.per)} gave {counted(int(held[is_missed].sum()), 'row')} "
+                f"to {name}, not {int(asked[is_missed].sum()):,}. The most from one is "
+                f"{int(held[is_missed].max()):,}. A finer --time would part them."
+            )
+            return [Notice("series-tied", message)]
+    return []
 
 
 def split_by_time(recipe: Recipe, rows: Timeline) -> Plan:
@@ -139,10 +201,12 @@ def split_by_time(recipe: Recipe, rows: Timeline) -> Plan:
         plan = Plan.hold_out(cutter.codes(roles, range(len(roles) - 1)), names)
     plan.order = cutter.series.time_order
     if not (recipe.cutoff or recipe.per):
-        bounds = np.diff([0, *(int(cut[0]) for cut in cutter.cuts), len(rows.times.values)])
+        bounds = np.diff([int(bound[0]) for bound in cutter.bounds])
         asked = asked_rows(sizes, len(rows.times.values))
         plan.asked = {name: rows for name, rows in zip(names, asked, strict=False) if name}
         plan.before_drops = dict(zip(names, bounds.tolist(), strict=False))
+    if recipe.per:
+        plan.notices += _tie_notices(cutter, names, sizes)
     if short := int(cutter.is_short.sum()):
         held = int((cutter.series.ends - cutter.series.starts)[cutter.is_short].sum())
         message = (

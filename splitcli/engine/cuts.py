@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from itertools import pairwise
 
 import numpy as np
 
@@ -33,8 +34,9 @@ def _by_rows(series: Series, sizes: Sequence[Size | None]) -> list[Array]:
     return [np.where(counts[which, 0] > 0, cut, series.ends) for cut in cuts]
 
 
-def _from_the_end(series: Series, sizes: Sequence[Size]) -> list[Array]:
-    cuts, spans, anchor = [series.ends], list[Size](), series.ends
+def _from_the_end(series: Series, sizes: Sequence[Size], end: Array) -> list[Array]:
+    """Where consecutive parts of these sizes begin, if the last stops just before `end`."""
+    cuts, spans, anchor = [end], list[Size](), end
     for size in reversed(sizes):
         if size.is_span:
             spans.append(size)
@@ -53,7 +55,7 @@ def place_cuts(series: Series, sizes: Sequence[Size | None]) -> list[Array]:
         return _by_rows(series, sizes)
     first, later = sizes[0], [size for size in sizes[1:] if size]
     if first is None:
-        return _from_the_end(series, later)
+        return _from_the_end(series, later, series.ends)
     if len(later) == len(sizes) - 1 or sizes[1]:
         raise UsageError(
             "With spans, leave out --train-size: train takes the rest. To limit it, use --window."
@@ -64,7 +66,7 @@ def place_cuts(series: Series, sizes: Sequence[Size | None]) -> list[Array]:
     else:
         cut = series.nearest_cut(series.starts + series.rows(first))
     if later or len(sizes) == 2:
-        return [cut, *_from_the_end(series, later)]
+        return [cut, *_from_the_end(series, later, series.ends)]
     return [cut, series.nearest_cut((cut + series.ends + 1) // 2)]
 
 
@@ -84,6 +86,20 @@ def cuts_at(
             cuts.insert(0, series.before(cuts[0], instants[0], val))
             instants.insert(0, series.at(cuts[0]))
     return cuts, instants
+
+
+def moved_back(series: Series, cuts: Sequence[Array], val: Size | None, end: Array) -> list[Array]:
+    """Where val periods begin if they keep their size, but the last stops just before `end`.
+
+    `cuts` is where each began, and then where the last ended.
+    """
+    if val and val.is_span:
+        return _from_the_end(series, [val] * (len(cuts) - 1), end)
+    moved = [end]
+    for start, stop in reversed(list(pairwise(cuts))):
+        cut = series.nearest_cut(moved[0] - (stop - start))
+        moved.insert(0, np.minimum(cut, series.instant_start(moved[0] - 1)))
+    return moved[:-1]
 
 
 def asked_rows(sizes: Sequence[Size | None], rows: int) -> list[int]:

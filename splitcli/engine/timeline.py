@@ -10,6 +10,9 @@ import numpy as np
 from splitcli.arrays.bridge import Array
 from splitcli.errors import UsageError
 from splitcli.sizes import Size
+from splitcli.version import ALGORITHM_VERSION
+
+CLOCK = "time-of-day"  # the reading of times that have no date
 
 
 class Times(NamedTuple):
@@ -17,6 +20,7 @@ class Times(NamedTuple):
     per_second: int | None  # ticks since 1970. None: plain numbers
     reading: str
     is_utc: bool = False
+    algorithm: int = ALGORITHM_VERSION  # whose rules read them, and will read a cutoff
 
     def show(self, value: float) -> str | float:
         if self.per_second is None:
@@ -24,12 +28,17 @@ class Times(NamedTuple):
         seconds, ticks = divmod(int(value), self.per_second)
         digits = len(str(self.per_second)) - 1
         fraction = f".{ticks:0{digits}}".rstrip("0") if ticks else ""
-        return f"{np.datetime64(seconds, 's')}{fraction}{'+00:00' * self.is_utc}"
+        shown = str(np.datetime64(seconds, "s"))
+        if self.reading == CLOCK:
+            shown = shown.partition("T")[2]
+        return shown + fraction + ("+00:00" if self.is_utc else "")
 
     def in_ticks_of(self, other: "Times") -> Array:
         """Rounded down, which keeps every comparison with one of the other's instants."""
         if (self.per_second is None) != (other.per_second is None):
             raise UsageError("--label-end and --time must both be dates, or both plain numbers.")
+        if (self.reading == CLOCK) != (other.reading == CLOCK):
+            raise UsageError("--label-end and --time must both have dates, or neither.")
         if self.per_second is None or other.per_second is None:
             return self.values
         if self.per_second >= other.per_second:

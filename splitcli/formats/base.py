@@ -13,6 +13,7 @@ from splitcli.arrays.bridge import Array, from_strings, take
 from splitcli.arrays.hashing import combine, hash_values
 from splitcli.arrays.stacks import by_stacks
 from splitcli.errors import InputError, Notice
+from splitcli.formats.derived import derived_column
 from splitcli.formats.files import File
 
 READERS_BYTES = 320 << 20  # for all threads together
@@ -37,20 +38,25 @@ class Batch(ABC):
         return None
 
     def columns(self, names: Sequence[str]) -> list[pa.Array]:
-        """A column that this batch's file lacks is all nulls."""
+        """Stored, partition or derived columns. One that this batch's file lacks is all nulls."""
         own = [name for name in names if name in self.source.positions]
         stored = dict(zip(own, self.stored(own), strict=True))
-        return [stored[name] if name in stored else self._constant(name) for name in names]
+        return [stored[name] if name in stored else self._unstored(name) for name in names]
 
     def hashes(self, names: Sequence[str], lanes: int, most: int | None) -> Array:
         """Alike for rows whose cells in these columns are the same, as far as `most` bytes."""
-        own = [name for name in names if name not in self.source.hive]
-        constants = self.columns([name for name in names if name in self.source.hive])
+        hive, columns = self.source.hive, self.source.column_set
+        computed = dict.fromkeys(n for n in names if n in hive or derived_column(n, columns))
+        own = [name for name in names if name not in computed]
         parts = [self.stored_hashes(own, lanes, most)] if own else []
-        return combine([*parts, *(hash_values(values, lanes) for values in constants)])
+        return combine(
+            [*parts, *(hash_values(values, lanes) for values in self.columns([*computed]))]
+        )
 
-    def _constant(self, name: str) -> pa.Array:
+    def _unstored(self, name: str) -> pa.Array:
         if name not in self.source.hive:
+            if derived := derived_column(name, self.source.column_set):
+                return derived.compute(self.columns(derived.inputs))
             return pa.nulls(self.rows, pa.string())
         return take(from_strings([self.source.hive[name]]), np.zeros(self.rows, np.int8))
 
@@ -131,6 +137,10 @@ class Source(ABC):
     @property
     def columns(self) -> list[str]:
         return [*self.names, *self.hive]
+
+    @cached_property
+    def column_set(self) -> frozenset[str]:
+        return frozenset(self.columns)
 
     @cached_property
     def positions(self) -> dict[str, int]:

@@ -6,6 +6,7 @@ from typing import Any
 
 from splitcli.arrays.bridge import Array
 from splitcli.formats.base import Batch, Flaw, Piece
+from splitcli.formats.derived import stored_columns
 
 _TASK_BYTES = 2 << 20
 Task = tuple[list[Piece], Array | None]  # one piece and some of its rows, or several whole
@@ -22,6 +23,7 @@ def scan_task(
             return flaw
 
     (first, *others), rows = task
+    names = stored_columns(names, first.source.column_set)
     with suppress(Flaw):
         if others and (batch := first.batch_with(others, names)):
             return [(first, reduced([batch])), *((piece, []) for piece in others)]
