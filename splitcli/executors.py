@@ -85,9 +85,6 @@ class Threads:
         if len(items) <= 1 or self.most == 1:
             yield from map(work, items)
             return
-        # Once glibc has freed one large block, it stops returning each task's memory to the
-        # system and faulting it in again, which otherwise takes more time than the work.
-        bytes(30 << 20)
         with ThreadPoolExecutor(threads := min(thread_count(), self.most)) as pool:
             yield from _in_order((pool.submit(work, item) for item in items), 8 * threads)
 

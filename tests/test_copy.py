@@ -1,9 +1,7 @@
-"""The ways that rows travel. Sizes and the machine choose one, and the output must not show it."""
+"""The routes that rows take. Sizes choose one, and the output must not show it."""
 
 import os
 import random
-import sys
-from contextlib import nullcontext
 from itertools import pairwise
 from pathlib import Path
 
@@ -13,25 +11,26 @@ import pyarrow.parquet as pq
 import pytest
 
 from splitcli.formats.parquet.piece import ParquetPiece
-from splitcli.formats.text.line_output import LineOutput
-from splitcli.route import by_rows
+from splitcli.route.buckets import Buckets
+from splitcli.route.memory import Room
 from tests.helpers import homes, manifest, parts, read, records, snapshot, write
-
-linux_only = pytest.mark.skipif(sys.platform != "linux", reason="needs leases")
 
 
 @pytest.fixture
-def ways(tiny_pieces, monkeypatch):
-    """Many buckets that fit in memory. Lists the kinds of bucket that were used."""
+def many_buckets(tiny_pieces, monkeypatch):
+    """Many buckets, which fit in memory."""
     monkeypatch.setattr("splitcli.route.memory.MEMORY_BUDGET", 1 << 30)
-    used, write_bucket = [], by_rows._write_bucket
 
-    def noting(buckets, *rest):
-        used.append(type(buckets).__name__)
-        write_bucket(buckets, *rest)
 
-    monkeypatch.setattr(by_rows, "_write_bucket", noting)
-    return used
+def before_sorting(monkeypatch, action):
+    """Runs `action` in the middle of a shuffle: the input is read, and no part is written."""
+    fill = Buckets.fill
+
+    def fill_then_act(*arguments):
+        fill(*arguments)
+        action()
+
+    monkeypatch.setattr(Buckets, "fill", fill_then_act)
 
 
 def long_texts(count=300):
@@ -42,28 +41,27 @@ def long_texts(count=300):
     return [*rows, *rows[:20]]
 
 
-@linux_only
 @pytest.mark.parametrize("command", ["threeway", "timeseries --time day", "kfold"])
 @pytest.mark.parametrize("rows", [records(300), long_texts()], ids=["short", "long"])
-def test_text_is_the_same_bytes_whichever_way_it_goes(cli, ways, monkeypatch, command, rows):
+def test_text_is_the_same_bytes_in_memory_and_spilled(
+    cli, many_buckets, monkeypatch, command, rows
+):
     source = write("data.csv", rows)
     Path("data.csv.zst").write_bytes(pa.compress(source.read_bytes(), "zstd", asbytes=True))
-
-    def split():
-        ways.clear()
-        cli(command, "data.csv.zst", "--force")  # each bucket is compressed on its own
-        return set(ways), snapshot()
-
-    used, mapped = split()
-    assert used == {"Gathered"}
-    monkeypatch.setattr(LineOutput, "in_place", lambda *_: nullcontext())
-    assert split() == ({"Gathered" if len(rows) > 300 else "Scattered"}, mapped)
-    monkeypatch.setattr("splitcli.route.memory.MEMORY_BUDGET", 0)
-    assert split() == ({"Scattered"}, mapped)
+    spills, new_file = [], Room.new_file
+    monkeypatch.setattr(Room, "new_file", lambda room: spills.append(room) or new_file(room))
+    cli(command, "data.csv.zst")  # each bucket is compressed on its own
+    in_memory = snapshot()
+    assert not spills
+    for budget in (source.stat().st_size // 2, 0):
+        spills.clear()
+        monkeypatch.setattr("splitcli.route.memory.MEMORY_BUDGET", budget)
+        cli(command, "data.csv.zst", "--force")
+        assert spills and snapshot() == in_memory
 
 
 @pytest.mark.parametrize("change", [lambda b: b[:-1], lambda b: b.replace(b"\n7,", b"\n\n7,")])
-def test_rows_that_do_not_lie_back_to_back(cli, ways, change):
+def test_rows_that_do_not_lie_back_to_back(cli, many_buckets, change):
     cli("random", source := write("data.csv", records()))
     expected = snapshot()["train.csv"]
     source.write_bytes(change(source.read_bytes()))
@@ -71,30 +69,33 @@ def test_rows_that_do_not_lie_back_to_back(cli, ways, change):
     assert snapshot()["train.csv"] == expected
 
 
-@linux_only
-def test_a_file_that_is_open_for_writing_is_not_mapped(cli, ways):
-    with write("data.csv", records()).open("ab"):
-        cli("random data.csv")
-    assert set(ways) == {"Scattered"} and len(homes()) == 200
+def test_a_program_that_opens_the_input_is_not_blocked_and_stops_nothing(
+    cli, many_buckets, monkeypatch
+):
+    source, opened = write("data.csv", records()), []
+    flags = os.O_RDWR | getattr(os, "O_NONBLOCK", 0)  # so that being blocked is an error
+    before_sorting(monkeypatch, lambda: opened.append(os.open(source, flags)))
+    cli("random", source)
+    (descriptor,) = opened
+    os.close(descriptor)
+    assert len(homes()) == 200
 
 
-@linux_only
-def test_a_writer_is_held_back_from_a_mapped_file_and_stops_the_split(cli, ways, monkeypatch):
-    source, write_bucket = write("data.csv", records()), by_rows._write_bucket
+@pytest.mark.parametrize("mode", ["wb", "ab"], ids=["cut short", "grown"])
+def test_an_input_that_changes_during_a_shuffle_is_an_error(cli, many_buckets, monkeypatch, mode):
+    source = write("data.csv", records())
 
-    def truncating(*arguments):
-        with pytest.raises(BlockingIOError):
-            os.open(source, os.O_WRONLY | os.O_TRUNC | os.O_NONBLOCK)
-        write_bucket(*arguments)
+    def change():
+        with source.open(mode) as file:
+            file.write(b"1,2023-01-01,u1,1.0,plain,a\n")
 
-    monkeypatch.setattr(by_rows, "_write_bucket", truncating)
+    before_sorting(monkeypatch, change)
     assert "changed while" in cli("random", source, status=2).err
     assert not Path("splits").exists()
-    os.close(os.open(source, os.O_WRONLY | os.O_NONBLOCK))  # the lease is gone
 
 
 @pytest.mark.parametrize("order", ["shuffle", "input"])
-def test_long_parquet_text_is_decoded_once(cli, ways, either_way, monkeypatch, order):
+def test_long_parquet_text_is_decoded_once(cli, many_buckets, either_way, monkeypatch, order):
     source, decode, decoded = write("data.parquet", long_texts()), ParquetPiece.decode, []
 
     def noting(piece, names, rows=None, is_glance=False):
@@ -105,7 +106,6 @@ def test_long_parquet_text_is_decoded_once(cli, ways, either_way, monkeypatch, o
     monkeypatch.setattr(ParquetPiece, "decode", noting)
     cli(f"stratify {source} --target label --ignore id --ignore x --order {order}")
     assert sorted(decoded) == list(range(0, 320, 64))
-    assert set(ways) == ({"Gathered"} if (order, either_way) == ("shuffle", "rows") else set())
     written = [
         row for part in parts() for row in pq.read_table(f"splits/{part}.parquet").to_pylist()
     ]
@@ -115,7 +115,7 @@ def test_long_parquet_text_is_decoded_once(cli, ways, either_way, monkeypatch, o
 
 @pytest.mark.parametrize("order", ["shuffle", "input"])
 def test_row_groups_from_several_threads_make_one_sound_file(
-    cli, ways, either_way, monkeypatch, order
+    cli, many_buckets, either_way, monkeypatch, order
 ):
     rows = [{**row, **{f"c{n}": [n, row["id"]] for n in range(15)}} for row in records(2000)]
     source, train = write("data.parquet", rows), "splits/train.parquet"
@@ -162,7 +162,7 @@ def test_short_labels_are_told_apart_by_every_byte(cli):
 
 
 def test_parquet_whose_reader_is_large_is_read_a_piece_at_a_time_with_the_same_result(
-    cli, ways, monkeypatch
+    cli, many_buckets, monkeypatch
 ):
     cli("random", write("data.parquet", records(1000)), "--order", "input")
     expected, decode, readers, most = snapshot(), ParquetPiece.decode, set(), []

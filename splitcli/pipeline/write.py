@@ -16,9 +16,9 @@ from splitcli.formats.writing import Edit, Output
 from splitcli.manifest import Manifest
 from splitcli.pipeline.decide import Decision
 from splitcli.recipe import ROLES, Recipe
-from splitcli.route.copy import Copy
-from splitcli.route.edits import Edits, Mark
-from splitcli.route.selections import Selection
+from splitcli.route.cluster import copy_by_tasks
+from splitcli.route.copy import Copy, Edits, Mark
+from splitcli.route.sinks import Selection
 from splitcli.storage.places import Place
 
 MARKED = "data"
@@ -93,9 +93,7 @@ def write_parts(
         )
     )
     if recipe.inferred.get("copied_by_tasks"):
-        from splitcli.route.spread import copy_by_tasks
-
-        written = copy_by_tasks(copy, selections, table.executor)
+        written = copy_by_tasks(copy, selections, scratch, table.executor, across_tasks=False)
     else:
         written = copy.run(selections, scratch, Threads(table.executor.progress))
     enter_files(decision.manifest, written)

@@ -12,46 +12,59 @@ _READ_BYTES = 1 << 19
 
 
 def room_beside(taken: int) -> int:
+    """Return the bytes of the budget that are left after `taken`. It may be negative."""
     return MEMORY_BUDGET - taken
 
 
 def room_for(pieces: Sequence[Piece]) -> int:
+    """Return the bytes of the budget that are left while any one of the pieces is read."""
     return room_beside(max((piece.reader_bytes for piece in pieces), default=0))
 
 
 def headroom(pieces: Sequence[Piece]) -> int:
-    """How many times the rows fit in memory."""
+    """Return how many times the pieces' rows fit in the budget."""
     return max(0, room_for(pieces)) // max(1, sum(piece.size for piece in pieces))
 
 
 class Room:
-    """Memory that threads share, and a folder for what finds no place in it."""
+    """A budget of `size` bytes that threads share, and a folder for what does not fit in it."""
 
     def __init__(self, size: int, scratch: Place) -> None:
-        self._left, self._lock, self._scratch = size, Lock(), scratch
+        self._free = size
+        self._scratch = scratch
+        self._lock = Lock()
 
-    def take(self, size: int) -> bool:
+    def reserve(self, size: int) -> bool:
+        """Take `size` bytes from the budget if they are free, and return whether they were."""
         with self._lock:
-            fits = size <= self._left
-            self._left -= size * fits
-        return fits
+            if size > self._free:
+                return False
+            self._free -= size
+            return True
 
     def new_file(self) -> Place:
-        self._scratch.make_folder()
-        return self._scratch / os.urandom(8).hex()
+        return scratch_file(self._scratch)
 
     def keep(self, pages: Sequence[bytes]) -> Iterator[bytes]:
-        """The bytes, to be read once. That frees their place."""
-        if self.take(size := sum(map(len, pages))):
+        """Store bytes in memory or on disk. Reading the returned iterator frees their place."""
+        size = sum(map(len, pages))
+        if self.reserve(size):
             return self._from_memory(pages, size)
-        with (file := self.new_file()).open("wb") as stream:
+        file = self.new_file()
+        with file.open("wb") as stream:
             stream.writelines(pages)
         return _from_disk(file)
 
     def _from_memory(self, pages: Sequence[bytes], size: int) -> Iterator[bytes]:
         yield from pages
         with self._lock:
-            self._left += size
+            self._free += size
+
+
+def scratch_file(scratch: Place) -> Place:
+    """Return an unused name in the scratch folder, which is made if need be."""
+    scratch.make_folder()
+    return scratch / os.urandom(8).hex()
 
 
 def _from_disk(file: Place) -> Iterator[bytes]:

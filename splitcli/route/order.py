@@ -1,4 +1,4 @@
-"""The order of rows in the output, as a key for each row."""
+"""The order of rows in the output, as a sort key for each row."""
 
 from functools import cached_property
 from typing import Protocol
@@ -11,20 +11,26 @@ from splitcli.engine.priority import Priority, Use
 
 
 class Order(Protocol):
-    span: int  # keys are distinct, and spread evenly below this
+    """A one-to-one map between row numbers and sort keys. Rows are written by ascending key."""
 
-    def keys(self, rows: Array) -> Array: ...
+    span: int  # the keys are spread evenly below this
 
-    def rows(self, keys: Array) -> Array: ...
+    def keys(self, rows: Array) -> Array:
+        """Return the key of each row number. Both are 32-bit integers of shape (n,)."""
+
+    def rows(self, keys: Array) -> Array:
+        """Return the row number of each key, as int32 of shape (n,)."""
 
     def sorted_keys(self, count: int) -> Array:
-        """The keys of all rows."""
+        """Return the keys of all `count` rows in ascending order, as uint32."""
 
     def within(self, rows: slice) -> "Order":
-        """An order for a stretch of the rows, numbered from 0."""
+        """Return an order for a range of the rows alone, which numbers them from 0."""
 
 
 class Shuffled:
+    """A seeded random order. Keys are computed on demand, so it takes no memory."""
+
     span = 2**32
 
     def __init__(self, seed: int) -> None:
@@ -44,8 +50,11 @@ class Shuffled:
 
 
 class Listed:
+    """A given order: `order` is int32 of shape (rows,), and lists the row numbers to write."""
+
     def __init__(self, order: Array) -> None:
-        self.order, self.span = order, len(order)
+        self.order = order
+        self.span = len(order)
 
     @cached_property
     def ranks(self) -> Array:
