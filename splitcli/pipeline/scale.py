@@ -22,9 +22,8 @@ from splitcli.pipeline.stored import Stored, open_parts
 from splitcli.pipeline.workspace import Outcome, Settings, Workspace, refuse_warnings, workspace
 from splitcli.pipeline.write import MARKED
 from splitcli.recipe import Recipe
-from splitcli.route.copy import Copy
-from splitcli.route.edits import Edits
-from splitcli.route.selections import Selection
+from splitcli.route.copy import Copy, Edits
+from splitcli.route.sinks import Selection
 from splitcli.rules import validate_values
 from splitcli.storage.checksums import differs, summarize
 from splitcli.storage.places import Place, place
