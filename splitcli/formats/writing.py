@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext
 from typing import Any, NamedTuple, Protocol
 
 import pyarrow as pa
@@ -16,7 +15,6 @@ LIGHT_BLOCK_BYTES = 48 << 20
 Columns = Mapping[str, pa.Array]
 # New values for some columns of a batch, given its first row's number within the piece.
 Edit = Callable[[Batch, int], Columns]
-Gather = Callable[[Array], pa.RecordBatch]  # from positions to the payload of those rows
 
 
 class Encoded(NamedTuple):
@@ -68,10 +66,6 @@ class Output(ABC):
 
     @abstractmethod
     def writer(self, stream: Tap) -> Writer: ...
-
-    def in_place(self, pieces: Sequence[Piece]) -> AbstractContextManager[Gather | None]:
-        """The unedited payloads, if they can be used where they lie in the input."""
-        return nullcontext()
 
     def blocks(self, pieces: Sequence[Piece], is_reordered: bool) -> Sequence[Block]:
         """The unedited table cut by columns, if that pays. A writer takes an `Encoded` of each."""
