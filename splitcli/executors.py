@@ -1,5 +1,6 @@
 """Where work on pieces runs: on threads here, or on a Dask cluster."""
 
+import logging
 import os
 import sys
 from collections import deque
@@ -21,39 +22,48 @@ Results = Generator[Result, None, None]
 Progress = Callable[[str, int, int], None]
 
 MOST_THREADS = 8  # each holds a piece in memory, and more would only wait for the disk
+_POLL_SECONDS = 2  # how often a wait for a cluster's result checks that there are workers
+
+_logger = logging.getLogger("splitcli")
 
 
 def thread_count() -> int:
+    """Return SPLITCLI_THREADS if it is set, or else the usable cores up to MOST_THREADS."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     asked = os.environ.get("SPLITCLI_THREADS", "")
     return max(1, int(asked)) if asked.isdigit() else min(cores or 1, MOST_THREADS)
 
 
 @cache
-def _helpers(threads: int, process: int) -> tuple[ThreadPoolExecutor, Semaphore]:
-    """A forked process needs its own, since threads don't survive a fork."""
+def _background_pool(threads: int, process: int) -> tuple[ThreadPoolExecutor, Semaphore]:
+    """Return a pool and a count of its free threads. `process` gives a fork a pool of its own."""
     return ThreadPoolExecutor(threads), Semaphore(threads)
 
 
 def in_background(work: Callable[[], Result]) -> Future[Result]:
-    """Hand work from a task to a helper. It waits for a free one, which bounds the memory held."""
-    pool, free = _helpers(thread_count(), os.getpid())
+    """Start work on a background thread. It waits for a free one, which bounds the memory held."""
+    pool, free = _background_pool(thread_count(), os.getpid())
     free.acquire()
     future = pool.submit(work)
     future.add_done_callback(lambda _: free.release())
     return future
 
 
-def _in_order(futures: Iterator[Future[Result]], ahead: int) -> Results[Result]:
-    """Only so many tasks run ahead, so that an early error stops the work and frees its memory."""
-    flying = deque(islice(futures, ahead))
+def _in_order(
+    futures: Iterator[Future[Result]], ahead: int, result_of: Callable[[Future[Result]], Result]
+) -> Results[Result]:
+    """Yield the results in order, drawing at most `ahead` futures before their turn.
+
+    So an early error stops the work and frees its memory.
+    """
+    running = deque(islice(futures, ahead))
     try:
-        while flying:
-            result = flying.popleft().result()
-            flying.extend(islice(futures, 1))
+        while running:
+            result = result_of(running.popleft())
+            running.extend(islice(futures, 1))
             yield result
     finally:
-        for future in flying:
+        for future in running:
             future.cancel()
 
 
@@ -67,11 +77,13 @@ class Threads:
         self.progress = progress
 
     def at_most(self, threads: int) -> "Threads":
+        """Return a copy that runs no more than so many items at once."""
         limited = copy(self)
         limited.most = threads
         return limited
 
     def each(self, work: Work[Item, Result], items: Sequence[Item], stage: str) -> Results[Result]:
+        """Yield each item's result. Progress is reported under the name `stage`, if it has one."""
         with closing(self._results(work, items)) as results:
             for done, result in enumerate(results, 1):
                 if self.progress and stage:
@@ -85,11 +97,15 @@ class Threads:
         if len(items) <= 1 or self.most == 1:
             yield from map(work, items)
             return
-        with ThreadPoolExecutor(threads := min(thread_count(), self.most)) as pool:
-            yield from _in_order((pool.submit(work, item) for item in items), 8 * threads)
+        threads = min(thread_count(), self.most)
+        with ThreadPoolExecutor(threads) as pool:
+            futures = (pool.submit(work, item) for item in items)
+            yield from _in_order(futures, 8 * threads, Future.result)
 
 
 class Cluster(Threads):
+    """Maps a function over items on a Dask client's workers. Both must be picklable."""
+
     remote = True
     _AHEAD = 256  # tasks in flight: enough to fill a cluster, few enough to free results early
 
@@ -104,13 +120,26 @@ class Cluster(Threads):
         # The partial hides the item from Dask, which would take tuples for tasks of its own.
         futures = (self.client.submit(partial(work, item), pure=False) for item in items)
         try:
-            yield from _in_order(futures, self._AHEAD)
+            yield from _in_order(futures, self._AHEAD, self._result_of)
         except (KilledWorker, FutureCancelledError) as error:
             raise SplitError(f"The --cluster failed: {error}") from error
+
+    def _result_of(self, future: Future[Result]) -> Result:
+        """Wait for a task. Having no workers is no error, since a cluster may scale on demand."""
+        has_warned = False
+        while not future.done():
+            try:
+                future.exception(timeout=_POLL_SECONDS)  # waits, and raises none of the task's
+            except TimeoutError:
+                if not has_warned and not self.client.nthreads():
+                    _logger.warning("The cluster has no workers. Waiting for one; Ctrl-C stops.")
+                    has_warned = True
+        return future.result()
 
 
 @contextmanager
 def executor_for(address: str | None, progress: Progress | None = None) -> Iterator[Threads]:
+    """Yield threads for no address, a new cluster for "local", or else the scheduler's cluster."""
     if address is None:
         yield Threads(progress)
         return

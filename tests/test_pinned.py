@@ -35,6 +35,8 @@ KINDS = {
     "like-sklearn": "threeway data.csv --target label --like-sklearn",
     "sharded": "random shards --order input",
     "extended": "stratify data.csv --target label --group user --extend earlier",
+    "cluster-shuffle": "random shards --cluster local",
+    "cluster-time": "timeseries shards --time day --cluster local",
     "scaled": "scale earlier --impute mean",
 }
 

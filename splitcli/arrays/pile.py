@@ -1,4 +1,4 @@
-"""Taking rows from many batches, again and again. Arrow's `take` would join them at every call."""
+"""Repeated takes of rows from many batches. Arrow's `take` would join them at every call."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -8,24 +8,18 @@ import pyarrow as pa
 
 from splitcli.arrays import kernels as pc
 from splitcli.arrays.bridge import Array, packed, present, take, to_arrow, to_numpy
-from splitcli.arrays.views import is_text, is_view, restored, viewed
+from splitcli.arrays.views import is_view, restored, viewed
 
 _VIEW = pa.binary(16)
 
 
-def is_mostly_text(batch: pa.RecordBatch) -> bool:
-    """Whether piling it spares most of a copy."""
-    sizes = [column.get_total_buffer_size() for column in batch.columns if is_text(column.type)]
-    spared = sum(sizes) - _VIEW.byte_width * batch.num_rows * len(sizes)
-    return bool(4 * spared > 3 * batch.get_total_buffer_size())
-
-
 def piled(batch: pa.RecordBatch) -> list[pa.Array]:
-    """A batch's columns, ready for a pile."""
+    """Return a batch's columns for `Pile`: text and lists of numbers become views, with no copy."""
     return list(map(viewed, batch.columns))
 
 
 def _joined(kind: pa.DataType, chunks: Sequence[pa.Array]) -> pa.Array:
+    """Concatenate one column's chunks. Views stay views, unless some chunk could not be one."""
     if len({is_view(chunk.type) for chunk in chunks}) > 1:
         chunks = [restored(chunk, kind) if is_view(chunk.type) else chunk for chunk in chunks]
     whole = chunks[0] if len(chunks) == 1 else pa.concat_arrays(chunks)
@@ -43,7 +37,10 @@ class _Apart(NamedTuple):
 
 
 class Pile:
-    """What is taken has the schema's types, but a small dictionary gets small codes."""
+    """Batches joined once, to take rows from. `batches` holds what `piled` gave for each.
+
+    What is taken has the schema's types, except that a small dictionary gets int8 codes.
+    """
 
     def __init__(self, schema: pa.Schema, batches: Sequence[list[pa.Array]]) -> None:
         columns = list(map(_joined, schema.types, zip(*batches, strict=True)))
@@ -66,6 +63,7 @@ class Pile:
         self.rows = pa.RecordBatch.from_arrays(columns, [""] * len(columns))
 
     def take(self, rows: Array) -> pa.RecordBatch:
+        """Return the rows at the given positions, which are integers of shape (n,)."""
         columns = take(self.rows, rows).columns
         for at, (kind, data, flags_at) in self.apart.items():
             valid = None if flags_at is None else packed(to_numpy(columns[flags_at]))

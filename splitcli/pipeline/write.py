@@ -77,8 +77,14 @@ def write_parts(
 ) -> None:
     """Copy the rows, and enter the files in the manifest."""
     plan, mark = decision.plan, _mark(recipe, decision.plan)
-    for file in () if recipe.inferred.get("copied_by_tasks") else table.files:
-        file.localize(scratch)
+    # A split that tasks wrote is replayed by tasks, so that its shards are the same files.
+    is_ordered_within_tasks = bool(recipe.inferred.get("copied_by_tasks"))  # by version 0.1.0
+    by_tasks = (
+        table.executor.remote or is_ordered_within_tasks or recipe.inferred.get("written_by_tasks")
+    )
+    if not by_tasks:
+        for file in table.files:
+            file.localize(scratch)
     output, steps = _output(table, recipe, mark)
     edits = Edits(steps, mark) if steps or mark else None
     first_shard = 0 if recipe.inferred.get("sharded") and folder else None
@@ -92,8 +98,10 @@ def write_parts(
             for name, role in r.parts().items()
         )
     )
-    if recipe.inferred.get("copied_by_tasks"):
-        written = copy_by_tasks(copy, selections, scratch, table.executor, across_tasks=False)
+    if by_tasks:
+        written = copy_by_tasks(
+            copy, selections, scratch, table.executor, across_tasks=not is_ordered_within_tasks
+        )
     else:
         written = copy.run(selections, scratch, Threads(table.executor.progress))
     enter_files(decision.manifest, written)

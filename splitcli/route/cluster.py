@@ -29,6 +29,7 @@ from splitcli.route.sinks import Destination, Selection, Written, waves, write_s
 from splitcli.storage.places import Place, temporary_folder
 
 _LEAST_TASKS = 16
+_MOST_LOCAL_TASKS = 2  # each has a memory budget and threads of its own
 _RUN_BYTES = 128 << 20  # every bucket reads from every run, so runs are as large as is safe
 
 Checksums = list[dict[str, Any]]  # the size and checksum of each input file of a task
@@ -76,6 +77,8 @@ def copy_by_tasks(
     how version 0.1.0 wrote a split on a cluster.
     """
     tasks = _tasks_of(copy)
+    if not executor.remote:
+        executor = executor.at_most(_MOST_LOCAL_TASKS)
     if across_tasks and copy.order and copy.first_shard is not None:
         count = max(len(tasks), -(-copy.size // SHARD_BYTES))
         buckets = _spill_buckets(tasks, copy.order, count, shared, executor)
