@@ -1,7 +1,6 @@
 """Making a recorded split again."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 from splitcli import manifest as manifests
 from splitcli.errors import InputError, UsageError, counted
@@ -70,8 +69,6 @@ def replay(address: str, addresses: Sequence[str], settings: Settings) -> Outcom
     recipe, entries = manifests.recipe_of(manifest), manifest["inputs"]
     if settings.out == STDIN and not recipe.mark:
         raise UsageError("-o - writes one table, and this split was not made with --mark.")
-    if bool(settings.cluster) > bool(recipe.inferred.get("copied_by_tasks")):
-        recipe = replace(recipe, inferred={**recipe.inferred, "copied_by_tasks": True})
     with workspace(settings) as space:
         found = find_inputs(addresses, space.out).files if addresses else []
         places = [file.place for file in found] or _recorded_places(folder, entries)

@@ -77,7 +77,7 @@ def _open(recipe: Recipe, inputs: Inputs, space: Workspace) -> tuple[Table, Reci
         flags = {
             "converted": converted,
             "sharded": inputs.sharded,
-            "copied_by_tasks": space.executor.remote,
+            "written_by_tasks": space.executor.remote,
         }
         recipe.inferred.update(
             reading=reading, **{name: True for name, is_set in flags.items() if is_set}
