@@ -1,6 +1,7 @@
 """Which files an argument stands for, and which folders give columns."""
 
 import json
+import os
 import shutil
 from pathlib import Path
 
@@ -206,3 +207,14 @@ def test_a_stored_split_keeps_the_column_that_its_folder_gave(cli):
     cli("replay old/splits")
     assert manifest("old/splits")["parts"] == recorded["parts"]
     assert list(parts("old/splits")["train"]) == ["id", "seed"]
+
+
+@pytest.mark.skipif(os.name != "posix", reason="makes a symbolic link")
+@pytest.mark.parametrize("inputs", ["link/../a.csv", "'link/../a*.csv'", "link/.."])
+def test_a_path_through_a_link_names_what_the_system_would_open(cli, inputs):
+    write("a.csv", records(10))
+    write("real/a.csv", records(30))
+    Path("real/below").mkdir()
+    Path("link").symlink_to("real/below")
+    assert cli(f"random {inputs} --json").json["rows"] == 30
+    assert cli("replay splits -o again --json").json["rows"] == 30
