@@ -2,11 +2,13 @@
 
 import base64
 import os
+import shutil
 import socket
 import subprocess
 import sys
 import time
 from contextlib import contextmanager
+from pathlib import Path
 
 HOST = "127.0.0.1"
 AZURE_KEY = base64.b64encode(b"made-up-azure-key").decode()
@@ -71,6 +73,31 @@ def azure_server():
         store = adlfs.AzureBlobFileSystem(connection_string=connection, use_listings_cache=False)
         store.mkdir("lake")
         yield process, store, {"AZURE_STORAGE_CONNECTION_STRING": connection}
+
+
+@contextmanager
+def gcs_server(folder):
+    import gcsfs
+
+    port = free_port()
+    command = ["gcp-storage-emulator", "-d", folder, "start", "--in-memory", "--quiet"]
+    with running(
+        *command, "-H", HOST, "--port", port, "--default-bucket", "lake", port=port
+    ) as process:
+        endpoint = f"http://{HOST}:{port}"
+        store = gcsfs.GCSFileSystem(token="anon", endpoint_url=endpoint, use_listings_cache=False)
+        yield process, store, {"STORAGE_EMULATOR_HOST": endpoint}
+
+
+@contextmanager
+def file_server(protocol, folder, *options):
+    """The URL of an FTP or SFTP server whose root is the folder. The password is `hush`."""
+    port = free_port()
+    # Its libraries are installed beside the other servers.
+    python = Path(shutil.which("moto_server")).with_name("python")
+    script = Path(__file__).with_name("file_server.py")
+    with running(python, script, protocol, HOST, port, folder, *options, port=port):
+        yield f"{protocol}://user:hush@{HOST}:{port}"
 
 
 @contextmanager
