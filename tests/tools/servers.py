@@ -2,13 +2,14 @@
 
 import base64
 import os
-import shutil
 import socket
 import subprocess
 import sys
 import time
 from contextlib import contextmanager
 from pathlib import Path
+
+from tests.helpers import ROOT
 
 HOST = "127.0.0.1"
 AZURE_KEY = base64.b64encode(b"made-up-azure-key").decode()
@@ -38,7 +39,8 @@ def running(*command, port=None, log=subprocess.DEVNULL, **environment):
         list(map(str, command)), stdout=log, stderr=log, env=os.environ | environment
     )
     try:
-        wait_until(lambda: port is None or is_listening(port))
+        wait_until(lambda: port is None or is_listening(port) or process.poll() is not None)
+        assert process.poll() is None, f"{command[0]} did not start"
         yield process
     finally:
         process.kill()
@@ -93,8 +95,7 @@ def gcs_server(folder):
 def file_server(protocol, folder, *options):
     """The URL of an FTP or SFTP server whose root is the folder. The password is `hush`."""
     port = free_port()
-    # Its libraries are installed beside the other servers.
-    python = Path(shutil.which("moto_server")).with_name("python")
+    python = ROOT / ".venv-servers" / Path(sys.executable).parent.name / "python"
     script = Path(__file__).with_name("file_server.py")
     with running(python, script, protocol, HOST, port, folder, *options, port=port):
         yield f"{protocol}://user:hush@{HOST}:{port}"
