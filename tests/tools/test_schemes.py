@@ -1,6 +1,8 @@
 """Every URL scheme of the docs that needs a server of its own."""
 
 import os
+import ssl
+import subprocess
 import zipfile
 from contextlib import ExitStack
 from pathlib import Path
@@ -11,6 +13,7 @@ import pytest
 
 from splitcli.storage.places import place
 from tests.helpers import manifest, records, snapshot, spawn, write
+from tests.test_places import Server
 from tests.tools.servers import azure_server, file_server, gcs_server, s3_server
 
 pytestmark = pytest.mark.tools
@@ -156,3 +159,32 @@ def test_a_staged_blob_is_kept_until_azure_has_copied_it(monkeypatch, outcome):
             source.move_to(target)
         assert source_was_there == [True] * 3
         assert source.exists() == (outcome == "failed")
+
+
+def test_a_member_of_an_archive_behind_a_signed_url(cli):
+    with zipfile.ZipFile("a.zip", "w") as archive:
+        archive.write(write("data.csv", records()))
+    cli("random data.csv")
+    with s3_server() as (_, files, _):
+        files.put_file("a.zip", "lake/a.zip")
+        succeed(f"random zip://data.csv::{files.sign('lake/a.zip')} -o far")
+    assert snapshot("far")["test.csv"] == snapshot()["test.csv"]
+    assert manifest("far")["inputs"][0]["path"].endswith("/lake/a.zip")
+
+
+def test_https_needs_a_trusted_certificate(cli, monkeypatch):
+    command = (
+        "openssl req -x509 -newkey ed25519 -nodes -keyout key.pem -out cert.pem -subj /CN=test"
+    )
+    names = ["-addext", "subjectAltName=IP:127.0.0.1"]
+    subprocess.run([*command.split(), *names], check=True, capture_output=True)
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain("cert.pem", "key.pem")
+    cli("random", write("data.csv", records()))
+    monkeypatch.setenv("no_proxy", "*")
+    with Server(context) as server:
+        line = f"random https://{server.host}/data.csv -o far"
+        assert "certificate" in cli(line, status=2).err
+        monkeypatch.setenv("SSL_CERT_FILE", "cert.pem")
+        cli(line)
+    assert snapshot("far")["test.csv"] == snapshot()["test.csv"]
