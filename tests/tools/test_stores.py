@@ -73,7 +73,7 @@ def test_one_fingerprint_everywhere(cli, lake, cluster, tmp_path, suffix, line):
         store.get(f"lake/{tmp_path.name}/{name}", f"fetched-{name}", recursive=True)
     assert snapshot("fetched-splits") == snapshot()
     for name, part in parts().items():
-        assert sorted(parts("fetched-far")[name].id) == sorted(part.id)
+        assert list(parts("fetched-far")[name].id) == list(part.id)
     assert snapshot("near")[f"test.{suffix}"] == snapshot("one")[f"test.{suffix}"]
 
 
