@@ -139,7 +139,7 @@ def split_table(
     table = _table({"the table": data}, recipe)
     refuse_idle_reading_options(table, recipe.given())
     recipe = with_real_names(recipe, table)
-    plan, order, manifest = decide(table, recipe)
+    plan, order, manifest, *_ = decide(table, recipe)
     rows = np.arange(table.rows, dtype=np.int32)
     rows = rows if order is None else stable_order(order.keys(rows))
     positions = {

@@ -218,3 +218,9 @@ def test_a_path_through_a_link_names_what_the_system_would_open(cli, inputs):
     Path("link").symlink_to("real/below")
     assert cli(f"random {inputs} --json").json["rows"] == 30
     assert cli("replay splits -o again --json").json["rows"] == 30
+
+
+def test_a_stored_split_replays_from_a_folder_that_is_now_refused(cli):
+    shutil.copytree(Path(__file__).parent / "fixtures/two-maps", "old")
+    write(f"old/t/{LOGS['Delta Lake']}", {"log": [1]})
+    assert cli("replay old/splits old/t --json").json["rows"] == 10

@@ -144,3 +144,9 @@ def test_shards_with_categories_of_their_own(cli, either_way, line, counts):
     assert all(part.c.dtype == "category" for part in after)
     assert list(pd.concat(after).sort_values("id").c) == list(before.c)
     cli("check splits --skip unseen-class")
+
+
+def test_a_hive_null_is_null_in_json_lines(cli):
+    write("table/city=__HIVE_DEFAULT_PARTITION__/a.jsonl", records(10))
+    cli("random table")
+    assert list(parts()["test"].city) == [None, None]

@@ -282,3 +282,21 @@ def test_a_split_from_the_first_release_keeps_its_rows(cli, name):
     cli("replay old/splits -o again")
     assert manifest("again")["parts"] == before["parts"]
     cli("check again")
+
+
+@pytest.mark.parametrize(
+    ("value", "cause"),
+    [("[" * 500 + "1" + "]" * 500, "too deeply"), (r'["\ud83d"]', "surrogate")],
+    ids=["deep", "half"],
+)
+def test_json_that_parquet_cannot_hold(cli, value, cause):
+    save("".join(f'{{"n":{n},"a":{value}}}\n' for n in range(10)), "data.jsonl")
+    assert cause in cli("random data.jsonl --format parquet", status=2).err
+
+
+def test_files_that_the_first_release_scaled_keep_their_totals(cli):
+    shutil.copytree(RELEASED.parent / "scaled-totals", "old")
+    rows = {name: part["rows"] for name, part in manifest("old/scaled")["parts"].items()}
+    cli("replay old/scaled -o again")
+    assert {name: len(part) for name, part in parts("again").items()} == rows
+    assert manifest("again")["algorithm_version"] == 1

@@ -328,10 +328,11 @@ def test_ties_that_swell_a_series_test_are_counted(cli):
     assert not warnings_of()
 
 
-@pytest.mark.parametrize("kind", ["gap"])
+@pytest.mark.parametrize("kind", ["gap", "digits", "century", "cutoff"])
 def test_a_split_by_the_first_rules_replays(cli, kind):
     shutil.copytree(ROOT / "tests" / "fixtures" / "old-times", "old")
     before = manifest(f"old/{kind}")
     cli(f"replay old/{kind}")
+    cli(f"check old/{kind}")
     assert before["algorithm_version"] == 1
     assert manifest(f"old/{kind}")["parts"] == before["parts"]

@@ -1,5 +1,6 @@
 """One time from several columns."""
 
+import shlex
 from datetime import datetime, time, timedelta
 from itertools import permutations
 
@@ -9,7 +10,7 @@ import pytest
 import splitcli
 from splitcli.expressions import Argument, Call, parse_call
 from splitcli.formats.derived import stored_columns
-from tests.helpers import manifest, numbered, parts, snapshot
+from tests.helpers import findings, manifest, numbered, parts, snapshot, write
 
 # Out of order, and over several years.
 MOMENTS = [datetime(2019, 1, 7) + timedelta(days=n * 37 % 60 * 17, hours=n % 24) for n in range(60)]
@@ -169,3 +170,20 @@ def test_the_api_takes_a_list_of_columns_or_of_index_levels():
     for table in (frame, frame.set_index(["year", "month"])):
         split = splitcli.split_table(table, time=["day", "month", "year"])
         assert list(split.positions["test"]) == IN_ORDER[48:]
+
+
+def test_check_joins_the_columns_too_and_its_fix_works(cli):
+    cli("timeseries --time month", numbered(**fields()))
+    result = cli("check splits --json --time month --time year", status=1)
+    (leak,) = findings(result, "time-order")
+    assert leak["column"] == "time(year,month)"
+    cli(shlex.join(shlex.split(leak["fix"])[1:]))
+    assert "time-order" in cli("check splits --json").json["checks"]
+    split = splitcli.split_table(pd.DataFrame(fields()), time=["year", "month"])
+    assert "time-order" in splitcli.check(split).checks
+
+
+def test_repeated_rows_need_no_choice_since_they_share_an_instant(cli):
+    source = write("data.csv", {"year": [2020, 2021] * 20, "month": [1] * 40})
+    cli("timeseries --time year --time month", source)
+    assert set(parts()["test"].year) == {2021}

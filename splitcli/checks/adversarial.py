@@ -5,7 +5,7 @@ from statistics import NormalDist
 
 import numpy as np
 
-from splitcli.checks.finding import Finding
+from splitcli.checks.finding import Finding, NotChecked
 from splitcli.checks.view import View
 from splitcli.engine.priority import Priority, Use
 from splitcli.errors import listing
@@ -21,20 +21,22 @@ def run(view: View) -> Iterator[Finding]:
     from sklearn.metrics import roc_auc_score
 
     if not (columns := view.features):
-        return
+        raise NotChecked("the parts have no feature in common")
     values = np.array(
         [c.categories(200)[0] if c.measure is None else c.measure for c in columns], float
     ).T
     # The model is scored on groups and repeats that it has not met, or it would just recall them.
-    ties = view.facts.groups if view.facts.groups is not None else view.identical
+    ties = view.facts.groups if view.facts.groups is not None else view.ties.all_sets()
     units = view.sample if ties is None else ties[view.sample]
     codes, is_scored = view.codes[view.sample], Priority(0, Use.SAMPLE).of(units) % 5 < 2
+    has_fitted = False
     for part in range(1, len(view.names)):
         is_later, is_used = codes == part, (codes == part) | (codes == 0)
         fit, scored = is_used & ~is_scored, is_used & is_scored
         counts = [len(np.unique(units[scored & side])) for side in (~is_later, is_later)]
         if min(*counts, (fit & is_later).sum(), (fit & ~is_later).sum()) < _LEAST_ROWS:
             continue
+        has_fitted = True
         known = np.nan_to_num(values, nan=np.nanmin(values, initial=0) - 1)
         model = HistGradientBoostingClassifier(max_iter=60, early_stopping=False, random_state=0)
         model.fit(known[fit], is_later[fit])
@@ -60,7 +62,7 @@ def run(view: View) -> Iterator[Finding]:
             f"A model tells {names[1]} from {names[0]} with AUC {auc:.2f}, mostly by "
             f"{listing(telling)}."
         )
-        if view.recipe.by_time:
+        if view.is_by_time:
             yield Finding(
                 "note",
                 names,
@@ -78,3 +80,5 @@ def run(view: View) -> Iterator[Finding]:
                 view.sizes[part],
                 next(iter(telling), None),
             )
+    if not has_fitted:
+        raise NotChecked("there are too few rows to fit a model on")

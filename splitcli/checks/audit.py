@@ -1,19 +1,20 @@
 """Running the checks."""
 
 from collections.abc import Sequence
+from copy import deepcopy
 from dataclasses import replace
 from typing import Any
 
 from splitcli import manifest as manifests
-from splitcli.checks.finding import SEVERITIES, Report
+from splitcli.checks.finding import SEVERITIES, NotChecked, Report, Unchecked
 from splitcli.checks.policy import CHECKS, Policy
 from splitcli.checks.view import View
 from splitcli.columns.names import with_real_names
-from splitcli.errors import InputError, Notice, UsageError, quote, without_secrets
+from splitcli.errors import InputError, Notice, UsageError, without_secrets
 from splitcli.executors import Progress, executor_for
+from splitcli.formats.derived import stored_columns
 from splitcli.formats.opening import refuse_idle_reading_options
 from splitcli.pipeline.describe import time_range
-from splitcli.pipeline.hints import repeated_entity
 from splitcli.pipeline.locating import find_stored
 from splitcli.pipeline.stored import Parts, Stored, open_parts
 from splitcli.recipe import COLUMN_OPTIONS, Recipe
@@ -25,30 +26,33 @@ class Audit:
     def __init__(self, subject: str, policy: Policy) -> None:
         policy.validate()
         self.policy, self.report = policy, Report(subject)
+        self.reasons: dict[str, Unchecked] = {}
 
     def run(self, check: str, subject: View | Stored) -> None:
-        if self.policy.runs(check):
-            module = CHECKS[check][0]
-            self.report.findings += [
-                replace(f, check=check, why=module.WHY) for f in module.run(subject)
-            ]
-            self.report.checks += [check] * (check not in self.report.checks)
+        if not self.policy.runs(check):
+            return
+        module = CHECKS[check]
+        try:
+            found = [replace(f, check=check, why=module.WHY) for f in module.run(subject)]
+        except NotChecked as lack:
+            if check in self.policy.fail_on and lack.flag:
+                raise UsageError(f"--fail-on {check} has no effect without {lack.flag}.") from None
+            self.reasons.setdefault(check, Unchecked(check, lack.reason, lack.flag))
+            return
+        self.report.findings += found
+        if check not in self.report.checks:
+            self.report.checks.append(check)
 
     def examine(self, parts: Parts, meant: Recipe, given: Recipe, rounds: int) -> None:
         """`meant` is what the split set out to do, and `given` what the user adds to that."""
         refuse_idle_reading_options(parts.table, given.given())
         recipe, report = _merged(meant, with_real_names(given, parts.table), parts), self.report
-        compares_rows = self.policy.runs("overlap") or self.policy.runs("near-overlap")
         with parts.table.unchanged():
-            view = View(parts, recipe, rounds, compares_rows, self.policy.tolerance)
-            for check, (_, needed) in CHECKS.items():
-                if check != "integrity" and (needed is None or getattr(recipe, needed)):
+            view = View(parts, recipe, rounds, self.policy.runs, self.policy.tolerance)
+            for check in CHECKS:
+                if check != "integrity":
                     self.run(check, view)
-                elif check in self.policy.fail_on and needed:
-                    raise UsageError(f"--fail-on {check} has no effect without --{needed}.")
         report.parts |= {name: _described(view, at) for at, name in enumerate(view.names)}
-        if not report.hint and (entity := repeated_entity(view.table, recipe)):
-            report.hint = f"Values of {quote(entity)} repeat. To check them, give --group."
         report.plots = report.plots or view.plots
         if "sample" in vars(view) and len(view.sample) < view.table.rows:
             report.sampled = len(view.sample)
@@ -61,7 +65,17 @@ class Audit:
         report = self.report
         report.findings.sort(key=lambda f: (not self.policy.fails(f), SEVERITIES.index(f.severity)))
         report.failing = list(filter(self.policy.fails, report.findings))
+        report.not_checked = [self._why_not(name) for name in CHECKS if name not in report.checks]
         return report
+
+    def _why_not(self, check: str) -> Unchecked:
+        if check in self.policy.skip:
+            return Unchecked(check, "it was left out with --skip")
+        if not self.policy.runs(check):
+            return Unchecked(check, "it fits a model, so it runs only when asked", "--deep")
+        if check == "integrity":
+            return Unchecked(check, "there is no manifest to hold the files against")
+        return self.reasons.get(check, Unchecked(check, "the parts could not be read"))
 
 
 def _merged(meant: Recipe, given: Recipe, parts: Parts) -> Recipe:
@@ -70,17 +84,23 @@ def _merged(meant: Recipe, given: Recipe, parts: Parts) -> Recipe:
     for option in COLUMN_OPTIONS:
         names = options.get(option, [])
         sources = everywhere[:1] if option == "target" else everywhere
-        if not all(set([names] if isinstance(names, str) else names) <= held for held in sources):
+        stored = set(
+            stored_columns([names] if isinstance(names, str) else names, parts.table.columns)
+        )
+        if not all(stored <= held for held in sources):
             del options[option]
-    inferred = dict(meant.inferred)
+    inferred = deepcopy(meant.inferred)
     for option, found in (
         ("time", "time_reading"),
         ("time_format", "time_reading"),
         ("bins", "labels"),
+        ("target", "survey"),
+        ("ignore", "survey"),
     ):
-        if getattr(given, option) not in (None, getattr(meant, option)):
+        if getattr(given, option) not in (None, (), getattr(meant, option)):
             inferred.pop(found, None)
-    recipe = Recipe.of({**options, **given.given(), "command": meant.command, "inferred": inferred})
+    kept = {"command": meant.command, "algorithm": meant.algorithm, "inferred": inferred}
+    recipe = Recipe.of({**options, **given.given(), **kept})
     validate_needs(given.given(), recipe.given())
     return recipe
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from splitcli.checks.finding import Finding
+from splitcli.checks.finding import Finding, NotChecked
 from splitcli.checks.statistics import design_effects, shares_differ
 from splitcli.checks.view import View
 from splitcli.errors import quote
@@ -16,7 +16,7 @@ LEAST_POINTS, LEAST_RATIO = 0.05, 1.5
 def run(view: View) -> Iterator[Finding]:
     labels, counts, recipe = view.facts.labels, view.class_counts, view.recipe
     if labels is None or counts is None:
-        return
+        raise NotChecked("no target is known", "--target")
     for part in view.labelled_later_parts():
         pair = [0, part]
         sizes = np.array(view.sizes)[pair]
@@ -41,7 +41,7 @@ def run(view: View) -> Iterator[Finding]:
         message = "; ".join(told) + (
             f"; and {len(worst) - 4:,} more classes." if len(worst) > 4 else "."
         )
-        is_meant = (recipe.by_time or recipe.min_per_class) and counts[worst, part].all()
+        is_meant = (view.is_by_time or recipe.min_per_class) and counts[worst, part].all()
         fix = view.mender.for_classes()
         rows = view.rows_in_classes(is_off, part)
         examples = view.examples(rows, recipe.target)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from splitcli.arrays.bridge import Array
-from splitcli.checks.finding import Finding, Plot
+from splitcli.checks.finding import Finding, NotChecked, Plot
 from splitcli.checks.statistics import design_effects, ks_by_chance, ks_distance, shares_differ
 from splitcli.checks.view import View
 from splitcli.columns.profile import Profile
@@ -79,6 +79,8 @@ def _plot(view: View, column: Profile, distance: float) -> Plot:
 
 
 def run(view: View) -> Iterator[Finding]:
+    if not view.features:
+        raise NotChecked("the parts have no feature in common")
     codes, distances = view.codes[view.sample], dict[str, float]()
     groups = None if view.facts.groups is None else view.facts.groups[view.sample]
     groups = None if groups is None else np.unique(groups, return_inverse=True)[1]
@@ -107,7 +109,7 @@ def _finding(view: View, column: Profile, part: int, shift: Shift) -> Finding:
     names = view.named((0, part))
     subject = f"The length of {quote(column.name)}" if column.is_text else quote(column.name)
     message = f"{subject} differs between {names[0]} and {names[1]}: {shift.told}."
-    if view.recipe.by_time:
+    if view.is_by_time:
         fix = "Nothing, if the same change is to be expected in use."
         return Finding(
             "note",

@@ -23,6 +23,20 @@ class Finding:
     why: str = ""
 
 
+class NotChecked(Exception):
+    """Raised by a check that has nothing to compare. `flag` would give it something."""
+
+    def __init__(self, reason: str, flag: str | None = None) -> None:
+        super().__init__(reason)
+        self.reason, self.flag = reason, flag
+
+
+class Unchecked(NamedTuple):
+    check: str
+    reason: str
+    flag: str | None = None
+
+
 class Plot(NamedTuple):
     """One column's distribution in each part."""
 
@@ -41,9 +55,14 @@ class Report:
     parts: dict[str, dict[str, Any]] = field(default_factory=dict)
     plots: list[Plot] = field(default_factory=list)
     sampled: int | None = None  # rows of each part that statistical checks saw, if not all
-    hint: str | None = None
+    not_checked: list[Unchecked] = field(default_factory=list)
     warnings: list[Notice] = field(default_factory=list)
 
     @property
     def ok(self) -> bool:
         return not self.failing
+
+    @property
+    def is_green(self) -> bool:
+        """Whether it passed with no warning."""
+        return self.ok and all(finding.severity == "note" for finding in self.findings)

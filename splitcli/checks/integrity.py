@@ -4,6 +4,7 @@ import shlex
 from collections.abc import Iterator
 
 from splitcli.checks.finding import Finding
+from splitcli.pipeline.earlier import PreviousSplit
 from splitcli.pipeline.stored import Stored
 from splitcli.storage.checksums import differs
 from splitcli.storage.inputs import data_files
@@ -19,6 +20,10 @@ def run(stored: Stored) -> Iterator[Finding]:
         (list(manifest["parts"]), manifest),
         *(([n], p) for n, p in manifest["parts"].items()),
     ]
+    if "ledger" in manifest and not PreviousSplit(folder, manifest).has_ledger():
+        message = f"{folder / manifest['ledger']['path']} is missing or differs from the manifest."
+        restore = "Restore it, or run the split's command again, which rebuilds it from the parts."
+        yield Finding("fail", list(manifest["parts"]), message, restore)
     for parts, holder in holders:
         for entry in holder.get("files", ()):
             file = folder / entry["path"]

@@ -8,11 +8,14 @@ from typing import Any
 
 import numpy as np
 
+from splitcli.checks.structure import Structure
+from splitcli.pipeline.command_line import command_line
 from splitcli.pipeline.describe import count_groups
 from splitcli.pipeline.facts import Facts
 from splitcli.pipeline.stored import Parts
-from splitcli.recipe import DEFAULT_FOLDS, DEFAULT_SEED, ROLES, Reading, Recipe, flag
+from splitcli.recipe import DEFAULT_FOLDS, DEFAULT_SEED, ROLES, Reading, Recipe
 from splitcli.rules import TIME_OPTIONS
+from splitcli.sizes import none_empty
 from splitcli.storage.inputs import STDIN
 
 _BIND_THE_OLD_SPLIT = ("extend", "id", "key", "like_sklearn")
@@ -25,19 +28,13 @@ _CARRIED_OVER = (
     "multilabel",
     "label_sep",
     "group",
+    "independent",
     "ignore",
     "time",
     "time_format",
     "per",
     "decimal",
 )
-
-
-def _words(option: str, value: Any) -> list[str]:
-    if isinstance(value, bool):
-        return [flag(option if value else f"no_{option}")]
-    values = value if isinstance(value, list | tuple) else [value]
-    return [word for each in values for word in (flag(option), str(each))]
 
 
 def _unused(folder: str) -> str:
@@ -62,9 +59,13 @@ def _command(was: str, options: dict[str, Any], stratify: bool) -> tuple[str, di
 
 
 class Mender:
-    def __init__(self, parts: Parts, recipe: Recipe, sizes: list[int], facts: Facts) -> None:
+    def __init__(
+        self, parts: Parts, recipe: Recipe, sizes: list[int], facts: Facts, structure: Structure
+    ) -> None:
         self.parts, self.recipe, self.sizes, self.facts = parts, recipe, sizes, facts
-        self.needed: dict[str, Any] = {}  # by earlier findings, which a later fix must not undo
+        self.structure = structure
+        # What earlier findings need, which a later fix must not undo. None takes an option away.
+        self.needed: dict[str, Any] = structure.needed_options()
 
     def for_classes(self) -> str:
         if self.recipe.by_time:
@@ -81,6 +82,14 @@ class Mender:
                 "To test on later rows of the same groups, leave out --group. To test on unseen "
                 f"groups instead: {self.resplit(by_time=False, beside='by-group')}"
             )
+        return self.resplit(by_time=False)
+
+    def for_copies(self, has_many_repeats: bool) -> str:
+        """The default keeps every kind of copy together, but asks where most rows repeat."""
+        if has_many_repeats:
+            self.needed["duplicates"] = "together"
+        else:
+            self.needed.setdefault("duplicates", None)
         return self.resplit()
 
     def for_size(self) -> str:
@@ -151,7 +160,7 @@ class Mender:
             options["format"] = sources[0].format
         if self._folds:
             options["folds"] = max(self._folds, 2)
-        else:
+        elif self.sizes != none_empty([4, 1], sum(self.sizes)):
             options["ratios"] = ":".join(map(str, self.sizes))
         return [source.name for source in sources] if table.files else ["DATA"], options
 
@@ -180,19 +189,23 @@ class Mender:
         else:
             (inputs, options), command = self._from_the_parts(), "random"
             stratify, beside = bool(self.recipe.target), beside or "resplit"
-        options = {"duplicates": "together", **options, **self.needed, **changes}
+        options = {**options, **self.needed, **changes}
+        options = {name: value for name, value in options.items() if value is not None}
         left_out = [*_BIND_THE_OLD_SPLIT, *["seed"] * (options.get("seed") == DEFAULT_SEED)]
         if "folds" in changes:
             left_out += {"ratios", "train_size", "val_size", "cutoff"} - changes.keys()
-        left_out += ["ignore"] * (options["duplicates"] == "spread")
+        left_out += ["ignore"] * (options.get("duplicates") == "spread")
         must_choose = self._recur(changes["folds"]) if "folds" in changes else self.groups_recur
-        if must_choose and (self._was_by_time if by_time is None else by_time):
+        if by_time is None:
+            by_time = self._was_by_time or self.structure.is_in_time_order
+        if must_choose and by_time:
             left_out += ["group"]
         elif must_choose:
             spans = [n for n in _PART_SIZES if (size := self.recipe.size(n)) and size.is_span]
             left_out += [*TIME_OPTIONS, "order", *spans, *["val_size"] * ("folds" in options)]
         options = {name: value for name, value in options.items() if name not in left_out}
+        if "time" in options:
+            options.pop("independent", None)
         command, options = _command(command, options, stratify or "balance" in changes)
-        words = [word for name, value in options.items() for word in _words(name, value)]
         ending = [_unused(beside)] if beside else [str(self.parts.stored.folder), "--force"]
-        return shlex.join(["splitcli", command, *inputs, *words, "-o", *ending])
+        return command_line(Recipe.of({**options, "command": command}), inputs, "-o", *ending)

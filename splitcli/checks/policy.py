@@ -24,21 +24,20 @@ from splitcli.checks.finding import Finding
 from splitcli.errors import UsageError, listing, quote
 from splitcli.sizes import Size, parse_size
 
-# Each check, and the option without which it has nothing to look at.
-CHECKS: dict[str, tuple[ModuleType, str | None]] = {
-    "integrity": (integrity, None),
-    "schema": (schema, None),
-    "overlap": (overlap, None),
-    "near-overlap": (near_overlap, None),
-    "group-overlap": (group_overlap, "group"),
-    "time-order": (time_order, "time"),
-    "unseen-class": (unseen_class, "target"),
-    "class-balance": (class_balance, "target"),
-    "size": (size, None),
-    "drift": (drift, None),
-    "target-leak": (target_leak, "target"),
-    "preprocessing": (preprocessing, None),
-    "adversarial": (adversarial, None),
+CHECKS: dict[str, ModuleType] = {
+    "integrity": integrity,
+    "schema": schema,
+    "overlap": overlap,
+    "near-overlap": near_overlap,
+    "group-overlap": group_overlap,
+    "time-order": time_order,
+    "unseen-class": unseen_class,
+    "class-balance": class_balance,
+    "size": size,
+    "drift": drift,
+    "target-leak": target_leak,
+    "preprocessing": preprocessing,
+    "adversarial": adversarial,
 }
 
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from splitcli.arrays import sorting
 from splitcli.arrays.bridge import Array
-from splitcli.checks.finding import Finding
+from splitcli.checks.finding import Finding, NotChecked
 from splitcli.checks.view import View
 from splitcli.columns.numbers import float_blocks
 from splitcli.errors import listing
@@ -111,6 +111,8 @@ def run(view: View) -> Iterator[Finding]:
     samples = {
         c.name: c.numbers[~np.isnan(c.numbers)] for c in view.features if c.numbers is not None
     }
+    if not samples:
+        raise NotChecked("no feature holds numbers")
     spikes = {name: _spike(values) for name, values in samples.items()}
     suspects = [
         n

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from splitcli.arrays.bridge import Array
-from splitcli.checks.finding import Finding
+from splitcli.checks.finding import Finding, NotChecked
 from splitcli.checks.view import View
 from splitcli.columns.profile import Profile
 from splitcli.engine.priority import Priority, Use
@@ -55,8 +55,12 @@ def _value_skill(ranks: Array, rows: Array, left: Array, right: Array) -> float:
 
 def run(view: View) -> Iterator[Finding]:
     labels, sample = view.facts.labels, view.sample
-    if labels is None or labels.strata.rows is not None:
-        return
+    if labels is None:
+        raise NotChecked("no target is known", "--target")
+    if labels.strata.rows is not None:
+        raise NotChecked("the target is multi-label")
+    if not (view.features or view.dates):
+        raise NotChecked("the parts have no feature in common")
     classes, values = labels.strata.ids[sample], labels.strata.along
     rows = Priority(0, Use.SAMPLE).shuffled(len(sample))
     rows = rows[classes[rows] != (labels.names.index("") if "" in labels.names else -1)]

@@ -5,7 +5,7 @@ from itertools import combinations
 
 import numpy as np
 
-from splitcli.checks.finding import Finding
+from splitcli.checks.finding import Finding, NotChecked
 from splitcli.checks.view import View
 from splitcli.errors import quote
 
@@ -13,9 +13,11 @@ WHY = "A model that has seen the future scores better than it will in use."
 
 
 def run(view: View) -> Iterator[Finding]:
-    times, per, column = view.facts.times, view.facts.per, view.recipe.time
+    times, structure = view.facts.times, view.structure
+    per, column = view.facts.per or structure.per, view.recipe.time or structure.time
     if times is None or column is None:
-        return
+        raise NotChecked(structure.why_no_time, "--time")
+    is_certain = view.recipe.by_time or bool(view.recipe.target)
     for pair in combinations(range(len(view.names)), 2):
         before, after = (view.codes == part for part in pair)
         if per is None:
@@ -32,9 +34,11 @@ def run(view: View) -> Iterator[Finding]:
                 f"{view.share_of(len(rows), pair[1])} are no later than {view.names[pair[0]]}, "
                 f"which {when}."
             )
+            if series := structure.series:
+                message += f" Neighbours in time have nearly the same {quote(series.follows)}."
             examples = view.examples(rows, [column])
             yield Finding(
-                "fail",
+                "fail" if is_certain else "warn",
                 view.named(pair),
                 message,
                 view.mender.resplit(by_time=True),

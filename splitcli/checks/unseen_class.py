@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from splitcli.checks.finding import Finding
+from splitcli.checks.finding import Finding, NotChecked
 from splitcli.checks.view import View
 from splitcli.errors import counted, listing
 
@@ -13,8 +13,10 @@ WHY = "A model can't predict a class that it never saw."
 
 def run(view: View) -> Iterator[Finding]:
     labels, counts = view.facts.labels, view.class_counts
-    if labels is None or counts is None or labels.strata.along is not None:
-        return
+    if labels is None or counts is None:
+        raise NotChecked("no target is known", "--target")
+    if labels.strata.along is not None:
+        raise NotChecked("the target is continuous")
     target = view.recipe.target
     for part in view.labelled_later_parts():
         is_unseen = (counts[:, 0] == 0) & (counts[:, part] > 0)

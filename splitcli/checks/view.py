@@ -1,6 +1,6 @@
 """One round of a split as the checks see it: a table, and a part for each row."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 from itertools import combinations
@@ -10,17 +10,23 @@ import numpy as np
 
 from splitcli.arrays.bridge import Array
 from splitcli.arrays.sorting import distinct
-from splitcli.checks.finding import Plot
+from splitcli.checks.finding import NotChecked, Plot
 from splitcli.checks.mending import Mender
-from splitcli.columns.identity import Repeats, identical
+from splitcli.checks.structure import find_structure
 from splitcli.columns.names import compared_columns
 from splitcli.columns.profile import SAMPLE_ROWS, Profile, profiles, sample_size
 from splitcli.engine.priority import sample_of
 from splitcli.errors import InputError, quote
+from splitcli.formats.derived import stored_columns
+from splitcli.inferred import CopyRule, SurveyRules
+from splitcli.pipeline.dependence import recorded_rules
 from splitcli.pipeline.facts import Facts
+from splitcli.pipeline.locating import names_the_part
 from splitcli.pipeline.stored import Parts
 from splitcli.recipe import Recipe
 from splitcli.sizes import Size
+from splitcli.survey.copies import guess_probe
+from splitcli.survey.survey import Survey, Ties, ties_by_rules
 
 FALSE_ALARMS = 0.005  # the chance that one statistical check fires on an honest split
 _EXAMPLES = 3
@@ -36,30 +42,77 @@ class Crossing(NamedTuple):
 
 class View:
     def __init__(
-        self, parts: Parts, recipe: Recipe, rounds: int, compares_rows: bool, tolerance: Size | None
+        self,
+        parts: Parts,
+        recipe: Recipe,
+        rounds: int,
+        runs: Callable[[str], bool],
+        tolerance: Size | None,
     ) -> None:
         table, names = parts.table, parts.names
         self.table, self.names, self.recipe, self.tolerance = table, names, recipe, tolerance
         held = [set(source.columns) for source in table.sources]
         self.columns = [n for n in table.columns if n != parts.mark and all(n in h for h in held)]
-        for name in (*recipe.group, recipe.time, recipe.per):
-            if name and name not in self.columns:
+        keys = [name for name in (*recipe.group, recipe.time, recipe.per) if name]
+        for name in stored_columns(keys, table.columns):
+            if name not in self.columns:
                 raise InputError(
                     f"Column {quote(name)} is not in every part, so it can't be checked."
                 )
         self.compared = compared_columns(self.columns, recipe.ignore) if self.columns else []
-        self.repeats = (
-            Repeats(table, identical(table, self.compared))
-            if self.compared and compares_rows
-            else None
-        )
+        self.probe = None
+        if self.compared and (runs("overlap") or runs("near-overlap")):
+            self.probe = guess_probe(table, self.compared, recipe.target)
         self.facts = Facts(table, replace(recipe, balance=(), label_end=None))
-        self.facts.scan([parts.reader, self.repeats.reader if self.repeats else None])
+        self.facts.scan([parts.reader, self.probe.reader if self.probe else None])
         self.codes, self.sizes = parts.codes_and_sizes()
         self.facts.read()
-        self.parts, self.mender = parts, Mender(parts, recipe, self.sizes, self.facts)
+        self.survey = Survey(table, recipe, self.columns)
+        if parts.stored.manifest is None and (naming := self._columns_that_name_the_part()):
+            self.compared = [name for name in self.compared if name not in naming]
+            self.survey.recipe = replace(recipe, ignore=(*recipe.ignore, *naming))
+        self.structure = find_structure(self.survey, self.facts, self.codes)
+        self.facts.add_entities(self.structure.entities)
+        self.facts.times = self.facts.times or self.structure.times
+        self.parts = parts
+        self.mender = Mender(parts, recipe, self.sizes, self.facts, self.structure)
         self.chance = FALSE_ALARMS / (rounds * (len(names) - 1))
         self.plots: list[Plot] = []
+
+    def _columns_that_name_the_part(self) -> list[str]:
+        """Such as `split`, which would make every row of test differ from every row of train."""
+        if len(self.compared) < 2:
+            return []
+        sample, naming = self.survey.sample, []
+        codes = self.codes[sample.rows]
+        for name, column in sample.columns.items():
+            is_candidate = len(column.values) == len(self.names) and name not in self.recipe.target
+            if is_candidate and sample.is_spread(name):
+                pairs = len(distinct(column.codes * len(self.names) + codes))
+                if pairs == len(self.names) and names_the_part(name, column.values.to_pylist()):
+                    naming.append(name)
+        return naming
+
+    @property
+    def is_by_time(self) -> bool:
+        """Whether the parts follow each other in time, or were meant to."""
+        return self.recipe.by_time or self.structure.is_in_time_order
+
+    @cached_property
+    def ties(self) -> Ties:
+        """The rows that a default split keeps together, by its own rules if it recorded them."""
+        if not self.compared:
+            raise NotChecked("the parts have no column in common")
+        rules = recorded_rules(self.recipe)
+        is_default = rules is not None and self.recipe.duplicates is None
+        if (
+            rules
+            and is_default
+            and len(self.columns) >= len(self.table.columns) - bool(self.parts.mark)
+        ):
+            rules = SurveyRules(copies=rules.copies or CopyRule(), texts=rules.texts)
+            return ties_by_rules(self.table, self.compared, rules, self.probe)
+        return Ties(*self.survey.copies(self.probe), *self.survey.texts())
 
     def named(self, pair: Sequence[int]) -> list[str]:
         return [self.names[at] for at in pair]
@@ -67,10 +120,6 @@ class View:
     def share_of(self, rows: int, part: int) -> str:
         share = 100 * rows / self.sizes[part]
         return f"{rows:,} of the {self.sizes[part]:,} rows of {self.names[part]} ({share:.3g}%)"
-
-    @cached_property
-    def identical(self) -> Array | None:
-        return self.repeats.first() if self.repeats else None
 
     def crossings(self, first: Array | None) -> Iterator[Crossing]:
         """For each two parts that a set of rows lies across."""
@@ -116,9 +165,12 @@ class View:
 
     def labelled_later_parts(self) -> list[int]:
         counts = self.class_counts
-        if counts is None or not counts[:, 0].any():
-            return []
-        return [part for part in range(1, len(self.names)) if counts[:, part].any()]
+        if counts is None:
+            raise NotChecked("no target is known", "--target")
+        labelled = [part for part in range(1, len(self.names)) if counts[:, part].any()]
+        if not labelled or not counts[:, 0].any():
+            raise NotChecked("only one part has the target")
+        return labelled
 
     @cached_property
     def sample(self) -> Array:
@@ -132,7 +184,7 @@ class View:
         return profiles(self.table, self.columns, self.sample) if self.columns else {}
 
     def _candidates(self) -> list[Profile]:
-        keys = self.recipe.key_columns
+        keys = {*self.recipe.key_columns, *(one.name for one in self.structure.entities)}
         return [self.profiles[name] for name in self.compared if name not in keys]
 
     @cached_property

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator
+from functools import cache
 from inspect import Parameter, Signature
 from typing import Any
 
@@ -87,6 +88,7 @@ def _root(
     pass
 
 
+@cache
 def build_command() -> Any:
     app = typer.Typer(help=_help(*ABOUT), context_settings={"help_option_names": ["-h", "--help"]})
     app.callback()(_root)

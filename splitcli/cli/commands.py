@@ -30,7 +30,8 @@ def _make(options: Options, make: "Callable[[Settings], Outcome]", out: str = "s
     with console.progress_bar(quiet) as progress:
         outcome = make(settings._replace(progress=progress))
     if as_json:
-        console.emit(to_bytes(outcome.manifest))
+        warnings = [warning._asdict() for warning in outcome.warnings]
+        console.emit(to_bytes({**outcome.manifest, "warnings": warnings}))
     elif not quiet:
         where = None if settings.dry_run else outcome.where
         lines = summary(outcome.manifest, where, outcome.remarks, console.width())

@@ -3,7 +3,7 @@
 import os
 import sys
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from shutil import get_terminal_size
 from typing import Any, TextIO
@@ -59,8 +59,10 @@ def _say(label: str, style: str, message: str) -> None:
     show([[(f"{label}: ", style), (visible(without_secrets(message)), "")]], sys.stderr)
 
 
-def error(message: str) -> None:
+def error(message: str, notes: Sequence[str] = ()) -> None:
+    """Each note gets a line of its own, so that a command can be copied."""
     _say("error", "bold red", message)
+    show([[(visible(without_secrets(note)), "")] for note in notes], sys.stderr)
 
 
 def warn(notices: Iterable[Notice]) -> None:

@@ -28,7 +28,7 @@ def run(arguments: list[str]) -> int:
         return 141
     except Exception as error:
         if cause := _outside_cause(error):
-            console.error(cause)
+            console.error(cause, getattr(error, "__notes__", ()))
             return 2
         console.print_traceback(without_secrets(traceback.format_exc()))
         console.error("This is a bug in splitcli. Please report it, with the lines above.")

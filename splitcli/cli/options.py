@@ -78,7 +78,9 @@ PANELS: dict[str, dict[str, Option]] = {
         "header": Option(
             bool | None, None, "Whether the first row is names.", ("--header/--no-header",)
         ),
-        "delimiter": _text("CHAR", "Default: comma, semicolon, tab or pipe, found from the file."),
+        "delimiter": _text(
+            "CHAR", "A character, tab, whitespace or ::. Default: found from the file."
+        ),
         "encoding": _text("NAME", "Default: by the byte-order mark, else UTF-8."),
         "skip_rows": _number("Lines to leave out above the header."),
         "header_rows": _number("Header rows to copy into every part. The first gives the names."),

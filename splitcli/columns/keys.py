@@ -1,6 +1,8 @@
-"""Groups, keys and ids. They compare as trimmed text, and are held as hashes."""
+"""Groups, keys and ids: columns whose equal values tie rows together. They are held as hashes."""
 
-from functools import partial
+import re
+from collections.abc import Sequence
+from functools import partial, reduce
 from itertools import repeat
 
 import numpy as np
@@ -8,81 +10,177 @@ import pyarrow as pa
 import xxhash
 
 from splitcli.arrays import kernels as pc
-from splitcli.arrays.bridge import Array, encode, offsets_of, scalar
+from splitcli.arrays.bridge import (
+    Array,
+    encode,
+    keep,
+    matches,
+    offsets_of,
+    present,
+    replace_where,
+    scalar,
+    to_arrow,
+    to_numpy,
+)
 from splitcli.arrays.hashing import hash_values
-from splitcli.arrays.sorting import first_alike, numbered
-from splitcli.arrays.text import is_ascii, trimmed
-from splitcli.arrays.written import as_written
+from splitcli.arrays.sorting import first_alike, linked, merged
+from splitcli.arrays.text import MISSING, as_text, is_ascii, trimmed
+from splitcli.arrays.written import as_written, has_any
 from splitcli.errors import InputError, Notice, quote
 from splitcli.formats.base import Batch
 from splitcli.formats.table import Reader, Table
+from splitcli.version import ALGORITHM_VERSION
 
 NO_VALUE = 0
+_SMALL_NUMBER = r"-?\d{1,7}(\.\d+)?"
+# Words that say which end of a relation a column holds, and not what it holds.
+_RELATION_WORD = re.compile(
+    r"parent|child|reply|in|to|from|prev|previous|next|root|original|source|src|target|dst|other"
+    r"|duplicate|dup|related|left|right|first|second|home|away|winner|loser|sender|recipient"
+    r"|receiver|\d|[ab]"
+)
 
 
-def _text(name: str, batch: Batch) -> pa.Array:
-    (values,) = batch.columns([name])
+def name_words(name: str) -> list[str]:
+    """The lower-case words of a column's name: `patientID_2` gives patient, id and 2."""
+    return [word.lower() for word in re.findall(r"[A-Z]{2,}(?![a-z])|[A-Z]?[a-z]+|\d+", name)]
+
+
+def _as_typed(values: pa.Array) -> pa.Array:
+    """Trimmed text, as a CSV of the same table spells it. A missing value is empty."""
     if not pa.types.is_floating(values.type):
         return trimmed(values)
-    text = trimmed(as_written(values))  # as a CSV of the same table spells them
+    text = trimmed(as_written(values))
     return pc.if_else(pc.equal(text, scalar("nan")), scalar(""), text)
 
 
-def _hashes(text: pa.Array) -> Array:
-    hashes: Array = hash_values(text)[0]
-    hashes[np.diff(offsets_of(text)[1]) == 0] = NO_VALUE
-    return hashes
-
-
-def _hashed(name: str, batch: Batch) -> tuple[Array, Array]:
-    text = _text(name, batch)
-    lower = pc.ascii_lower(text) if is_ascii(text) else pc.utf8_lower(text)
-    exact = _hashes(text)
-    return exact, exact if lower.equals(text) else _hashes(lower).astype(np.uint32)
+def _as_meant(values: pa.Array) -> pa.Array:
+    """Text in which `P001` is `p001` and `17.0` is `17`. `007` is still not `7`."""
+    text = _as_typed(values)
+    if pa.types.is_floating(values.type):
+        # Arrow spells a large float with an exponent.
+        numbers = to_numpy(values)
+        is_large = present(values) & (np.abs(numbers) >= 1e9) & (np.abs(numbers) < 2**53)
+        is_large[is_large] = numbers[is_large] % 1 == 0
+        digits = as_text(to_arrow(numbers[is_large].astype(np.int64)))
+        text = replace_where(text, is_large, digits)
+    if has_any(text, [b".0"]):
+        has_zero = to_numpy(pc.ends_with(text, "0"))
+        whole = pc.replace_substring_regex(keep(text, has_zero), r"^(-?\d+)\.0+$", r"\1")
+        text = replace_where(text, has_zero, whole)
+    return pc.ascii_lower(text) if is_ascii(text) else pc.utf8_lower(text)
 
 
 class KeyColumn:
-    """A column whose equal values tie rows together."""
+    """A column whose equal values tie rows together. Scan with `reader`, then call `read`."""
 
-    hashes: Array
-    first: Array  # for each row, the first that has its value
+    hashes: Array  # uint64 of shape (rows,), NO_VALUE for an empty cell
+    first: Array  # int32 of shape (rows,): the first row that has each row's value
+    is_distinctive: Array  # bool of shape (rows,), if `may_link`: text or a long id
 
-    def __init__(self, name: str) -> None:
+    def __init__(
+        self,
+        name: str,
+        algorithm: int = ALGORITHM_VERSION,
+        missing_words: bool = False,
+        may_link: bool = False,
+    ) -> None:
+        """With `missing_words`, cells such as NA count as empty."""
         self.name = name
-        self.reader = Reader([name], partial(_hashed, name))
-        self.notices: list[Notice] = []
+        self.reader = Reader([name], partial(_hashed, name, algorithm, missing_words, may_link))
 
-    def read(self, table: Table, empty_is_a_value: bool = False) -> "KeyColumn":
-        batches = self.reader.drain()
-        has_capitals = any(exact is not lower for exact, lower in batches)
-        folded = [lower.astype(np.uint32) for _, lower in batches] if has_capitals else []
-        self.hashes = np.concatenate([exact for exact, _ in batches])
-        del batches
+    def unread_copy(self) -> "KeyColumn":
+        """The same column, to be read from another table."""
+        other = KeyColumn(self.name)
+        other.reader = Reader(self.reader.columns, self.reader.reduce)
+        return other
+
+    def read(self, empty_is_a_value: bool = False) -> "KeyColumn":
+        self.hashes, self.is_distinctive = map(
+            np.concatenate, zip(*self.reader.drain(), strict=True)
+        )
         self.first = first_alike(self.hashes[:, None])
         if not empty_is_a_value:
             alone = np.flatnonzero(self.hashes == NO_VALUE)
             self.first[alone] = alone
-        if folded:
-            self._warn_of_case(table, np.concatenate(folded))
         return self
 
-    def _warn_of_case(self, table: Table, folded: Array) -> None:
-        leaders = numbered(self.first)[1]
-        leaders = leaders[self.hashes[leaders] != NO_VALUE]
-        twin = first_alike(folded[leaders, None].astype(np.uint64) << 32)
-        # The folded hashes are short, so the cells have the last word.
-        later = np.flatnonzero(twin != np.arange(len(twin)))[:100_000]
-        if len(rows := np.unique(leaders[np.r_[later, twin[later]]])):
-            values = trimmed(table.texts([self.name], rows)[0]).to_pylist()
-            self.notices += case_notices(self.name, values)
 
-    def require_values(self, table: Table, flag: str) -> None:
-        if (missing := self.hashes == NO_VALUE).any():
-            raise _no_value(table, self.name, int(missing.argmax()), flag)
+def _hashed(
+    name: str, algorithm: int, missing_words: bool, may_link: bool, batch: Batch
+) -> tuple[Array, Array]:
+    (values,) = batch.columns([name])
+    text = _as_typed(values) if algorithm == 1 else _as_meant(values)
+    lengths = np.diff(offsets_of(text)[1])
+    hashes = hash_values(text)[0]
+    hashes[matches(text, MISSING, among=lengths < 5) if missing_words else lengths == 0] = NO_VALUE
+    if not may_link:
+        return hashes, np.zeros(0, bool)
+    return hashes, ~matches(text, f"{_SMALL_NUMBER}|{MISSING}", among=lengths < 16)
 
 
-def _no_value(table: Table, name: str, row: int, flag: str) -> InputError:
-    return InputError(f"{table.locate(row)}: {quote(name)} is empty, and {flag} needs a value.")
+def group_columns(names: Sequence[str], algorithm: int) -> list[KeyColumn]:
+    may_link = len(names) > 1 and algorithm > 1
+    return [KeyColumn(name, algorithm, may_link=may_link) for name in names]
+
+
+def _name_the_same_things(left: str, right: str) -> bool:
+    """Whether two names differ only in words such as parent, source or a digit."""
+    words = name_words(left), name_words(right)
+    stems = [[word for word in each if not _RELATION_WORD.fullmatch(word)] for each in words]
+    if stems[0] == stems[1]:
+        return bool(stems[0]) or all(len(name) > 1 for name in (left, right))
+    # comment_id and parent_id
+    return any(
+        stem != own and stem in (["id"], []) and other[-1:] == ["id"]
+        for own, stem, other in zip(words, stems, stems[::-1], strict=True)
+    )
+
+
+def group_values(columns: Sequence[KeyColumn]) -> list[Array]:
+    """For each column, a hash of each row's group, which is equal across linked columns.
+
+    Text and long ids mean the same in any column. Small numbers do only under related names.
+    """
+    values = []
+    for column in columns:
+        family = min(
+            other.name
+            for other in columns
+            if other is column or _name_the_same_things(column.name, other.name)
+        )
+        salt = np.uint64(xxhash.xxh3_64_intdigest(family.encode("utf-8", "replace")))
+        is_shared = column.hashes == NO_VALUE
+        if len(column.is_distinctive):
+            is_shared |= column.is_distinctive
+        values.append(np.where(is_shared, column.hashes, column.hashes + salt))
+    return values
+
+
+def groups_of(columns: Sequence[KeyColumn]) -> Array | None:
+    """int32 of shape (rows,): the first row of each row's group. None if there is no column."""
+    groups = reduce(merged, [column.first for column in columns], None)
+    if groups is None or not len(columns[0].is_distinctive):
+        return groups
+    rows = np.arange(len(groups))
+    leaders = [np.flatnonzero((one.first == rows) & (one.hashes != NO_VALUE)) for one in columns]
+    values = [hashes[at] for hashes, at in zip(group_values(columns), leaders, strict=True)]
+    holders = np.concatenate(leaders)
+    return linked(groups, holders, holders[first_alike(np.concatenate(values)[:, None])])
+
+
+def require_filled_groups(table: Table, columns: Sequence[KeyColumn], groups: Array) -> None:
+    """Refuse groups that are named on their first row only, as merged cells are saved."""
+    is_empty = np.all([column.hashes == NO_VALUE for column in columns], axis=0)
+    empty = int(np.count_nonzero(is_empty))
+    repeats = int(np.count_nonzero(groups != np.arange(len(groups))))
+    if 2 * empty >= table.rows and empty > 2 and 10 * repeats <= table.rows - empty:
+        raise InputError(
+            f"{table.locate(int(is_empty.argmax()))}: --group {quote(columns[0].name)} is empty "
+            f"here, as in {empty:,} of {table.rows:,} rows, and its values hardly repeat, so it "
+            "would keep nothing together. If a value stands only on its group's first row, fill "
+            "it down. Otherwise leave out --group."
+        )
 
 
 def case_notices(column: str, values: list[str]) -> list[Notice]:
@@ -98,7 +196,7 @@ def case_notices(column: str, values: list[str]) -> list[Notice]:
 
 
 def _draws(name: str, seed: int, batch: Batch) -> Array:
-    codes, distinct = encode(_text(name, batch))
+    codes, distinct = encode(_as_typed(batch.columns([name])[0]))
     keys = distinct.view(pa.binary()).to_pylist()
     return np.fromiter(map(xxhash.xxh3_64_intdigest, keys, repeat(seed)), np.uint64)[codes]
 

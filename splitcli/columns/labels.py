@@ -102,6 +102,9 @@ def _kind(table: Table, name: str, coded: Coded, numbers: Numbers, bins: int | N
         return "text"
     if bins is not None:
         return "continuous" if bins else "classes"
+    # A few decimals that hardly repeat are measurements in a small table, and not classes.
+    if (distinct != np.floor(distinct)).any() and 2 * len(distinct) > coded.rows:
+        return "continuous"
     are_codes = (
         distinct[0] >= 0
         and (distinct == np.floor(distinct)).all()

@@ -9,11 +9,12 @@ import numpy as np
 import pyarrow as pa
 
 from splitcli.arrays import kernels as pc
-from splitcli.arrays.bridge import Array, encode, matches, take, to_numpy
+from splitcli.arrays.bridge import Array, encode, matches, offsets_of, take, to_numpy
 from splitcli.arrays.hashing import hash_values
 from splitcli.arrays.text import MISSING, trimmed
 from splitcli.columns.coded import joined, one_spelling
 from splitcli.columns.numbers import Numbers, read_numbers
+from splitcli.columns.prose import word_counts
 from splitcli.formats.table import Table
 
 _ID_NAME = re.compile(
@@ -33,6 +34,10 @@ class Profile:
         self.missing = matches(self.values, MISSING)[self.codes]
         self.filled = int((~self.missing).sum())
         self.distinct_share = len(self.values) / max(1, self.filled)
+
+    @classmethod
+    def of(cls, name: str, cells: pa.Array, table_rows: int) -> "Profile":
+        return cls(name, trimmed(cells), table_rows)
 
     def _share(self, by_value: Array) -> float:
         return float(by_value[self.codes][~self.missing].sum() / max(1, self.filled))
@@ -61,14 +66,32 @@ class Profile:
     @cached_property
     def words(self) -> float:
         """The mean number of words. Scripts that use no spaces count a character as one."""
-        return self._share(
-            to_numpy(
-                pc.count_substring_regex(
-                    pc.utf8_slice_codeunits(self.values, 0, 80), r" +|[\x{3040}-\x{9fff}]"
-                )
-            )
-            + 1
+        return self._share(word_counts(self.values))
+
+    @property
+    def mean_bytes(self) -> float:
+        return float(offsets_of(self.text)[1][-1] / len(self.text))
+
+    @cached_property
+    def has_decimals(self) -> bool:
+        """Whether it holds numbers, of which more than a few are not whole."""
+        if self.numbers is None:
+            return False
+        return bool(10 * np.count_nonzero(self.numbers % 1 > 0) > self.filled)
+
+    @property
+    def is_nested(self) -> bool:
+        """Whether it holds lists or records, which a profile sees as JSON."""
+        return (
+            self._share(matches(pc.utf8_slice_codeunits(self.values, 0, 2), r'[\[{]["\[\]{]')) > 0.5
         )
+
+    @property
+    def is_title_case(self) -> bool:
+        """Whether most words begin with a capital or a digit, as in names and addresses."""
+        beginnings = pc.utf8_slice_codeunits(self.values, 0, 80)
+        capitals = to_numpy(pc.count_substring_regex(beginnings, r"(^| )[^\pL ]*[\p{Lu}\d]"))
+        return self.words < 8 and self._share(capitals) > 0.6 * self.words
 
     @property
     def is_text(self) -> bool:

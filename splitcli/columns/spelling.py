@@ -22,6 +22,7 @@ from splitcli.arrays.hashing import hash_values, hash_words
 from splitcli.arrays.text import MISSING, as_text, is_ascii, plain
 
 _NUMBER = r"[-+]?((\d+\.?\d*|\.\d+)([eE][-+]?\d+)?|(?i:inf|infinity|nan))"
+_LONGEST_NUMBER = 40  # characters; a date or a time is no longer
 _NOTHING = np.uint64(0x082EFA98EC4E6C89)
 _BEGINS_NUMBER = np.isin(np.arange(256), tuple(b"+-.0123456789iInN"))
 _FLAG_RULES = (("^true$", "true"), ("^false$", "false"))
@@ -113,3 +114,17 @@ def hash_by_value(array: pa.Array, lanes: int, loose: bool = False) -> Array:
     codes, text = encode(text)
     text = _loosened(text) if loose else text
     return _of_text(text, lanes, loose).take(codes, axis=1)
+
+
+def beginnings(array: pa.Array, most: int) -> pa.Array:
+    """Long texts cut to about `most` characters, so that loosely equal ones stay loosely equal."""
+    array = plain(array)
+    if array.type not in (pa.binary(), pa.string()) or not len(array):
+        return array
+    if np.diff(offsets_of(array)[1]).max() <= _LONGEST_NUMBER:
+        return array
+    text = as_text(array)
+    cut = _loosened(pc.utf8_slice_codeunits(text, 0, 4 * _LONGEST_NUMBER))
+    is_mostly_spaces = to_numpy(pc.utf8_length(cut)) <= _LONGEST_NUMBER + most
+    cut = replace_where(cut, is_mostly_spaces, _loosened(keep(text, is_mostly_spaces)))
+    return pc.utf8_slice_codeunits(cut, 0, _LONGEST_NUMBER + most)

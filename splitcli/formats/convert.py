@@ -15,6 +15,7 @@ from splitcli.arrays.written import as_written
 from splitcli.errors import InputError, quote
 from splitcli.formats.arrow import with_wide_codes
 from splitcli.formats.base import Batch, Source
+from splitcli.formats.file_source import FileSource
 from splitcli.formats.opening import FORMATS
 from splitcli.formats.parquet.likeness import require_convertible
 from splitcli.formats.parquet.source import Parquet
@@ -24,6 +25,7 @@ from splitcli.formats.text_types import Fit, common_type, text_fits
 from splitcli.formats.writing import Columns, Edit, Output
 from splitcli.storage.inputs import null_hive_columns
 
+_MOST_PARQUET_LEVELS = 100  # Arrow reads no deeper schema
 _JSON_MARKS = (pa.string(), b'"'), (pa.bool_(), b"tf")
 
 
@@ -39,6 +41,11 @@ def _json_fits(tokens: pa.Array) -> list[Fit]:
     if len(nested := beginning(b"[{")):
         try:
             kinds.append(pa.array([json.loads(token) for token in nested.to_pylist()]).type)
+        except UnicodeError:
+            raise InputError(
+                "A nested JSON value holds half of a surrogate pair, so it can't be "
+                "converted. Leave out --format, or use csv."
+            ) from None
         except (pa.ArrowException, OverflowError):
             kinds += [pa.string(), pa.list_(pa.null())]  # no type holds both
     return [*map(Fit, kinds), *text_fits([beginning(b"-0123456789NI")], are_numbers=True)]
@@ -67,7 +74,7 @@ def hive_schema(table: Table) -> pa.Schema:
 
 def _null_columns(source: Source) -> set[str]:
     """The Hive columns that are null in this file. The first algorithm wrote them as empty text."""
-    if not isinstance(source, Parquet) or source.algorithm == 1:
+    if not isinstance(source, FileSource) or source.algorithm == 1:
         return set()
     return {name for name in null_hive_columns(source.file.origin) if source.hive.get(name) == ""}
 
@@ -111,6 +118,13 @@ def _cast(values: pa.Array, kind: pa.DataType, is_text: bool) -> pa.Array:
     return values.cast(kind) if present(values).any() else pa.nulls(len(values), kind)
 
 
+def _is_too_deep(kind: pa.DataType | None) -> bool:
+    level = [] if kind is None else [kind]
+    for _ in range(_MOST_PARQUET_LEVELS):
+        level = [parent.field(at).type for parent in level for at in range(parent.num_fields)]
+    return bool(level)
+
+
 def conversion(table: Table, name: str, added: pa.Schema) -> tuple[Output, Edit]:
     """An output in the named format, and the edit that feeds it the table's columns."""
     parquet = [source for source in table.sources if isinstance(source, Parquet)]
@@ -127,6 +141,11 @@ def conversion(table: Table, name: str, added: pa.Schema) -> tuple[Output, Edit]
             raise InputError(
                 f"{table.name}: column {quote(column)} mixes kinds of value, so no {name} column "
                 "can hold them unchanged. Leave out --format, or use csv."
+            )
+        if name == "parquet" and _is_too_deep(kinds[at]):
+            raise InputError(
+                f"{table.name}: column {quote(column)} is nested too deeply for Parquet. "
+                "Leave out --format, or use csv."
             )
         if name == "parquet" and "struct<>" in str(kinds[at]):
             raise InputError(

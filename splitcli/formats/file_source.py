@@ -21,6 +21,7 @@ class FileSource(Source):
     def __init__(self, file: File, reading: Reading, like: Source | None) -> None:
         """`like` is the table's first file, which the rest mostly resemble."""
         self.file, self.name = file, file.name
+        self.algorithm = reading.algorithm
 
     @staticmethod
     @abstractmethod

@@ -20,7 +20,7 @@ def missed_sizes(facts: Facts, plan: Plan, rows: dict[str, int]) -> list[Notice]
     )
     if recipe.by_time:
         cause = "Rows of one instant stay together."
-    elif recipe.extend:
+    elif facts.has_pins:
         cause = "Rows of the earlier split keep their parts."
     elif facts.units is None:
         cause = "Sizes give way to --min-per-class."
@@ -28,8 +28,8 @@ def missed_sizes(facts: Facts, plan: Plan, rows: dict[str, int]) -> list[Notice]
         weights = np.bincount(facts.units)
         row = int(weights.argmax())
         what = f"the set of repeats of {facts.table.locate(row, short=True)}"
-        if recipe.group:
-            what = f"group {quote(facts.table.cell(recipe.group[0], row))}"
+        if facts.group_columns:
+            what = f"group {quote(facts.table.cell(facts.group_columns[0].name, row))}"
         cause = f"Rows that belong together stay so, and {what} has {counted(weights[row], 'row')}."
     return [Notice("size-missed", f"{sizes}{'; and more' * (len(missed) > 3)}. {cause}")]
 

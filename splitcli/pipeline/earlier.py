@@ -1,31 +1,56 @@
-"""What `--extend` knows of the earlier split: its ledger or, failing that, what its parts hold."""
+"""A previous split, and what can be recalled of it: its ledger, or else what its parts hold."""
 
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from splitcli import manifest as manifests
-from splitcli.arrays.bridge import Array
 from splitcli.columns.identity import Comparison
-from splitcli.columns.keys import KeyColumn
-from splitcli.errors import Notice, UsageError, listing
-from splitcli.executors import Threads
+from splitcli.errors import InputError, Notice, UsageError, listing
 from splitcli.formats.table import Table
+from splitcli.inferred import RowKey
 from splitcli.manifest import Manifest
-from splitcli.pipeline import ledger as ledgers
-from splitcli.pipeline.facts import Facts
-from splitcli.pipeline.stored import Stored, from_manifest, open_parts
+from splitcli.pipeline.ledger import LEDGER, Ledger, joined, ledger_of, read_ledger, row_entries
+from splitcli.pipeline.matching import CurrentRows, renamed
+from splitcli.pipeline.stored import from_manifest, open_parts
 from splitcli.recipe import DEFAULT_FOLDS, ROLES, Reading, Recipe
 from splitcli.storage.checksums import differs
 from splitcli.storage.places import Place
 
-Match = dict[str, Any]  # how rows are recognised: by an "id", or by their "columns"
 
+class PreviousSplit(NamedTuple):
+    folder: Place
+    manifest: Manifest
 
-class Recalled(NamedTuple):
-    ledger: Array
-    match: Match
-    notices: tuple[Notice, ...] = ()
+    def holds(self, entries: Sequence[manifests.Entry]) -> bool:
+        """Whether these files are there, as the manifest describes them."""
+        files = [(self.folder / entry["path"], entry) for entry in entries]
+        return all(file.exists() and not differs(file, entry) for file, entry in files)
+
+    def has_parts(self) -> bool:
+        return self.holds(list(manifests.data_files_of(self.manifest)))
+
+    def has_ledger(self) -> bool:
+        return "ledger" in self.manifest and self.holds([self.manifest["ledger"]])
+
+    def ledger(self) -> Ledger:
+        return read_ledger(self.folder / LEDGER, self.manifest["ledger"])
+
+    def nothing_to_recall(self) -> InputError:
+        """The advice that works when the parts and the ledger are both gone."""
+        if "ledger" in self.manifest:
+            restore = f"Restore {self.folder / LEDGER}"
+        else:
+            restore = (
+                "If you have the earlier input, restore the parts with: splitcli replay "
+                f"{self.folder} EARLIER_INPUT --force. Then run again with --extend {self.folder}"
+            )
+        return InputError(
+            f"The parts in {self.folder} are missing or edited, and it has no intact ledger, so "
+            f"there is no telling which part each row was in. {restore}, or draw afresh with "
+            "--force and no --extend."
+        )
 
 
 def part_codes(recipe: Recipe) -> dict[str, int]:
@@ -36,71 +61,80 @@ def part_codes(recipe: Recipe) -> dict[str, int]:
     return folds | ({"test": 0} if recipe.test_size else {})
 
 
-class RowHashes:
-    def __init__(self, match: Match) -> None:
-        self.id = KeyColumn(match["id"]) if "id" in match else None
-        # By value, so that saving the table again as 1.0 for 1, or as Parquet, moves no row.
-        self.reader = self.id.reader if self.id else Comparison(match["columns"], "value").reader()
-
-    def read(self, table: Table) -> Array:
-        if self.id is None:
-            return np.concatenate(self.reader.drain())
-        self.id.read(table).require_values(table, "--id")
-        return np.column_stack([self.id.hashes, np.ones(table.rows, np.uint64)])
-
-
-def _require_same_parts(folder: Place, earlier: Manifest, recipe: Recipe) -> None:
-    before = manifests.recipe_of(earlier)
-    if earlier["command"] == "scale" or before.by_time or before.leave_one_out or before.repeats:
+def require_same_parts(previous: PreviousSplit, recipe: Recipe) -> None:
+    folder, manifest = previous
+    before = manifests.recipe_of(manifest)
+    if manifest["command"] == "scale" or before.by_time or before.leave_one_out or before.repeats:
         raise UsageError(
             f"{folder} can't be extended: it is scaled, by time, or has rows in many vals."
         )
     if part_codes(before) != part_codes(recipe):
         raise UsageError(
-            f"{folder} has the parts {listing(earlier['parts'])}. --extend must ask for the same."
+            f"{folder} has the parts {listing(manifest['parts'])}. --extend must ask for the same."
         )
-
-
-def _serves(recorded: Match, asked: Match) -> bool:
-    """A column that was added since takes no part in the match."""
-    if "columns" in recorded and "columns" in asked:
-        return set(recorded["columns"]) <= set(asked["columns"])
-    return recorded == asked
 
 
 def recall(
-    folder: Place, earlier: Manifest, recipe: Recipe, match: Match, scratch: Place, threads: Threads
-) -> Recalled:
-    _require_same_parts(folder, earlier, recipe)
-    notices: tuple[Notice, ...] = ()
-    if entry := earlier.get("ledger"):
-        file, serves = folder / ledgers.LEDGER, _serves(entry["match"], match)
-        if serves and file.exists() and not differs(file, entry):
-            return Recalled(ledgers.read_ledger(file), entry["match"])
-        cause = "is missing or changed" if serves else "matches rows by other columns"
-        message = f"The earlier ledger {cause}, so rows that were removed before are forgotten."
-        notices = (Notice("ledger-lost", message),)
-    stored = from_manifest(folder, earlier)
-    return _from_parts(stored, recipe, match, scratch, threads)._replace(notices=notices)
-
-
-def _from_parts(
-    stored: Stored, recipe: Recipe, match: Match, scratch: Place, threads: Threads
-) -> Recalled:
-    stored.require_intact()
-    codes = part_codes(recipe)
-    parts = open_parts(stored, list(codes), stored.reading(Reading()), scratch, threads)
-    held = set(parts.table.columns) - {parts.mark}
-    if "columns" in match:
-        match = {"columns": [name for name in match["columns"] if name in held]}
-    if not held.intersection(match.get("columns", [recipe.id])):
-        raise UsageError(
-            f"{stored.folder} lacks the columns to match rows by: it has {listing(sorted(held))}."
+    previous: PreviousSplit, current: CurrentRows, codes: dict[str, int], scratch: Place
+) -> tuple[Ledger, list[Notice]]:
+    """The previous split as a ledger that today's rows can be looked up in."""
+    ledger, notices = None, []
+    if previous.has_ledger():
+        ledger = previous.ledger()
+        key = ledger.keys[0]
+        is_usable = set(key.columns) <= set(current.key.columns) and key.id == current.key.id
+        if is_usable and not key.is_algorithm_1:
+            return ledger, []
+    elif "ledger" in previous.manifest:
+        message = (
+            "The ledger is missing or changed, so rows that were removed before are forgotten."
         )
-    groups = tuple(name for name in recipe.group if name in held)
-    facts, hashes = Facts(parts.table, Recipe(group=groups)), RowHashes(match)
-    facts.scan([hashes.reader, parts.reader])
-    facts.read()
-    by_row = np.array(list(codes.values()))[parts.codes_and_sizes()[0]]
-    claims = ledgers.claims(hashes.read(parts.table), facts.group_columns)
-    return Recalled(np.concatenate([claim.entries(by_row) for claim in claims]), match)
+        notices.append(Notice("ledger-lost", message))
+    if previous.has_parts():
+        from_parts = ledger_from_parts(previous, current, codes, scratch)
+        return (joined([from_parts, ledger.history()]) if ledger else from_parts), notices
+    if ledger and renamed(ledger.keys[0], current.key, current.table.columns):
+        return ledger, []
+    raise previous.nothing_to_recall()
+
+
+def ledger_from_parts(
+    previous: PreviousSplit, current: CurrentRows, codes: dict[str, int], scratch: Place
+) -> Ledger:
+    """Hash the rows of the parts that `codes` names, by the columns that both tables have."""
+    stored = from_manifest(*previous)
+    executor = current.table.executor
+    parts = open_parts(stored, list(codes), stored.reading(Reading()), scratch, executor)
+    held = [name for name in parts.table.columns if name != parts.mark]
+    groups = [column.unread_copy() for column in current.groups if column.name in held]
+    parts.table.scan([parts.reader, *(column.reader for column in groups)])
+    key = _key_for_parts(parts.table, held, current)
+    if not (key.columns or key.id):
+        raise UsageError(
+            f"{previous.folder} lacks the columns to match rows by: it has {listing(held)}."
+        )
+    by_row = parts.codes_and_sizes()[0]
+    by_row = np.where(by_row < 0, -1, np.array(list(codes.values()))[by_row])
+    return ledger_of(row_entries(parts.table, key), key, [one.read() for one in groups], by_row)
+
+
+def _key_for_parts(parts: Table, held: Sequence[str], current: CurrentRows) -> RowKey:
+    """Today's key in the parts' column names. A renamed column is known by its values."""
+    table, key = current.table, current.key
+    gone = [name for name in held if name not in table.columns]
+    new = [name for name in table.columns if name not in held]
+    old_names = {name: name for name in held}
+    if len(gone) == len(new):
+        pairs = list(zip(gone, new, strict=True))
+        if all(_hold_the_same_values(parts, old, table, name) for old, name in pairs):
+            old_names |= {name: old for old, name in pairs}
+    columns = tuple(old_names[name] for name in key.columns if name in old_names)
+    return RowKey(columns, old_names.get(key.id) if key.id else None)
+
+
+def _hold_the_same_values(left: Table, left_name: str, right: Table, right_name: str) -> bool:
+    hashes = []
+    for table, name in ((left, left_name), (right, right_name)):
+        table.scan([reader := Comparison([name], "value").reader(1)])
+        hashes.append(np.concatenate(reader.drain()))
+    return bool(np.isin(hashes[0], hashes[1]).mean() > 0.5)

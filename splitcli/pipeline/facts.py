@@ -1,13 +1,17 @@
 """What the key columns say about each row, gathered in one scan."""
 
 from collections.abc import Sequence
-from functools import reduce
 from typing import Any
 
 from splitcli.arrays.bridge import Array
-from splitcli.arrays.sorting import merged
 from splitcli.arrays.text import is_undecoded
-from splitcli.columns.keys import KeyColumn, case_notices
+from splitcli.columns.keys import (
+    KeyColumn,
+    case_notices,
+    group_columns,
+    groups_of,
+    require_filled_groups,
+)
 from splitcli.columns.labels import Labels, coded_columns, combined, label_reader, read_labels
 from splitcli.engine.strata import Strata
 from splitcli.engine.timeline import Times
@@ -23,14 +27,15 @@ class Facts:
     strata: Strata
     groups: Array | None = None  # each row's first in its group
     units: Array | None = None  # the same for groups and repeats together, once a split knows
+    has_pins = False
     times: Times | None = None
     label_ends: Array | None = None
 
     def __init__(self, table: Table, recipe: Recipe) -> None:
         self.table, self.recipe = table, recipe
         self.notices: list[Notice] = []
-        self.group_columns = [KeyColumn(name) for name in recipe.group]
-        self.per = KeyColumn(recipe.per) if recipe.per else None
+        self.group_columns = group_columns(recipe.group, recipe.algorithm)
+        self.per = KeyColumn(recipe.per, recipe.algorithm) if recipe.per else None
         self._readers: dict[str, Reader[Any]] = {}
         if recipe.multilabel and recipe.target:
             from splitcli.columns.multilabel import multilabel_reader
@@ -61,11 +66,11 @@ class Facts:
         kinds = [column["kind"] for column in self.recipe.inferred.get("labels", {}).values()]
         if self.recipe.bins and set(kinds) == {"text"}:
             raise UsageError("--bins has no effect: the column does not hold numbers.")
-        for column in self.group_columns:
-            self.notices += column.read(self.table).notices
-        self.groups = reduce(merged, [column.first for column in self.group_columns], None)
+        self.groups = groups_of([column.read() for column in self.group_columns])
+        if self.groups is not None and self.recipe.algorithm > 1:
+            require_filled_groups(self.table, self.group_columns, self.groups)
         if self.per:
-            self.notices += self.per.read(self.table, empty_is_a_value=True).notices
+            self.per.read(empty_is_a_value=True)
         if "time" in self._readers:
             self.times = self._read_times("time", self._time_reading("time"))
         if self.times and "label_end" in self._readers:
@@ -74,10 +79,17 @@ class Facts:
             ends = self._read_times("label_end", self._time_reading("label_end") or order)
             self.label_ends = ends.in_ticks_of(self.times)
 
+    def add_entities(self, entities: Sequence[KeyColumn]) -> None:
+        """Group by columns that the survey found, where the options name none."""
+        if entities:
+            self.group_columns, self.groups = list(entities), groups_of(entities)
+
     def _read_times(self, option: str, reading: str | None) -> Times:
         from splitcli.columns.times import read_times
 
-        times = read_times(self.table, self._readers[option], reading, self.recipe.decimal)
+        times = read_times(
+            self.table, self._readers[option], reading, self.recipe.decimal, self.recipe.algorithm
+        )
         self.recipe.inferred[f"{option}_reading"] = times.reading
         return times
 

@@ -6,12 +6,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from splitcli.arrays import kernels as pc
-from splitcli.arrays.bridge import Array, matches, present, to_arrow
+from splitcli.arrays.bridge import Array, keep, matches, present, to_arrow
 from splitcli.arrays.stacks import by_stacks
+from splitcli.arrays.text import MISSING
 from splitcli.arrays.written import as_written
 from splitcli.columns.names import compared_columns, find_columns
 from splitcli.columns.numbers import float_blocks, read_floats
 from splitcli.columns.profile import Profile, profiles, sample_size
+from splitcli.columns.time_text import try_parse_times
 from splitcli.engine.priority import sample_of
 from splitcli.errors import InputError, quote
 from splitcli.formats.base import Batch
@@ -19,6 +21,7 @@ from splitcli.formats.table import Table
 from splitcli.formats.writing import Columns
 from splitcli.pipeline.stored import Parts
 from splitcli.recipe import Recipe
+from splitcli.survey.entities import name_rank
 
 Fitted = dict[str, dict[str, float]]
 
@@ -44,7 +47,15 @@ def choose_columns(parts: Parts, train: Array, recipe: Recipe, scaling: Scaling)
 
 def _is_quantity(column: Profile) -> bool:
     is_numeric = column.is_feature and column.numbers is not None
-    return is_numeric and not matches(column.values, r"0\d+").any()  # such as postal codes
+    if not is_numeric or name_rank(column) is not None or _holds_dates(column):
+        return False
+    return not matches(column.values, r"0\d+").any()  # such as postal codes
+
+
+def _holds_dates(column: Profile) -> bool:
+    """Whether its numbers spell dates, such as 20220101."""
+    filled = keep(column.values, ~matches(column.values, MISSING))
+    return bool(matches(filled, r"\d{8}|\d{12}|\d{14}").all() and try_parse_times(filled))
 
 
 def _fit_block(values: Array, scaling: Scaling) -> dict[str, Any]:

@@ -61,6 +61,11 @@ def _without_part_keys(parts: dict[str, list[InputFile]]) -> dict[str, list[Inpu
     }
 
 
+def names_the_part(column: str, values: Sequence[str]) -> bool:
+    """Whether a column that has one value in each part only says which part that is."""
+    return bool(_PART_KEY.fullmatch(column)) or all(map(_roles_named, values))
+
+
 def _from_files(addresses: Sequence[str]) -> Stored:
     names = ROLES if len(addresses) == 3 else ROLES[::2]
     parts = {name: find_inputs([at]).files for name, at in zip(names, addresses, strict=True)}

@@ -5,9 +5,13 @@ from collections.abc import Sequence
 from splitcli import manifest as manifests
 from splitcli.errors import InputError, UsageError, counted
 from splitcli.manifest import Entry, Manifest
-from splitcli.pipeline.split import Earlier, run
+from splitcli.pipeline.describe import heading
+from splitcli.pipeline.earlier import PreviousSplit
+from splitcli.pipeline.extend import Extension
+from splitcli.pipeline.ledger import LEDGER
+from splitcli.pipeline.rerun import Rerun
+from splitcli.pipeline.split import open_input, run
 from splitcli.pipeline.workspace import Outcome, Settings, workspace
-from splitcli.storage.checksums import differs
 from splitcli.storage.inputs import MANIFEST, STDIN, InputFile, Inputs, find_inputs
 from splitcli.storage.places import Place, blaming, place
 from splitcli.version import ALGORITHM_VERSION
@@ -45,16 +49,14 @@ def _recorded_places(folder: Place, entries: list[Entry]) -> list[Place]:
     return places
 
 
-def _require_ledger(folder: Place, manifest: Manifest) -> None:
-    if "extend" in manifest["options"] and manifest["command"] != "scale":
-        from splitcli.pipeline.ledger import LEDGER
-
-        file = folder / LEDGER
-        if "ledger" not in manifest or not file.exists() or differs(file, manifest["ledger"]):
-            raise InputError(
-                f"This split was made with --extend, so its replay needs its ledger, {file}, "
-                "which is missing or changed. Keep it with the manifest."
-            )
+def _require_ledger(previous: PreviousSplit) -> None:
+    manifest = previous.manifest
+    if ("ledger" in manifest or "extend" in manifest["options"]) and not previous.has_ledger():
+        raise InputError(
+            "This split kept the rows of an earlier one in their parts, so its replay needs its "
+            f"ledger, {previous.folder / LEDGER}, which is missing or changed. Keep it with the "
+            "manifest."
+        )
 
 
 def replay(address: str, addresses: Sequence[str], settings: Settings) -> Outcome:
@@ -65,12 +67,12 @@ def replay(address: str, addresses: Sequence[str], settings: Settings) -> Outcom
         from splitcli.pipeline.scale import replay_scaling
 
         return replay_scaling(folder, manifest, addresses, settings)
-    _require_ledger(folder, manifest)
+    _require_ledger(previous := PreviousSplit(folder, manifest))
     recipe, entries = manifests.recipe_of(manifest), manifest["inputs"]
     if settings.out == STDIN and not recipe.mark:
         raise UsageError("-o - writes one table, and this split was not made with --mark.")
     with workspace(settings) as space:
-        found = find_inputs(addresses, space.out).files if addresses else []
+        found = find_inputs(addresses, space.out, recipe.algorithm).files if addresses else []
         places = [file.place for file in found] or _recorded_places(folder, entries)
         if len(places) != len(entries):
             raise InputError(
@@ -81,4 +83,8 @@ def replay(address: str, addresses: Sequence[str], settings: Settings) -> Outcom
             for file, entry in zip(places, entries, strict=True)
         ]
         inputs = Inputs(files, sharded=False)
-        return run(recipe, inputs, settings, space, Earlier(folder, manifest, is_replayed=True), [])
+        table, recipe = open_input(recipe, inputs, space)
+        if space.folder:
+            space.folder.require_same(manifests.asked_of(heading(recipe)))
+        extension = Extension([previous], space.scratch, True) if "ledger" in manifest else None
+        return run(table, recipe, inputs, settings, space, Rerun(extension, replayed=previous))

@@ -84,7 +84,9 @@ class _Scaler:
     def __init__(self, stored: Stored, scaling: Scaling, given: Recipe, space: Workspace) -> None:
         self.stored, self.scaling, self.given, self.space = stored, scaling, given, space
         self.before = stored.manifest or {}
-        self.recipe = manifests.recipe_of(self.before) if self.before else Recipe()
+        self.recipe = (
+            manifests.recipe_of(self.before) if self.before else Recipe(algorithm=given.algorithm)
+        )
         self.body: Manifest = {"parts": {}, "scaling": {}}
         self.notices: list[Notice] = []
 
@@ -117,7 +119,7 @@ class _Scaler:
                     "files": files,
                 }
         self.rows, self.notices = sum(sizes), parts.table.notices()
-        self.hints = scaling_hints(parts.table, self.recipe, fitted)
+        self.hints = scaling_hints(self.recipe)
 
     def manifest(self, sources: list[str], inputs: list[Place]) -> Manifest:
         out, recipe, before = self.space.out, self.recipe, self.before
@@ -181,4 +183,5 @@ def replay_scaling(
     how = manifest["options"]["scale"]
     sources = addresses or [folder.resolve(source).address for source in how["from"]]
     scaling = Scaling(*(how[name] for name in Scaling._fields))
-    return scale(sources, scaling, Recipe.of(how["given"]), settings, manifest["inputs"])
+    given = Recipe.of({**how["given"], "algorithm": manifest["algorithm_version"]})
+    return scale(sources, scaling, given, settings, manifest["inputs"])

@@ -2,34 +2,33 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import NamedTuple
 
 from splitcli import manifest as manifests
 from splitcli.columns.names import with_real_names
-from splitcli.errors import InputError, Notice, SplitError, UsageError
+from splitcli.errors import Notice, SplitError, UsageError
 from splitcli.formats.files import File
 from splitcli.formats.opening import open_table, refuse_idle_reading_options, require_same_columns
 from splitcli.formats.table import Table
 from splitcli.manifest import Entry, Manifest
 from splitcli.pipeline.ahead import working_ahead
+from splitcli.pipeline.command_line import DependentRows
 from splitcli.pipeline.decide import decide
 from splitcli.pipeline.describe import heading
+from splitcli.pipeline.extend import save_ledger
 from splitcli.pipeline.hints import split_hints
-from splitcli.pipeline.rerun import FREE_WHEN_EXTENDING, adds_nothing, input_notices
+from splitcli.pipeline.rerun import (
+    Rerun,
+    input_paths,
+    plan_rerun,
+    require_same_draw,
+    require_train_stays,
+)
 from splitcli.pipeline.workspace import Outcome, Settings, Workspace, refuse_warnings, workspace
 from splitcli.pipeline.write import is_conversion, require_free_mark, write_parts
 from splitcli.recipe import Recipe
 from splitcli.rules import validate
-from splitcli.storage.inputs import STDIN, Inputs, find_inputs
-from splitcli.storage.places import Place, place
-
-
-class Earlier(NamedTuple):
-    """A split to extend, or to make again."""
-
-    folder: Place
-    manifest: Manifest | None
-    is_replayed: bool = False
+from splitcli.storage.inputs import MANIFEST, STDIN, Inputs, find_inputs
+from splitcli.storage.places import place
 
 
 def split_files(recipe: Recipe, addresses: Sequence[str], settings: Settings) -> Outcome:
@@ -40,29 +39,35 @@ def split_files(recipe: Recipe, addresses: Sequence[str], settings: Settings) ->
         )
     with workspace(settings) as space:
         inputs = find_inputs(addresses, space.out)
-        earlier, notices = None, list[Notice]()
-        if recipe.extend:
-            earlier = _to_extend(place(recipe.extend), notices)
-            is_in_place = earlier.folder.identity == space.out.identity
-            recipe = replace(
-                recipe, extend="." if is_in_place else earlier.folder.relative_to(space.out)
-            )
-        return run(replace(recipe, inferred={}), inputs, settings, space, earlier, notices)
+        table, opened = open_input(replace(recipe, inferred={}), inputs, space)
+        base = place(recipe.extend) if recipe.extend else None
+        if base:
+            is_in_place = base.identity == space.out.identity
+            opened = replace(opened, extend="." if is_in_place else base.relative_to(space.out))
+        rerun = plan_rerun(table, opened, heading(opened), base, space, settings.force)
+        if rerun.replayed:
+            opened = manifests.recipe_of(rerun.replayed.manifest)
+        try:
+            return run(table, opened, inputs, settings, space, rerun)
+        except DependentRows as error:
+            error.choices = [
+                (why, replace(how, extend=how.extend and recipe.extend))
+                for why, how in error.choices
+            ]
+            raise error.with_commands(addresses, *_output_flags(settings)) from None
 
 
-def _to_extend(folder: Place, notices: list[Notice]) -> Earlier:
-    if (manifest := manifests.load_from(folder)) is None:
-        if folder.exists() and any(not name.startswith(".") for name in folder.files()):
-            raise InputError(
-                f"--extend {folder} has no manifest.json, so it is not a split of ours."
-            )
-        notices.append(
-            Notice("extend-missing", f"There is no split in {folder} yet: starting afresh.")
-        )
-    return Earlier(folder, manifest)
+def _output_flags(settings: Settings) -> list[str]:
+    flags = [] if settings.out == Settings().out else ["-o", settings.out]
+    if settings.cluster:
+        flags += ["--cluster", settings.cluster]
+    # A split that lies there already was made with other options than these will be.
+    if settings.force or (settings.out != STDIN and (place(settings.out) / MANIFEST).exists()):
+        flags.append("--force")
+    return [*flags, "--dry-run"] if settings.dry_run else flags
 
 
-def _open(recipe: Recipe, inputs: Inputs, space: Workspace) -> tuple[Table, Recipe]:
+def open_input(recipe: Recipe, inputs: Inputs, space: Workspace) -> tuple[Table, Recipe]:
     table = open_table(inputs.files, recipe.reading, space.scratch, space.executor)
     refuse_idle_reading_options(table, recipe.given())
     converted = is_conversion(table, recipe)
@@ -86,65 +91,48 @@ def _open(recipe: Recipe, inputs: Inputs, space: Workspace) -> tuple[Table, Reci
 
 
 def run(
+    table: Table,
     recipe: Recipe,
     inputs: Inputs,
     settings: Settings,
     space: Workspace,
-    earlier: Earlier | None,
-    notices: list[Notice],
+    rerun: Rerun,
 ) -> Outcome:
-    table, recipe = _open(recipe, inputs, space)
-    folder, asked = space.folder, heading(recipe)
-    is_in_place = recipe.extend == "." and earlier and not earlier.is_replayed
-    if folder:
-        folder.require_same(manifests.asked_of(asked), FREE_WHEN_EXTENDING if is_in_place else ())
-    if (
-        is_in_place
-        and earlier
-        and earlier.manifest
-        and adds_nothing(earlier.manifest, asked, table)
-    ):
-        recipe, earlier = manifests.recipe_of(earlier.manifest), earlier._replace(is_replayed=True)
-    extension = None
-    if earlier and recipe.extend:
-        from splitcli.pipeline.extend import Extension
-
-        extension = Extension(table, recipe, earlier.folder, earlier.manifest, space.scratch)
+    folder = space.folder
     with table.unchanged(), working_ahead(table, recipe, not settings.dry_run) as after_scan:
-        decision = decide(table, recipe, extension, after_scan)
+        decision = decide(table, recipe, rerun.extension, after_scan)
         manifest = decision.manifest
-        if earlier and earlier.manifest and earlier.is_replayed:
-            _confirm(manifest, earlier.manifest)
-        warnings = [*notices, *(Notice(w["code"], w["message"]) for w in manifest["warnings"])]
+        if rerun.replayed:
+            _confirm(manifest, rerun.replayed.manifest)
+        if rerun.redrawn:
+            require_same_draw(rerun.redrawn, manifest)
+        if rerun.recut:
+            require_train_stays(rerun.recut, manifest, decision.plan, table, recipe, space.scratch)
+        recorded = [Notice(warning["code"], warning["message"]) for warning in manifest["warnings"]]
+        warnings = [*rerun.notices, *recorded]
         refuse_warnings(settings, warnings)
         if not settings.dry_run:
             write_parts(table, recipe, decision, folder.stage if folder else None, space.scratch)
-        if folder and extension:
-            manifest["ledger"] = extension.write(decision.plan, folder.stage)
+        if folder and rerun.extension and decision.pins:
+            manifest["ledger"] = save_ledger(
+                rerun.extension, decision.pins, decision.plan, folder.stage
+            )
         hints = split_hints(table, recipe) if settings.hints else []
-        notes = [extension.tally()] if extension and earlier and earlier.manifest else []
     manifest["inputs"] = _input_entries(table, inputs, space)
     if folder:
-        warnings += input_notices(folder, manifest)
-        refuse_warnings(settings, warnings)
         folder.commit(manifest, [file.origin for file in table.files])
     where = "stdout" if settings.out == STDIN else str(space.out)
-    return Outcome(manifest, warnings, [*notes, *hints], where)
+    return Outcome(manifest, warnings, [*decision.remarks, *hints], where)
 
 
 def _input_entries(table: Table, inputs: Inputs, space: Workspace) -> list[Entry]:
     unsummed = [file for file in table.files if file.summary is None]
     for file, summary in zip(unsummed, space.executor.map(File.checksummed, unsummed), strict=True):
         file.summary = summary
+    paths = input_paths(table, space.out)
     return [
-        {
-            "path": file.origin.relative_to(space.out)
-            if file.stamp or file.origin.remote
-            else STDIN,
-            **file.checksummed(),
-            **({"columns": found.hive} if found.hive else {}),
-        }
-        for file, found in zip(table.files, inputs.files, strict=True)
+        {"path": path, **file.checksummed(), **({"columns": found.hive} if found.hive else {})}
+        for path, file, found in zip(paths, table.files, inputs.files, strict=True)
     ]
 
 

@@ -36,4 +36,6 @@ def render(report: Report) -> str:
             finding.examples
         )
         lines += [_text(finding.why), "", f"Fix: {_command(finding.fix)}"]
-    return "\n".join([*lines, "", *map(_text, footnotes(report))]) + "\n"
+    for note in footnotes(report):
+        lines += ["", _text(note)]
+    return "\n".join(lines) + "\n"

@@ -4,8 +4,9 @@ from importlib.resources import files
 
 from splitcli.checks.finding import Finding, Report
 from splitcli.reports.charts import class_chart, histogram, legend, safe, time_line
-from splitcli.reports.verdict import footnotes, headline
+from splitcli.reports.verdict import colour, footnotes, headline
 
+_HEADLINE_CLASSES = {"green": "pass", "yellow": "warn", "red": "fail"}
 _MOST_PARTS = 40
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'"
 
@@ -29,7 +30,7 @@ def render(report: Report) -> str:
     parts = dict(list(report.parts.items())[:_MOST_PARTS])
     sizes = ", ".join(f"{name} {part['rows']:,}" for name, part in parts.items())
     body = [
-        f'<h1 class="{"pass" if report.ok else "fail"}">{headline(report)}</h1>',
+        f'<h1 class="{_HEADLINE_CLASSES[colour(report)]}">{headline(report)}</h1>',
         f'<p class="dim">{safe(report.subject)}: {safe(sizes)}</p>',
         *map(_finding, report.findings),
         *(f'<p class="dim">{safe(note)}</p>' for note in footnotes(report)),

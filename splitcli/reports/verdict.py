@@ -32,7 +32,19 @@ def footnotes(report: Report) -> list[str]:
             f"Statistical checks used a seeded sample of {report.sampled:,} rows; the rest read "
             "every row."
         )
-    return [*notes, f"Hint: {report.hint}"] if report.hint else notes
+    by_reason: dict[tuple[str, str | None], list[str]] = {}
+    for check, reason, flag in report.not_checked:
+        by_reason.setdefault((reason, flag), []).append(check)
+    for (reason, flag), checks in by_reason.items():
+        remedy = f" Give {flag}." if flag else ""
+        notes.append(f"Not checked: {', '.join(checks)}, because {reason}.{remedy}")
+    return notes
+
+
+def colour(report: Report) -> str:
+    if report.is_green:
+        return "green"
+    return "yellow" if report.ok else "red"
 
 
 def _wrapped(text: str, style: str, width: int | None, indent: int = 2) -> list[Line]:
@@ -56,7 +68,7 @@ def _finding(finding: Finding, width: int | None) -> list[Line]:
 
 def verdict(report: Report, width: int | None) -> list[Line]:
     """With no width, nothing is wrapped, which suits grep."""
-    lines: list[Line] = [[(headline(report), "bold green" if report.ok else "bold red")]]
+    lines: list[Line] = [[(headline(report), f"bold {colour(report)}")]]
     sizes = [f"{name} {part['rows']:,}" for name, part in report.parts.items()]
     lines += _wrapped(
         f"{report.subject}: {', '.join(sizes[:6] + ['...'] * (len(sizes) > 6))}", "dim", width, 0
@@ -84,6 +96,8 @@ def as_json(report: Report) -> str:
         "ok": report.ok,
         "findings": findings,
         "checks": report.checks,
+        "not_checked": [unchecked._asdict() for unchecked in report.not_checked],
+        "warnings": [warning._asdict() for warning in report.warnings],
         "sampled": report.sampled,
     }
     return json.dumps(body, indent=2, default=int) + "\n"

@@ -133,3 +133,16 @@ def test_a_continuous_target_has_no_accuracy(cli):
 def test_refusals_name_the_option(cli, line, cause):
     cli("random", write("data.parquet", records()))
     assert cause in cli(line, status=2).err
+
+
+@pytest.mark.parametrize("parts", ["d", "d/split=train d/split=test"])
+def test_a_partition_column_inside_the_files_hides_no_leak(cli, parts):
+    for part in ("train", "test"):
+        write(f"d/split={part}/a.parquet", [row | {"split": part} for row in records(60)])
+    assert findings(cli(f"check {parts} --json", status=1), "overlap")[0]["rows"] == 60
+
+
+def test_a_column_that_names_the_part_hides_no_leak(cli):
+    for part in ("train", "test"):
+        write(f"{part}.csv", [row | {"origin": part} for row in records(60)])
+    assert findings(cli("check train.csv test.csv --json", status=1), "overlap")[0]["rows"] == 60

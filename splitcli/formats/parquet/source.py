@@ -67,7 +67,6 @@ class Parquet(FileSource):
         self.groups = [(group.num_rows, group.total_byte_size) for group in groups]
         self.rows, self.stored_width = footer.num_rows, footer.num_columns
         self._limit_rows(like if isinstance(like, Parquet) else self)
-        self.algorithm = reading.algorithm
         # Some writers keep their entries only in the Arrow schema.
         self.metadata: dict[bytes, bytes] = (self.schema.metadata or {}) | (footer.metadata or {})
         if isinstance(like, Parquet) and like.metadata == self.metadata:

@@ -1,0 +1,129 @@
+"""The entities and the time that a split is checked against, where no option names them."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from splitcli.arrays.bridge import Array
+from splitcli.columns.keys import KeyColumn
+from splitcli.columns.profile import Profile
+from splitcli.engine.timeline import Times
+from splitcli.pipeline.dependence import recorded_rules
+from splitcli.pipeline.facts import Facts
+from splitcli.survey.entities import Entity
+from splitcli.survey.series import Series, read_column_times
+from splitcli.survey.survey import Survey, read_entities, rows_may_depend
+
+
+class Structure(NamedTuple):
+    """What the survey adds to the options of a check."""
+
+    entities: Sequence[KeyColumn] = ()
+    likely_entity: Entity | None = None  # the evidence, if the entity is not known by its name
+    series: Series | None = None  # one that the parts should have been cut along
+    time: str | None = None  # the series' column, or one in which the parts follow each other
+    times: Times | None = None
+    per: KeyColumn | None = None  # if the parts follow each other only within each series
+    is_in_time_order: bool = False
+    why_no_entity: str = "no column looks like an entity"
+    why_no_time: str = "no column looks like the time of a series"
+
+    def needed_options(self) -> dict[str, Any]:
+        """The options without which a new split of these rows would stop, or lose its order."""
+        options: dict[str, Any] = {}
+        if self.likely_entity and not self.is_in_time_order:
+            options["group"] = [self.likely_entity.column]
+        if self.time:
+            options |= {"time": self.time, "per": self.per.name if self.per else None}
+        return options
+
+
+def _follow_each_other(times: Array, codes: Array, per: Array | None = None) -> bool:
+    """Whether no part begins before the one before it ends, in the table or in each series."""
+    known = np.flatnonzero(~np.isnan(times) & (codes >= 0))
+    series = np.zeros(len(known), np.intp) if per is None else per[known]
+    shape = (codes.max() + 1, series.max(initial=0) + 1)
+    first, last = np.full(shape, np.inf), np.full(shape, -np.inf)
+    np.minimum.at(first, (codes[known], series), times[known])
+    np.maximum.at(last, (codes[known], series), times[known])
+    pairs = list(pairwise(range(shape[0])))
+    have_rows = all((np.isfinite(last[a]) & np.isfinite(first[b])).any() for a, b in pairs)
+    return have_rows and all((last[a] <= first[b]).all() for a, b in pairs)
+
+
+def _all_times(survey: Survey, name: str, codes: Array) -> Times | None:
+    """A column's times for every row. A row with none is put where it breaks no order."""
+    table = survey.table
+    (cells,) = table.texts([name], np.arange(table.rows))
+    times = read_column_times(Profile.of(name, cells, table.rows))
+    if times is None:
+        return None
+    values = times.values
+    for part in range(codes.max() + 1):
+        own = values[codes == part]
+        if np.isnan(own).all():
+            return None
+        values[(codes == part) & np.isnan(values)] = np.nanmax(own) if part else np.nanmin(own)
+    values = np.nan_to_num(values, nan=np.nanmin(values))
+    return times._replace(values=values if times.per_second is None else values.astype(np.int64))
+
+
+def _crosses(key: KeyColumn, codes: Array) -> bool:
+    return bool((codes[key.first] != codes).any())
+
+
+def find_structure(survey: Survey, facts: Facts, codes: Array) -> Structure:
+    """Survey a split's rows as a default split would. `codes` has each row's part, or -1."""
+    recipe, table = survey.recipe, survey.table
+    if not survey.names:
+        return Structure()
+    if not rows_may_depend(recipe):
+        flag = next(
+            name
+            for name in ("independent", "group", "key", "like_sklearn")
+            if getattr(recipe, name)
+        )
+        settled = f"--{flag.replace('_', '-')} says how the rows depend on each other"
+        return Structure(why_no_entity=settled, why_no_time=settled)
+    rules = recorded_rules(recipe)
+    if recipe.command != "random" and recipe.by_time and rules is not None:
+        return Structure(why_no_entity="the split is by time")
+    if rules is not None and (rules.entities or recipe.target):
+        present = [name for name in rules.entities if name in survey.names]
+        return Structure(read_entities(table, present))
+
+    likely = survey.likely_entity
+    entities = [key for _, key in survey.named_entities]
+    entities += read_entities(table, [likely.column] if likely else [])
+    found = Structure(entities, likely)
+    if facts.times:
+        per = facts.per.first if facts.per else None
+        return found._replace(is_in_time_order=_follow_each_other(facts.times.values, codes, per))
+    return _with_time(found, survey, codes)
+
+
+def _with_time(found: Structure, survey: Survey, codes: Array) -> Structure:
+    """Add the column that the parts were cut along, or else the one that they should have been."""
+    series, in_sample = survey.series, codes[survey.sample.rows]
+    keys: list[KeyColumn | None] = [None, *found.entities]
+    if series and series.per:
+        keys += read_entities(survey.table, [series.per])
+    for per in keys:
+        for name, sampled in survey.time_columns.items():
+            of_sample = None if per is None else per.first[survey.sample.rows]
+            if not _follow_each_other(sampled.values, in_sample, of_sample):
+                continue
+            times = _all_times(survey, name, codes)
+            if times and _follow_each_other(times.values, codes, per.first if per else None):
+                return found._replace(time=name, times=times, per=per, is_in_time_order=True)
+    if series is None:
+        return found
+    if found.likely_entity and not _crosses(found.entities[0], codes):
+        return found._replace(why_no_time="the parts hold different entities")
+    if series.per and not _crosses(read_entities(survey.table, [series.per])[0], codes):
+        return found._replace(why_no_time="the parts hold different series")
+    return found._replace(
+        series=series, time=series.column, times=_all_times(survey, series.column, codes)
+    )

@@ -1,0 +1,63 @@
+"""Commands that are ready to paste, for the ways out that errors and findings offer."""
+
+import shlex
+from collections.abc import Sequence
+from dataclasses import replace
+
+from splitcli.errors import InputError
+from splitcli.recipe import DEFAULT_FOLDS, DEFAULT_SEED, Recipe, flag
+
+_NOT_BY_TIME = ("seed", "balance", "min_per_class", "repeats", "leave_one_out")
+_BIND_AN_OLD_SPLIT = ("extend", "id", "key", "like_sklearn")
+
+
+def without_options(recipe: Recipe, *names: str) -> Recipe:
+    options = {name: value for name, value in recipe.given().items() if name not in names}
+    return Recipe.of({**options, "command": recipe.command})
+
+
+def by_time(recipe: Recipe, column: str) -> Recipe:
+    """The split by time that is most like a shuffled one."""
+    recipe = without_options(recipe, *_NOT_BY_TIME, *_BIND_AN_OLD_SPLIT).updated({"time": column})
+    if recipe.has_folds:
+        recipe = without_options(recipe, "mark")
+        return replace(recipe, command="timeseries", folds=recipe.folds or DEFAULT_FOLDS)
+    return replace(recipe, command="threeway" if recipe.command == "threeway" else "timeseries")
+
+
+def command_words(recipe: Recipe, inputs: Sequence[str], *ending: str) -> list[str]:
+    words = ["splitcli", recipe.command, *inputs]
+    for option, value in recipe.given().items():
+        if isinstance(value, bool):
+            words.append(flag(option if value else f"no_{option}"))
+        elif (option, value) != ("seed", DEFAULT_SEED):
+            for each in value if isinstance(value, list) else [value]:
+                words += [flag(option), str(each)]
+    return [*words, *ending]
+
+
+def command_line(recipe: Recipe, inputs: Sequence[str], *ending: str) -> str:
+    return shlex.join(command_words(recipe, inputs, *ending))
+
+
+class DependentRows(InputError):
+    """Rows that a shuffle would leak, with each way to settle it as a purpose and a recipe."""
+
+    def __init__(self, evidence: str, choices: Sequence[tuple[str, Recipe]]) -> None:
+        keywords = [f"{purpose}: {_keywords(recipe)}." for purpose, recipe in choices]
+        super().__init__(" ".join([evidence, *keywords]))
+        self.evidence, self.choices = evidence, choices
+
+    def with_commands(self, inputs: Sequence[str], *ending: str) -> InputError:
+        """The same error for files, with a note for each line of the commands to paste."""
+        error = InputError(self.evidence)
+        for purpose, recipe in self.choices:
+            error.add_note(f"{purpose}:")
+            error.add_note(f"  {command_line(recipe, inputs, *ending)}")
+        return error
+
+
+def _keywords(recipe: Recipe) -> str:
+    options = recipe.given()
+    named = [name for name in ("group", "time", "independent") if name in options]
+    return ", ".join(f"{name}={options[name]!r}" for name in named)

@@ -1,0 +1,234 @@
+"""Copies: rows that are equal but for row ids, spelling or the target.
+
+Rows of a few categories are equal by chance, so a way of comparing counts only if it finds far
+more equal pairs than chance explains. The cost is one pass over a few telling columns, and a
+second look at the rows that agree on them.
+"""
+
+import re
+from collections.abc import Sequence
+from functools import partial
+from math import exp, lgamma, log, prod, sqrt
+from typing import NamedTuple
+
+import numpy as np
+
+from splitcli.arrays.bridge import Array
+from splitcli.arrays.hashing import combine, mix
+from splitcli.arrays.sorting import first_alike, merged, run_starts, tied_rows
+from splitcli.columns.identity import Comparison, Probe, choose_probe, identical, loosely
+from splitcli.columns.profile import Profile
+from splitcli.formats.base import Batch
+from splitcli.formats.table import Table
+from splitcli.inferred import CopyRule
+from splitcli.survey.sample import Sample
+
+_ROW_NAME = re.compile(r"(?i)row[\W_]?(names?|num(ber)?)|s(erial|r|l)?[\W_]*no\W*")
+_TIMES_CHANCE = 4  # columns depend on each other, so chance is more than they suggest one by one
+_FALSE_ALARMS = 0.01
+
+
+class Copies(NamedTuple):
+    """Sets of rows. Each is the first row of every row's set, or None if all rows are alone."""
+
+    identical: Array | None = None  # cell for cell
+    but_for_ids: Array | None = None
+    near: Array | None = None  # whatever the spelling; it holds the other two
+
+
+def is_row_id(column: Profile) -> bool:
+    """Whether it only names its row: a counter, a UUID, `rownames`."""
+    if column.has_decimals:
+        return False
+    is_named = bool(_ROW_NAME.fullmatch(column.name.strip())) and column.distinct_share >= 0.5
+    return is_named or column.is_id
+
+
+def largest_set(rows: int) -> int:
+    """The most rows that the survey ties together. More than that share a common value."""
+    return max(min(10, rows // 3), rows // 10)
+
+
+def _equal_pairs(values: Array) -> int:
+    counts = np.diff(np.flatnonzero(run_starts(np.sort(values))), append=len(values))
+    return int(counts @ (counts - 1)) // 2
+
+
+def _collision_rate(column: Profile) -> float:
+    """The chance that two unrelated rows have the same value."""
+    is_wording = column.numbers is None and not column.is_date
+    is_varied = column.distinct_share >= (0.95 if column.filled >= 30 else 0.5)
+    is_unique_wording = is_wording and is_varied and (column.words > 1.5 or column.filled >= 20)
+    rows = len(column.codes)
+    if (column.is_text or is_unique_wording) and 10 * column.filled >= 9 * rows:
+        return 0.0
+    return (_equal_pairs(column.codes) + 1) / (rows * (rows - 1) // 2 + 1)
+
+
+def _pairs_if_independent(sample: Sample, names: Sequence[str]) -> float:
+    """The equal pairs to expect in the table if each column were shuffled on its own."""
+    if any(name in sample.blobs for name in names):
+        return 0.0
+    rates = [_collision_rate(sample.columns[name]) for name in names if name in sample.columns]
+    return sample.table.rows**2 / 2 * prod(rates)
+
+
+def _pairs_by_near_misses(sample: Sample, names: Sequence[str]) -> float:
+    """The equal pairs to expect from how many pairs differ in just one column.
+
+    Where columns depend on each other, chance makes many more near misses than matches.
+    """
+    short = [name for name in names if name in sample.columns and name not in sample.long]
+    columns = list(sample.spread(short).values())
+    if len(columns) < 2:
+        return 0.0
+    hashes = [mix(column.hashes() + np.uint64(at)) for at, column in enumerate(columns)]
+    whole = np.sum(hashes, axis=0)
+    matches, expected = _equal_pairs(whole), 0.0
+    for column, own in zip(columns, hashes, strict=True):
+        rate = _collision_rate(column)
+        if rate < 0.7:
+            near_misses = _equal_pairs(whole - own) - matches
+            at_least = near_misses - 2 * sqrt(near_misses)  # a few are only the sample's noise
+            expected = max(expected, at_least * rate / (1 - rate))
+    return expected * (sample.table.rows / len(sample.rows)) ** 2
+
+
+def _is_beyond_chance(pairs: int, sample: Sample, names: Sequence[str]) -> bool:
+    expected = _pairs_if_independent(sample, names)
+    if expected == 0:
+        return True
+    mean = _TIMES_CHANCE * max(expected, _pairs_by_near_misses(sample, names))
+    if pairs <= mean:
+        return False
+    # A bound on the tail of the Poisson distribution.
+    tail = exp(pairs * log(mean) - mean - lgamma(pairs + 1)) / (1 - mean / (pairs + 1))
+    return tail < _FALSE_ALARMS
+
+
+def _without(names: Sequence[str], rule: CopyRule) -> list[str]:
+    left_out = {*rule.row_ids, *rule.target}
+    return [name for name in names if name not in left_out]
+
+
+def plausible_rules(sample: Sample, names: Sequence[str], target: Sequence[str]) -> list[CopyRule]:
+    """The ways to compare rows that chance does not swamp, loosest first. The last is all cells."""
+    targets = tuple(name for name in names if name in target)
+    ids = [
+        column
+        for name, column in sample.columns.items()
+        if name in names and name not in target and is_row_id(column)
+    ]
+    every_id = tuple(column.name for column in ids)
+    # A column of distinct words, such as addresses, may be all that the row says.
+    certain = tuple(one.name for one in ids if one.is_named_id or one.numbers is not None)
+    rules = [
+        CopyRule(row_ids, labels) for row_ids in (every_id, certain) for labels in (targets, ())
+    ]
+    plausible = [
+        rule
+        for rule in dict.fromkeys(rules)
+        if rule != CopyRule()
+        and _without(names, rule)
+        and _pairs_if_independent(sample, _without(names, rule)) < sample.table.rows
+    ]
+    return [*plausible, CopyRule()]
+
+
+def _row_hashes(comparisons: Sequence[Sequence[Comparison]], batch: Batch) -> Array:
+    """uint64 of shape (rows, comparisons): each hash combines a few sets of columns."""
+    known: dict[tuple[object, ...], Array] = {}
+    lanes = []
+    for parts in comparisons:
+        for part in parts:
+            key = (part.spelling, *part.columns)
+            if key not in known:
+                known[key] = part.hashes(1, batch)[:, 0]
+        lanes.append(combine(known[part.spelling, *part.columns].copy() for part in parts))
+    return np.column_stack(lanes)
+
+
+class _Suspects:
+    """The rows that may be copies under the loosest rule, and their hashes under each rule."""
+
+    def __init__(
+        self, table: Table, names: Sequence[str], rules: Sequence[CopyRule], probe: Probe | None
+    ) -> None:
+        self.table, self.rules = table, list(rules)
+        always = [name for name in names if all(_without([name], rule) for rule in rules)]
+        if probe is None or not set(probe.columns) <= set(always):
+            probe = choose_probe(table, loosely(table, always))
+            table.scan([probe.reader if probe else None])
+        self.rows = probe.suspects() if probe else np.arange(table.rows, dtype=np.int32)
+
+        sometimes = [name for name in names if name not in always]
+        blocks = [always, *([name] for name in sometimes)]
+        comparisons = []
+        for rule in rules:
+            kept = [block for block in blocks if _without(block, rule)]
+            comparisons.append([loosely(table, block) for block in kept])
+            comparisons.append([identical(table, block) for block in kept])
+        self.hashes = np.zeros((0, len(comparisons)), np.uint64)
+        if len(self.rows):
+            rows = self.rows if probe else None
+            self.hashes = np.concatenate(table.read(names, partial(_row_hashes, comparisons), rows))
+
+    def sets(self, rule: CopyRule, exactly: bool = False) -> Array | None:
+        """Each row's first equal row. A set too large to be copies is not tied by a rule."""
+        if not len(self.rows):
+            return None
+        lanes = self.hashes[:, 2 * self.rules.index(rule) :][:, :2]
+        first = first_alike(lanes if exactly else lanes[:, :1])
+        if rule != CopyRule():
+            is_common = np.bincount(first)[first] > largest_set(self.table.rows)
+            first[is_common] = np.flatnonzero(is_common)
+        if not tied_rows(first).any():
+            return None
+        in_table = np.arange(self.table.rows, dtype=np.int32)
+        in_table[self.rows] = self.rows[first]
+        return in_table
+
+    def copies(self, rule: CopyRule) -> Copies:
+        same = self.sets(CopyRule(), exactly=True)
+        but_for_ids = self.sets(CopyRule(rule.row_ids), exactly=True) if rule.row_ids else None
+        near = merged(self.sets(CopyRule()), self.sets(rule) if rule != CopyRule() else None)
+        return Copies(same, but_for_ids, merged(merged(near, same), but_for_ids))
+
+
+def _with_stricter(rules: Sequence[CopyRule]) -> list[CopyRule]:
+    stricter = [CopyRule(rule.row_ids) for rule in rules]
+    return list(dict.fromkeys([*rules, *stricter, CopyRule()]))
+
+
+def find_copies(
+    sample: Sample, names: Sequence[str], target: Sequence[str], probe: Probe | None
+) -> tuple[CopyRule, Copies]:
+    """The loosest rule whose matches are not chance, and the copies under it."""
+    rules = plausible_rules(sample, names, target)
+    suspects = _Suspects(sample.table, names, _with_stricter(rules), probe)
+    for rule in rules[:-1]:
+        first = suspects.sets(rule)
+        if first is None or _is_beyond_chance(_equal_pairs(first), sample, _without(names, rule)):
+            return rule, suspects.copies(rule)
+    return CopyRule(), suspects.copies(CopyRule())
+
+
+def copies_by_rule(
+    table: Table, names: Sequence[str], rule: CopyRule, probe: Probe | None
+) -> Copies:
+    return _Suspects(table, names, _with_stricter([rule]), probe).copies(rule)
+
+
+def guess_probe(table: Table, names: Sequence[str], target: Sequence[str]) -> Probe | None:
+    """A probe for the first scan, on columns that the first rows show to be no row ids.
+
+    It only saves a scan: `find_copies` chooses another if this one does not suit.
+    """
+
+    def is_usable(name: str) -> bool:
+        assert table.head
+        column = Profile.of(name, table.head.columns([name])[0][:500], table.expected_rows)
+        return not is_row_id(column)
+
+    features = [name for name in names if name not in target]
+    return choose_probe(table, loosely(table, features), is_usable) if features else None

@@ -1,0 +1,196 @@
+"""Rows that share a free text, such as a prompt, or hold edited copies of one.
+
+A row may have many texts: one for each text column, and one for each string inside a nested value
+such as a chat. Texts are compared across columns, so two swapped sentences still match.
+"""
+
+import re
+from collections.abc import Sequence
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from msgspec.structs import replace
+
+from splitcli.arrays.bridge import Array, encode, offsets_of, running_total, take, to_arrow
+from splitcli.arrays.hashing import hash_values
+from splitcli.arrays.sorting import distinct, first_alike, linked, merged, tied_rows
+from splitcli.columns.keys import name_words
+from splitcli.columns.near_text import LEAST_WORDS, Sketch, folded, near_texts, sketch
+from splitcli.columns.profile import Profile, sample_size
+from splitcli.columns.prose import (
+    Texts,
+    common_sentences,
+    sentence_hashes,
+    texts_in,
+    without_sentences,
+    word_counts,
+)
+from splitcli.formats.base import Batch
+from splitcli.formats.table import Table
+from splitcli.inferred import TextRule
+from splitcli.survey.copies import largest_set
+from splitcli.survey.sample import Sample, blocks
+
+ALWAYS_SEARCHED_BYTES = 50_000_000
+_FEW_ROWS = 20
+_LEAST_BYTES = (12, 40, 80, 200)  # tried in turn, until short stock phrases chain no large set
+_TEMPLATE_SAMPLE = 2000
+_PROMPT_NAME = re.compile(r"question|prompt|query|context|passage|tweet|premise|problem|text")
+
+
+class TextSets(NamedTuple):
+    """Sets of rows. Each is the first row of every row's set, or None if all rows are alone."""
+
+    shared: Array | None = None
+    edited: Array | None = None  # it holds the shared texts too
+
+
+def holds_free_text(column: Profile) -> bool:
+    """Whether a column holds sentences, most of which few rows share. Names and labels don't."""
+    words = name_words(column.name)
+    if "system" in words or not column.filled or column.numbers is not None or column.is_date:
+        return False
+    texts = texts_in([column.text])
+    if not len(texts.rows):
+        return False
+    codes, values = encode(texts.values)
+    if column.is_nested:
+        return len(values) >= 5
+    is_named = any(map(_PROMPT_NAME.fullmatch, words))
+    typical_rows = np.median(np.bincount(codes)[codes])
+    is_rare = typical_rows <= (_most_rows(column.table_rows) if is_named else _FEW_ROWS)
+    is_prose = column.words >= (2.5 if is_named else 4) and (is_named or not column.is_title_case)
+    return bool(is_rare and is_prose and (len(values) >= 20 or column.distinct_share >= 0.3))
+
+
+def _most_rows(rows: int) -> int:
+    return min(largest_set(rows), max(_FEW_ROWS, min(rows // 20, 100), rows // 1000))
+
+
+def _searched_for_edits(sample: Sample, names: Sequence[str]) -> tuple[list[str], list[str]]:
+    """The columns to search for edited copies, and those of them that follow a template."""
+    edited, templated = [], []
+    for name in names:
+        values = encode(texts_in([sample.columns[name].text]).values)[1][:_TEMPLATE_SAMPLE]
+        if word_counts(values).mean() < LEAST_WORDS - 1:
+            continue
+        own = without_sentences(values, common_sentences([sentence_hashes(values)], _FEW_ROWS))
+        is_templated = offsets_of(own)[1][-1] < 0.7 * offsets_of(values)[1][-1]
+        # "Order 17 was sent to depot 4" is like every other row, and a copy of none.
+        largest = np.bincount(_near_among(own if is_templated else values)).max()
+        if largest <= max(_FEW_ROWS, len(values) // 20):
+            edited.append(name)
+            templated += [name] if is_templated else []
+    text_bytes = sample.table.rows * sum(sample.columns[name].mean_bytes for name in edited)
+    if text_bytes > ALWAYS_SEARCHED_BYTES and not templated:
+        rows = blocks(sample.table.rows, sample.affordable_rows(edited))
+        values = encode(texts_in(sample.table.texts(edited, rows)).values)[1]
+        if not tied_rows(_near_among(values)).any():
+            return [], []
+    return edited, templated
+
+
+def _near_among(values: pa.Array) -> Array:
+    text = folded([values])
+    return near_texts([sketch(text)], partial(take, text), 10**6)
+
+
+class _Hashed(NamedTuple):
+    """The texts of a batch. Each array has one entry for each text."""
+
+    rows: Array  # within the batch
+    hashes: Array
+    lengths: Array
+    sketch: Sketch | None
+    batch_rows: int
+
+
+def _comparable(rule: TextRule, boilerplate: Array, texts: Texts) -> pa.Array:
+    """The texts as they are searched for edits. Those of other columns are empty."""
+    values = without_sentences(texts.values, boilerplate) if len(boilerplate) else texts.values
+    is_searched = np.isin(rule.columns, rule.edited)[texts.columns]
+    if not is_searched.all():
+        values = values.take(to_arrow(np.arange(len(values)), is_searched))
+    return folded([values])
+
+
+def _hashed(rule: TextRule, boilerplate: Array, batch: Batch) -> _Hashed:
+    texts = texts_in(batch.columns(rule.columns))
+    sketched = sketch(_comparable(rule, boilerplate, texts)) if rule.edited else None
+    lengths = np.diff(offsets_of(texts.values)[1])
+    return _Hashed(texts.rows, hash_values(texts.values)[0], lengths, sketched, batch.rows)
+
+
+def _sentences(names: Sequence[str], batch: Batch) -> Array:
+    return sentence_hashes(texts_in(batch.columns(names)).values)
+
+
+class _TableTexts:
+    """Every text of a table, by row, as hashes."""
+
+    def __init__(self, table: Table, rule: TextRule) -> None:
+        self.table, self.rule = table, rule
+        self.boilerplate = np.zeros(0, np.uint64)
+        if rule.templated:
+            sentences = table.read(rule.templated, partial(_sentences, rule.templated))
+            self.boilerplate = common_sentences(sentences, _FEW_ROWS)
+        batches = table.read(rule.columns, partial(_hashed, rule, self.boilerplate))
+        starts = running_total(np.array([batch.batch_rows for batch in batches]))
+        self.rows = np.concatenate([b.rows + at for b, at in zip(batches, starts, strict=False)])
+        self.lengths = np.concatenate([batch.lengths for batch in batches])
+        self.same = first_alike(np.concatenate([batch.hashes for batch in batches])[:, None])
+        self.near = None
+        if rule.edited:
+            sketches = [batch.sketch for batch in batches if batch.sketch]
+            self.near = near_texts(sketches, self._fetch, sample_size(table, 10**6))
+
+    def _fetch(self, wanted: Array) -> pa.Array:
+        """The comparable form of the texts at these ascending positions."""
+        rows = distinct(self.rows[wanted])
+        texts = texts_in(self.table.texts(self.rule.columns, rows))
+        place_in_row = wanted - np.searchsorted(self.rows, self.rows[wanted])
+        found = np.searchsorted(texts.rows, np.searchsorted(rows, self.rows[wanted])) + place_in_row
+        some = Texts(texts.rows[found], texts.columns[found], take(texts.values, found))
+        return _comparable(self.rule, self.boilerplate, some)
+
+    def _rows_tied_by(self, first: Array, rule: TextRule) -> Array | None:
+        """From each text's first equal text to each row's first tied row."""
+        counts = (self.lengths >= rule.least_bytes) & (self.lengths[first] >= rule.least_bytes)
+        counts &= np.bincount(first, minlength=len(first))[first] <= rule.most_rows
+        tying = np.flatnonzero(counts & (self.rows[first] != self.rows))
+        if not len(tying):
+            return None
+        alone = np.arange(self.table.rows, dtype=np.int32)
+        return linked(alone, self.rows[tying], self.rows[first[tying]])
+
+    def sets(self, rule: TextRule) -> TextSets:
+        shared = self._rows_tied_by(self.same, rule)
+        if self.near is None or not rule.edited:
+            return TextSets(shared, shared)
+        return TextSets(shared, merged(shared, self._rows_tied_by(self.near, rule)))
+
+
+def find_texts(sample: Sample, names: Sequence[str]) -> tuple[TextRule | None, TextSets]:
+    """The loosest rule for these columns that ties no large set of rows, and the sets it ties."""
+    table = sample.table
+    columns = [n for n in names if n in sample.columns and holds_free_text(sample.columns[n])]
+    if not columns:
+        return None, TextSets()
+    edited, templated = _searched_for_edits(sample, columns)
+    loosest = TextRule(
+        tuple(columns), _LEAST_BYTES[0], _most_rows(table.rows), tuple(edited), tuple(templated)
+    )
+    texts = _TableTexts(table, loosest)
+    rules = [replace(loosest, least_bytes=least) for least in _LEAST_BYTES]
+    rules += [replace(rule, edited=(), templated=()) for rule in rules if rule.edited]
+    for rule in rules:
+        sets = texts.sets(rule)
+        if sets.edited is None or np.bincount(sets.edited).max() <= largest_set(table.rows):
+            return rule, sets
+    return None, TextSets()
+
+
+def texts_by_rule(table: Table, rule: TextRule) -> TextSets:
+    return _TableTexts(table, rule).sets(rule)
