@@ -9,7 +9,7 @@ SPLITS = [
     "random",
     "stratify --target label",
     "threeway --target x0",
-    "stratify --target label --group user",
+    "stratify --target label --group batch",
     "timeseries --time ts",
     "kfold --target label",
     "random --key id",

@@ -10,7 +10,7 @@ EVIDENTLY = """
 import sys, pandas
 from evidently import Report
 from evidently.presets import DataDriftPreset
-train, test = (pandas.read_csv(path).drop(columns=["id", "user", "ts"]) for path in sys.argv[1:])
+train, test = (pandas.read_csv(path).drop(columns=["id", "batch", "ts"]) for path in sys.argv[1:])
 Report([DataDriftPreset()]).run(test, train)
 """
 

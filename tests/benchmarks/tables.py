@@ -29,7 +29,7 @@ def keys(rng, rows):
 def tall(rng, first, rows):
     return {
         "id": np.arange(first, first + rows),
-        "user": pc.binary_join_element_wise(
+        "batch": pc.binary_join_element_wise(
             "u", pa.array(rng.integers(0, 200_000, rows)).cast("string"), ""
         ),
         **{f"x{i}": rng.normal(50, 20, rows).round(5) for i in range(6)},
