@@ -6,7 +6,8 @@ from splitcli.errors import InputError, OutputError, SplitError, UsageError
 from splitcli.version import VERSION as __version__
 
 if TYPE_CHECKING:
-    from splitcli.api import Report, Split, check, split, split_table
+    from splitcli.api import Split, check, split, split_table
+    from splitcli.checks.finding import Report
 
 __all__ = [
     "InputError",

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from splitcli.arrays.bridge import Array
+from splitcli.arrays.types import Array
 
 
 def pack(flags: Array) -> Array:

@@ -9,11 +9,9 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
+import pyarrow.compute as pc
 
-from splitcli.arrays import kernels as pc
-
-Array = NDArray[Any]
+from splitcli.arrays.types import Array
 
 
 def to_arrow(values: Array, valid: Array | None = None) -> pa.Array:

@@ -4,10 +4,9 @@ import json
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from splitcli.arrays import kernels as pc
 from splitcli.arrays.bridge import (
-    Array,
     from_strings,
     joined_runs,
     keep,
@@ -19,6 +18,7 @@ from splitcli.arrays.bridge import (
     to_numpy,
 )
 from splitcli.arrays.hashing import list_items
+from splitcli.arrays.types import Array
 from splitcli.errors import InputError
 
 _PLAIN_FLOATS = 1e-4, 1e10  # in between, neither Arrow nor Python gives an exponent

@@ -4,10 +4,11 @@ from collections.abc import Iterable
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import xxhash
 
-from splitcli.arrays import kernels as pc
-from splitcli.arrays.bridge import Array, offsets_of, present, ranges, running_total, take, to_numpy
+from splitcli.arrays.bridge import offsets_of, present, ranges, running_total, take, to_numpy
+from splitcli.arrays.types import Array
 
 _LANE_SEEDS = np.array([[0x243F6A8885A308D3], [0x13198A2E03707344]], np.uint64)
 _LOW_BYTES = np.array([(1 << 8 * count) - 1 for count in range(9)], np.uint64)

@@ -5,9 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from splitcli.arrays import kernels as pc
-from splitcli.arrays.bridge import Array, packed, present, take, to_arrow, to_numpy
+from splitcli.arrays.bridge import packed, present, take, to_arrow, to_numpy
+from splitcli.arrays.types import Array
 from splitcli.arrays.views import is_view, restored, viewed
 
 _VIEW = pa.binary(16)

@@ -9,7 +9,8 @@ from functools import reduce
 
 import numpy as np
 
-from splitcli.arrays.bridge import Array, running_total
+from splitcli.arrays.bridge import running_total
+from splitcli.arrays.types import Array
 
 _CHUNK = 1 << 16  # fits the cache, and keeps temporaries from growing with the table
 _FEW = 20  # up to here, a pass for each code is faster than `np.bincount`

@@ -4,8 +4,8 @@ import re
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from splitcli.arrays import kernels as pc
 from splitcli.arrays.bridge import (
     encode,
     from_strings,
@@ -18,6 +18,14 @@ from splitcli.arrays.bridge import (
 from splitcli.arrays.dumping import dumped, in_python, spell
 
 MISSING = r"(?i:|na|n/a|nan|null|none|<na>|-|\?|#n/a|\\n)"
+_MONTH_NAME = "(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[A-Za-z]*"
+# A whole cell that looks like a date, with or without a time of day, for RE2 or `re`. It captures
+# nothing. Only the parser in columns/ can tell whether the cell is a date.
+DATE_SHAPE = (
+    r"(?:(?:\d{4}[-/]\d\d|\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{2,4}"
+    rf"|(?:\d\d?[ .-]+)?{_MONTH_NAME}[ .-]+(?:\d\d?,? +)?\d{{1,4}})"
+    r"(?:(?:,? +|[Tt])\d[\d:.,+ -]*(?i:z|utc|gmt|[ap]m)?)?)"
+)
 _ESCAPED_BYTE = re.compile(r"\\x[89a-f][0-9a-f]")
 
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from splitcli.arrays import kernels as pc
 from splitcli.arrays.bridge import offsets_of, packed, present, to_numpy
 
 _VIEWS = {

@@ -4,8 +4,8 @@ import json
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from splitcli.arrays import kernels as pc
 from splitcli.arrays.bridge import (
     from_strings,
     keep,

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from splitcli.arrays.bridge import Array
+from splitcli.arrays.types import Array
 from splitcli.checks.finding import Finding, NotChecked, Plot
 from splitcli.checks.statistics import design_effects, ks_by_chance, ks_distance, shares_differ
 from splitcli.checks.view import View

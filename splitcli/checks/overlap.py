@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from splitcli.arrays.bridge import Array
 from splitcli.arrays.sorting import merged
+from splitcli.arrays.types import Array
 from splitcli.checks.finding import Finding
 from splitcli.checks.view import View
 from splitcli.errors import listing

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from splitcli.arrays import sorting
-from splitcli.arrays.bridge import Array
+from splitcli.arrays.types import Array
 from splitcli.checks.finding import Finding, NotChecked
 from splitcli.checks.view import View
 from splitcli.columns.numbers import float_blocks

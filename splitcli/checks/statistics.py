@@ -4,7 +4,7 @@ from statistics import NormalDist
 
 import numpy as np
 
-from splitcli.arrays.bridge import Array
+from splitcli.arrays.types import Array
 
 
 def design_effects(

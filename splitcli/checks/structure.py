@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from splitcli.arrays.bridge import Array
+from splitcli.arrays.types import Array
 from splitcli.columns.keys import KeyColumn
 from splitcli.columns.profile import Profile
 from splitcli.engine.timeline import Times

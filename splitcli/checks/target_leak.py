@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from splitcli.arrays.bridge import Array
+from splitcli.arrays.types import Array
 from splitcli.checks.finding import Finding, NotChecked
 from splitcli.checks.view import View
 from splitcli.columns.profile import Profile

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from splitcli.arrays.bridge import Array
 from splitcli.arrays.sorting import distinct
+from splitcli.arrays.types import Array
 from splitcli.checks.finding import NotChecked, Plot
 from splitcli.checks.mending import Mender
 from splitcli.checks.structure import find_structure

@@ -4,18 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from splitcli.arrays import kernels as pc
-from splitcli.arrays.bridge import (
-    Array,
-    encode,
-    keep,
-    matches,
-    narrowed,
-    replace_where,
-    running_total,
-)
+from splitcli.arrays.bridge import encode, keep, matches, narrowed, replace_where, running_total
 from splitcli.arrays.text import as_text, plain
+from splitcli.arrays.types import Array
 from splitcli.formats.base import Batch
 from splitcli.formats.table import Table
 

@@ -6,9 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from splitcli.arrays import kernels as pc
-from splitcli.arrays.bridge import Array, encode, from_spans, offsets_of, present, to_numpy
+from splitcli.arrays.bridge import encode, from_spans, offsets_of, present, to_numpy
+from splitcli.arrays.types import Array
 
 ORDERS = {"day-first": "dmy", "month-first": "mdy", "year-first": "ymd"}
 PIVOT = 69  # two-digit years from this one on are in the 1900s, as for strptime

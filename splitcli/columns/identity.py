@@ -12,10 +12,10 @@ from typing import Literal, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from splitcli.arrays.bridge import Array
 from splitcli.arrays.hashing import combine, hash_values
 from splitcli.arrays.sorting import first_alike, run_starts, shared_hashes, tied_rows
 from splitcli.arrays.stacks import by_stacks
+from splitcli.arrays.types import Array
 from splitcli.columns.spelling import beginnings, hash_by_value
 from splitcli.formats.base import Batch
 from splitcli.formats.table import Reader, Table

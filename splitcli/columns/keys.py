@@ -7,11 +7,10 @@ from itertools import repeat
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import xxhash
 
-from splitcli.arrays import kernels as pc
 from splitcli.arrays.bridge import (
-    Array,
     encode,
     keep,
     matches,
@@ -25,6 +24,7 @@ from splitcli.arrays.bridge import (
 from splitcli.arrays.hashing import hash_values
 from splitcli.arrays.sorting import first_alike, linked, merged
 from splitcli.arrays.text import MISSING, as_text, is_ascii, trimmed
+from splitcli.arrays.types import Array
 from splitcli.arrays.written import as_written, has_any
 from splitcli.errors import InputError, Notice, quote
 from splitcli.formats.base import Batch

@@ -7,9 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from splitcli.arrays.bridge import Array, encode, narrowed, present, take, to_arrow, to_numpy
+from splitcli.arrays.bridge import encode, narrowed, present, take, to_arrow, to_numpy
 from splitcli.arrays.sorting import run_starts, tally
 from splitcli.arrays.text import trimmed
+from splitcli.arrays.types import Array
 from splitcli.columns.coded import Coded, CodedBatch, coded_column, one_spelling
 from splitcli.columns.numbers import MOST_NUMERIC_CLASSES, Numbers, read_numbers, spell
 from splitcli.engine.strata import Strata

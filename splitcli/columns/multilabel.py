@@ -6,10 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from splitcli.arrays import kernels as pc
 from splitcli.arrays.bridge import (
-    Array,
     encode,
     from_strings,
     keep,
@@ -24,6 +23,7 @@ from splitcli.arrays.bridge import (
 from splitcli.arrays.hashing import list_items
 from splitcli.arrays.sorting import run_starts
 from splitcli.arrays.text import plain, trimmed
+from splitcli.arrays.types import Array
 from splitcli.columns.coded import Coded, CodedBatch, coded_batch, joined
 from splitcli.columns.labels import Labels
 from splitcli.engine.strata import Strata

@@ -8,12 +8,13 @@ from functools import partial
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from splitcli.arrays import kernels as pc
-from splitcli.arrays.bridge import Array, offsets_of, scalar, take, to_numpy
+from splitcli.arrays.bridge import offsets_of, scalar, take, to_numpy
 from splitcli.arrays.hashing import first_bytes, hash_words, mix
 from splitcli.arrays.sorting import distinct, first_alike, linked, stable_order
 from splitcli.arrays.text import as_text, is_ascii
+from splitcli.arrays.types import Array
 from splitcli.formats.base import Batch
 from splitcli.formats.table import Reader
 

@@ -6,12 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from splitcli.arrays import kernels as pc
-from splitcli.arrays.bridge import Array, keep, matches, offsets_of, present, to_arrow, to_numpy
+from splitcli.arrays.bridge import keep, matches, offsets_of, present, to_arrow, to_numpy
 from splitcli.arrays.sorting import distinct
 from splitcli.arrays.stacks import by_stacks
 from splitcli.arrays.text import MISSING, is_ascii, plain, trimmed
+from splitcli.arrays.types import Array
 from splitcli.errors import InputError, quote
 from splitcli.formats.base import Batch
 from splitcli.formats.table import Table

@@ -7,11 +7,12 @@ from operator import methodcaller
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from splitcli.arrays import kernels as pc
-from splitcli.arrays.bridge import Array, encode, matches, offsets_of, take, to_numpy
+from splitcli.arrays.bridge import encode, matches, offsets_of, take, to_numpy
 from splitcli.arrays.hashing import hash_values
 from splitcli.arrays.text import MISSING, trimmed
+from splitcli.arrays.types import Array
 from splitcli.columns.coded import joined, one_spelling
 from splitcli.columns.numbers import Numbers, read_numbers
 from splitcli.columns.prose import word_counts

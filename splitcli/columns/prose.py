@@ -6,10 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from splitcli.arrays import kernels as pc
 from splitcli.arrays.bridge import (
-    Array,
     from_offsets,
     from_strings,
     keep,
@@ -21,6 +20,7 @@ from splitcli.arrays.bridge import (
 from splitcli.arrays.hashing import hash_spans
 from splitcli.arrays.sorting import stable_order
 from splitcli.arrays.text import as_text
+from splitcli.arrays.types import Array
 
 _LEAST_BYTES = 12
 _SURELY_PROSE_BYTES = 80

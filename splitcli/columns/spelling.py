@@ -4,10 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from splitcli.arrays import kernels as pc
 from splitcli.arrays.bridge import (
-    Array,
     encode,
     from_offsets,
     keep,
@@ -20,6 +19,7 @@ from splitcli.arrays.bridge import (
 )
 from splitcli.arrays.hashing import hash_values, hash_words
 from splitcli.arrays.text import MISSING, as_text, is_ascii, plain
+from splitcli.arrays.types import Array
 
 _NUMBER = r"[-+]?((\d+\.?\d*|\.\d+)([eE][-+]?\d+)?|(?i:inf|infinity|nan))"
 _LONGEST_NUMBER = 40  # characters; a date or a time is no longer

@@ -5,8 +5,9 @@ import re
 import numpy as np
 import pyarrow as pa
 
-from splitcli.arrays.bridge import Array, matches
+from splitcli.arrays.bridge import matches
 from splitcli.arrays.text import MISSING, trimmed
+from splitcli.arrays.types import Array
 from splitcli.columns.dates import (
     NO_DATE,
     ORDERS,

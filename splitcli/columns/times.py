@@ -9,8 +9,8 @@ from typing import TypeAlias
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from splitcli.arrays import kernels as pc
 from splitcli.arrays.bridge import from_strings, to_numpy
 from splitcli.arrays.text import as_text, is_bytes, plain
 from splitcli.columns.coded import Coded, CodedBatch, coded_batch

@@ -6,8 +6,9 @@ exact table. Only if that falls short does a search follow.
 
 import numpy as np
 
-from splitcli.arrays.bridge import Array, narrowed
+from splitcli.arrays.bridge import narrowed
 from splitcli.arrays.sorting import among, numbered, tally, tied_rows
+from splitcli.arrays.types import Array
 from splitcli.engine.deal import deal
 from splitcli.engine.priority import sample_of
 from splitcli.engine.problem import UNPLACED, Problem

@@ -7,8 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from splitcli.arrays.bridge import Array, narrowed
+from splitcli.arrays.bridge import narrowed
 from splitcli.arrays.sorting import among, numbered
+from splitcli.arrays.types import Array
 from splitcli.engine.assign import assign
 from splitcli.engine.plan import TEST, Plan, Round, fold_round
 from splitcli.engine.priority import Use, derive

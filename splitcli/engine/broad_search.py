@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from splitcli.arrays.bridge import Array
 from splitcli.arrays.sorting import run_starts, stable_order
+from splitcli.arrays.types import Array
 from splitcli.engine.priority import Draws
 from splitcli.engine.score import State
 

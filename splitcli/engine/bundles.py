@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from splitcli.arrays.bridge import Array
 from splitcli.arrays.sorting import distinct, place_in_run, stable_order, tally
+from splitcli.arrays.types import Array
 from splitcli.engine.broad_search import search_broadly
 from splitcli.engine.deal import reachable
 from splitcli.engine.fine_search import search_finely

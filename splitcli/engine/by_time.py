@@ -6,7 +6,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from splitcli.arrays.bridge import Array
+from splitcli.arrays.types import Array
 from splitcli.engine.cuts import asked_rows, cuts_at, moved_back, place_cuts, walk_forward_sizes
 from splitcli.engine.plan import DROPS, TEST, TRAIN, VAL, Plan, Round, fold_round
 from splitcli.engine.series import Series

@@ -6,7 +6,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from splitcli.arrays.bridge import Array
+from splitcli.arrays.types import Array
 from splitcli.engine.series import Series
 from splitcli.errors import UsageError
 from splitcli.sizes import Size, exact_rows, none_empty

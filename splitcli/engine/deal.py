@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from splitcli.arrays.bridge import Array, narrowed, ranges, running_total
+from splitcli.arrays.bridge import narrowed, ranges, running_total
 from splitcli.arrays.sorting import chunks, place_in_run, stable_order, tally
+from splitcli.arrays.types import Array
 from splitcli.engine.priority import Priority, Use
 from splitcli.engine.rounding import round_table
 from splitcli.engine.strata import Strata

@@ -4,8 +4,8 @@ from math import isqrt
 
 import numpy as np
 
-from splitcli.arrays.bridge import Array
 from splitcli.arrays.sorting import distinct
+from splitcli.arrays.types import Array
 from splitcli.engine.priority import Draws
 from splitcli.engine.score import State
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from splitcli.arrays.bridge import Array
+from splitcli.arrays.types import Array
 from splitcli.errors import Notice
 from splitcli.recipe import ROLES
 

@@ -7,9 +7,9 @@ from enum import IntEnum
 
 import numpy as np
 
-from splitcli.arrays.bridge import Array
 from splitcli.arrays.hashing import hash_words
 from splitcli.arrays.sorting import chunks, distinct
+from splitcli.arrays.types import Array
 
 _MULTIPLIERS = (0x7FEB352D, 0x846CA68B, 0x9E3779B1)
 

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from splitcli.arrays.bridge import Array
 from splitcli.arrays.sorting import tally
+from splitcli.arrays.types import Array
 from splitcli.engine.deal import quotas
 from splitcli.engine.strata import Strata
 

@@ -9,7 +9,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from splitcli.arrays.bridge import Array
+from splitcli.arrays.types import Array
 from splitcli.engine.priority import Priority, Use
 
 _STEPS = 16  # how finely remainders are told apart; ties let many classes move at once

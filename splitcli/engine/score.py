@@ -4,8 +4,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from splitcli.arrays.bridge import Array, ranges, running_total
+from splitcli.arrays.bridge import ranges, running_total
 from splitcli.arrays.sorting import run_starts, stable_order
+from splitcli.arrays.types import Array
 
 GRAIN = 20  # targets are kept in twentieths of a row
 WHOLE = GRAIN << 24  # the cost of missing a feature's share by all of its rows

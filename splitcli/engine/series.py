@@ -7,8 +7,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from splitcli.arrays.bridge import Array, running_total
+from splitcli.arrays.bridge import running_total
 from splitcli.arrays.sorting import is_sorted, stable_order
+from splitcli.arrays.types import Array
 from splitcli.engine.timeline import Times
 from splitcli.sizes import Size
 

@@ -4,8 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from splitcli.arrays.bridge import Array, narrowed
+from splitcli.arrays.bridge import narrowed
 from splitcli.arrays.sorting import chunks, tally
+from splitcli.arrays.types import Array
 
 
 class Strata(NamedTuple):

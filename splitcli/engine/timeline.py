@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from splitcli.arrays.bridge import Array
+from splitcli.arrays.types import Array
 from splitcli.errors import UsageError
 from splitcli.sizes import Size
 from splitcli.version import ALGORITHM_VERSION

@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from splitcli.arrays.bridge import Array, take
+from splitcli.arrays.bridge import take
 from splitcli.arrays.hashing import list_items
+from splitcli.arrays.types import Array
 from splitcli.formats.base import Batch, Piece, Source, distinct_names
 
 _PIECE_ROWS, _PIECE_BYTES = 1 << 18, 64 << 20

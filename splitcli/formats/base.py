@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from splitcli.arrays.bridge import Array, from_strings, take
+from splitcli.arrays.bridge import from_strings, take
 from splitcli.arrays.hashing import combine, hash_values
 from splitcli.arrays.stacks import by_stacks
+from splitcli.arrays.types import Array
 from splitcli.errors import InputError, Notice
 from splitcli.formats.derived import derived_column
 from splitcli.formats.files import File

@@ -6,8 +6,8 @@ from functools import partial
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from splitcli.arrays import kernels as pc
 from splitcli.arrays.bridge import from_strings, keep, offsets_of, present, scalar
 from splitcli.arrays.stacks import by_stacks
 from splitcli.arrays.text import as_text, is_bytes, plain

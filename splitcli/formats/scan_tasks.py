@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import Any
 
-from splitcli.arrays.bridge import Array
+from splitcli.arrays.types import Array
 from splitcli.formats.base import Batch, Flaw, Piece
 from splitcli.formats.derived import stored_columns
 

@@ -9,8 +9,9 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 import pyarrow as pa
 
-from splitcli.arrays.bridge import Array, running_total
+from splitcli.arrays.bridge import running_total
 from splitcli.arrays.text import as_text
+from splitcli.arrays.types import Array
 from splitcli.errors import InputError, Notice, counted
 from splitcli.executors import Threads
 from splitcli.formats.base import Batch, Flaw, Piece, Source

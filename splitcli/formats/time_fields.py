@@ -6,8 +6,8 @@ The text is then read like any other time column, which is where a bad value is 
 from collections.abc import Sequence
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from splitcli.arrays import kernels as pc
 from splitcli.arrays.bridge import encode, matches, scalar, take, to_arrow
 from splitcli.arrays.text import MISSING, trimmed
 

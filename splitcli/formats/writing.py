@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Protocol
 
 import pyarrow as pa
 
-from splitcli.arrays.bridge import Array
+from splitcli.arrays.types import Array
 from splitcli.executors import Threads
 from splitcli.formats.base import READERS_BYTES, Batch, Piece
 from splitcli.storage.checksums import Tap

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from splitcli.arrays.bridge import Array
+from splitcli.arrays.types import Array
 from splitcli.engine.plan import Plan
 from splitcli.errors import Notice, counted, listing, quote
 from splitcli.pipeline.facts import Facts

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 import xxhash
 
-from splitcli.arrays.bridge import Array
 from splitcli.arrays.sorting import merged
+from splitcli.arrays.types import Array
 from splitcli.columns.keys import draw_reader
 from splitcli.engine import at_random
 from splitcli.engine.plan import Plan

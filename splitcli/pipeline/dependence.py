@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import msgspec
 import numpy as np
 
-from splitcli.arrays.bridge import Array
 from splitcli.arrays.sorting import merged, tied_rows
+from splitcli.arrays.types import Array
 from splitcli.columns.identity import Repeats, identical
 from splitcli.columns.keys import KeyColumn
 from splitcli.columns.names import compared_columns

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import xxhash
 
-from splitcli.arrays.bridge import Array
 from splitcli.arrays.sorting import chunks, tally
+from splitcli.arrays.types import Array
 from splitcli.engine.plan import DROPS, Plan
 from splitcli.engine.timeline import Times
 from splitcli.errors import UsageError

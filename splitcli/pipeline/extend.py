@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from splitcli.arrays.bridge import Array
 from splitcli.arrays.sorting import first_alike
+from splitcli.arrays.types import Array
 from splitcli.columns.keys import NO_VALUE, KeyColumn
 from splitcli.columns.names import compared_columns
 from splitcli.engine.plan import Plan

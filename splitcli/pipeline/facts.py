@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
-from splitcli.arrays.bridge import Array
 from splitcli.arrays.text import is_undecoded
+from splitcli.arrays.types import Array
 from splitcli.columns.keys import (
     KeyColumn,
     case_notices,

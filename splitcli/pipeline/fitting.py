@@ -4,11 +4,12 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow.compute as pc
 
-from splitcli.arrays import kernels as pc
-from splitcli.arrays.bridge import Array, keep, matches, present, to_arrow
+from splitcli.arrays.bridge import keep, matches, present, to_arrow
 from splitcli.arrays.stacks import by_stacks
 from splitcli.arrays.text import MISSING
+from splitcli.arrays.types import Array
 from splitcli.arrays.written import as_written
 from splitcli.columns.names import compared_columns, find_columns
 from splitcli.columns.numbers import float_blocks, read_floats

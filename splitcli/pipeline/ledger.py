@@ -12,9 +12,9 @@ import msgspec
 import numpy as np
 import xxhash
 
-from splitcli.arrays.bridge import Array
 from splitcli.arrays.hashing import hash_words
 from splitcli.arrays.sorting import first_alike, place_in_run, stable_order
+from splitcli.arrays.types import Array
 from splitcli.columns.identity import Comparison, identical
 from splitcli.columns.keys import NO_VALUE, KeyColumn, group_values
 from splitcli.formats.base import Batch

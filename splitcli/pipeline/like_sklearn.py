@@ -10,8 +10,8 @@ import pandas as pd
 import pyarrow as pa
 from sklearn.model_selection import train_test_split
 
-from splitcli.arrays.bridge import Array
 from splitcli.arrays.text import as_text
+from splitcli.arrays.types import Array
 from splitcli.engine.plan import DROPS, Plan
 from splitcli.errors import UsageError
 from splitcli.formats.base import Batch

@@ -10,9 +10,9 @@ from typing import NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
-from splitcli.arrays.bridge import Array
 from splitcli.arrays.hashing import mix
 from splitcli.arrays.sorting import first_alike, place_in_run, stable_order
+from splitcli.arrays.types import Array
 from splitcli.columns.keys import NO_VALUE, KeyColumn, group_columns
 from splitcli.engine.problem import UNPLACED
 from splitcli.errors import InputError

@@ -13,8 +13,9 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from splitcli.arrays.bridge import Array, running_total, take
+from splitcli.arrays.bridge import running_total, take
 from splitcli.arrays.sorting import stable_order
+from splitcli.arrays.types import Array
 from splitcli.executors import Threads
 from splitcli.route.memory import Room, room_beside
 from splitcli.route.order import Order

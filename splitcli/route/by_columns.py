@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from splitcli.arrays.bridge import Array
 from splitcli.arrays.sorting import chunks
+from splitcli.arrays.types import Array
 from splitcli.executors import Threads
 from splitcli.formats.base import Piece
 from splitcli.formats.writing import Block, Encode

@@ -16,8 +16,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from splitcli.arrays.bridge import Array
 from splitcli.arrays.sorting import inverse, stable_order
+from splitcli.arrays.types import Array
 from splitcli.executors import Threads
 from splitcli.formats.files import File
 from splitcli.route.buckets import Chunks, group_by_size, partition, read_spilled, runs_of, spill

@@ -5,8 +5,8 @@ from typing import Protocol
 
 import numpy as np
 
-from splitcli.arrays.bridge import Array
 from splitcli.arrays.sorting import inverse, stable_order
+from splitcli.arrays.types import Array
 from splitcli.engine.priority import Priority, Use
 
 

@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from splitcli.arrays.bridge import Array
+from splitcli.arrays.types import Array
 from splitcli.executors import Threads
 from splitcli.formats.writing import Encoded, Output, Writer
 from splitcli.storage.checksums import Tap

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from splitcli.arrays.bridge import Array
+from splitcli.arrays.types import Array
 from splitcli.columns.profile import Profile
 from splitcli.engine.priority import Priority, Use
 

@@ -13,9 +13,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from splitcli.arrays.bridge import Array
 from splitcli.arrays.hashing import combine, mix
 from splitcli.arrays.sorting import first_alike, merged, run_starts, tied_rows
+from splitcli.arrays.types import Array
 from splitcli.columns.identity import Comparison, Probe, choose_probe, identical, loosely
 from splitcli.columns.profile import Profile
 from splitcli.formats.base import Batch

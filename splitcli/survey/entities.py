@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from splitcli.arrays.bridge import Array, matches
+from splitcli.arrays.bridge import matches
 from splitcli.arrays.sorting import distinct, merged
+from splitcli.arrays.types import Array
 from splitcli.columns.keys import KeyColumn, name_words
 from splitcli.columns.numbers import MOST_NUMERIC_CLASSES
 from splitcli.columns.profile import Profile

@@ -6,9 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from splitcli.arrays.bridge import Array, keep, matches
+from splitcli.arrays.bridge import keep, matches
 from splitcli.arrays.sorting import distinct
 from splitcli.arrays.text import MISSING
+from splitcli.arrays.types import Array
 from splitcli.columns.keys import name_words
 from splitcli.columns.profile import Profile
 from splitcli.columns.time_text import try_parse_times, try_reading

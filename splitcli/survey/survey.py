@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from splitcli.arrays.bridge import Array
 from splitcli.arrays.sorting import merged
+from splitcli.arrays.types import Array
 from splitcli.columns.identity import Probe
 from splitcli.columns.keys import KeyColumn
 from splitcli.columns.names import compared_columns

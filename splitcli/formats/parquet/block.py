@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
-from splitcli.arrays.bridge import Array
 from splitcli.arrays.pile import Pile, piled
+from splitcli.arrays.types import Array
 from splitcli.arrays.views import is_text
 from splitcli.executors import Threads
 from splitcli.formats.parquet.encoder import Encoder, sample_rows

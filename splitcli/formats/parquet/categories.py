@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from functools import partial
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from splitcli.arrays import kernels as pc
 from splitcli.executors import Threads
 from splitcli.formats.arrow import with_wide_codes
 from splitcli.formats.parquet.piece import ParquetPiece

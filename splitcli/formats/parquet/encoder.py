@@ -9,9 +9,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from splitcli.arrays.bridge import Array, present, to_numpy
+from splitcli.arrays.bridge import present, to_numpy
 from splitcli.arrays.hashing import hash_values
 from splitcli.arrays.sorting import run_starts
+from splitcli.arrays.types import Array
 from splitcli.formats.arrow import leaves
 from splitcli.formats.parquet.footer import taken_apart
 from splitcli.formats.writing import Encoded

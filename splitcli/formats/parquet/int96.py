@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pyarrow as pa
 
-from splitcli.arrays.bridge import Array, present, to_numpy
+from splitcli.arrays.bridge import present, to_numpy
+from splitcli.arrays.types import Array
 from splitcli.errors import InputError
 from splitcli.formats.arrow import leaves, map_children
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pyarrow as pa
 
-from splitcli.arrays.bridge import Array
+from splitcli.arrays.types import Array
 from splitcli.errors import InputError
 from splitcli.executors import thread_count
 from splitcli.formats.arrow import ArrowBatch, selected, takeable

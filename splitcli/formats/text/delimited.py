@@ -6,13 +6,10 @@ from collections.abc import Sequence
 from functools import partial
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from splitcli.arrays import kernels as pc
-from splitcli.arrays.bridge import (
-    Array,
-    from_strings,
-    scalar,
-)
+from splitcli.arrays.bridge import from_strings, scalar
+from splitcli.arrays.types import Array
 from splitcli.errors import InputError
 from splitcli.formats.base import Batch, Source, distinct_names
 from splitcli.formats.files import File

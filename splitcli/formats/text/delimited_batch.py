@@ -5,10 +5,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from splitcli.arrays import kernels as pc
 from splitcli.arrays.bridge import (
-    Array,
     encode,
     from_offsets,
     from_spans,
@@ -20,6 +19,7 @@ from splitcli.arrays.bridge import (
 )
 from splitcli.arrays.hashing import combine, first_bytes, hash_spans, hash_values
 from splitcli.arrays.stacks import by_stacks
+from splitcli.arrays.types import Array
 from splitcli.arrays.written import as_written, has_any
 from splitcli.formats.base import Batch
 from splitcli.formats.text.quotes import LF

@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from splitcli.arrays import kernels as pc
-from splitcli.arrays.bridge import Array, from_bytes, keep, matches, to_numpy
+from splitcli.arrays.bridge import from_bytes, keep, matches, to_numpy
+from splitcli.arrays.types import Array
 from splitcli.errors import Notice, counted, quote
 from splitcli.formats.files import MOST_RECORD_BYTES, File
 from splitcli.formats.text.record_index import RecordIndex

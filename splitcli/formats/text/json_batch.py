@@ -9,10 +9,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from splitcli.arrays import kernels as pc
 from splitcli.arrays.bridge import (
-    Array,
     from_bytes,
     from_spans,
     keep,
@@ -25,6 +24,7 @@ from splitcli.arrays.bridge import (
 )
 from splitcli.arrays.hashing import combine, hash_values
 from splitcli.arrays.stacks import by_stacks
+from splitcli.arrays.types import Array
 from splitcli.arrays.written import as_json, has_any
 from splitcli.errors import InputError
 from splitcli.formats.base import Batch

@@ -7,11 +7,8 @@ from collections.abc import Sequence
 import numpy as np
 import pyarrow as pa
 
-from splitcli.arrays.bridge import (
-    Array,
-    matches,
-    take,
-)
+from splitcli.arrays.bridge import matches, take
+from splitcli.arrays.types import Array
 from splitcli.errors import InputError
 from splitcli.formats.base import Batch, Flaw, Source
 from splitcli.formats.file_source import limit_columns

@@ -7,7 +7,8 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import pyarrow as pa
 
-from splitcli.arrays.bridge import Array, from_offsets, offsets_of, running_total, take
+from splitcli.arrays.bridge import from_offsets, offsets_of, running_total, take
+from splitcli.arrays.types import Array
 from splitcli.errors import InputError
 from splitcli.formats.base import Batch, Flaw, Piece
 from splitcli.formats.file_source import FileSource

@@ -3,16 +3,10 @@
 from typing import TYPE_CHECKING
 
 import numpy as np
+import pyarrow.compute as pc
 
-from splitcli.arrays import kernels as pc
-from splitcli.arrays.bridge import (
-    Array,
-    from_spans,
-    matches,
-    scalar,
-    take,
-    to_numpy,
-)
+from splitcli.arrays.bridge import from_spans, matches, scalar, take, to_numpy
+from splitcli.arrays.types import Array
 from splitcli.errors import counted, quote
 from splitcli.formats.base import Flaw
 from splitcli.formats.text.quotes import QUOTE

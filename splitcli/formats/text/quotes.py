@@ -3,7 +3,7 @@
 import numpy as np
 
 from splitcli.arrays.bitmaps import after, between, pack, positions, unpack
-from splitcli.arrays.bridge import Array
+from splitcli.arrays.types import Array
 
 QUOTE, SPACE, CR, LF = b'" \r\n'
 

@@ -7,11 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from splitcli.arrays import bitmaps
-from splitcli.arrays import kernels as pc
 from splitcli.arrays.bridge import (
-    Array,
     from_bytes,
     from_offsets,
     from_spans,
@@ -20,6 +19,7 @@ from splitcli.arrays.bridge import (
     replace_where,
 )
 from splitcli.arrays.sorting import chunks
+from splitcli.arrays.types import Array
 from splitcli.formats.text.quotes import CR, LF, QUOTE, SPACE, outside_quotes
 
 CACHED_BYTES = 1 << 20
