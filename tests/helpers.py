@@ -42,7 +42,7 @@ def records(count=200, seed=0, first=0):
         {
             "id": row,
             "day": str(date(2023, 1, 1) + timedelta(rng.randrange(120))),
-            "user": f"u{rng.randrange(max(1, count // 4))}",
+            "shop": f"u{rng.randrange(max(1, count // 4))}",
             "x": round(rng.gauss(50, 10), 3),
             "note": rng.choice(["plain", "with, comma", 'a "quote"', "two\nlines", "é"]),
             "label": rng.choices("abc", [6, 3, 1])[0],

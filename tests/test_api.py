@@ -18,7 +18,7 @@ from tests.helpers import manifest, parts, records, write
     [
         {},
         {"target": "label", "ratios": (70, 15, 15)},
-        {"group": "user", "folds": 3},
+        {"group": "shop", "folds": 3},
         {"time": "day", "cutoff": date(2023, 4, 1)},
     ],
 )
@@ -102,7 +102,7 @@ def test_a_column_labelled_0_and_a_gap_of_0():
     assert list(split["test"][1]) == [1, 0] and len(split["train"]) == 8
 
 
-@pytest.mark.parametrize("options", [{"key": ["id", "user"]}, {"seed": 1, "random_state": 2}])
+@pytest.mark.parametrize("options", [{"key": ["id", "shop"]}, {"seed": 1, "random_state": 2}])
 def test_two_values_for_one_option_are_refused(options):
     with pytest.raises(splitcli.SplitError, match="one"):
         splitcli.split_table(pd.DataFrame(records()), **options)

@@ -59,7 +59,7 @@ def waves_by_columns(tiny_blocks, monkeypatch):
         "threeway --target label",
         "random --order input --duplicates drop",
         "timeseries --time day --gap 3d",
-        "kfold -k 7 --group user",
+        "kfold -k 7 --group shop",
     ],
 )
 def test_the_same_rows_in_the_same_order(cli, waves_by_columns, monkeypatch, line, source):
@@ -115,11 +115,11 @@ def test_row_groups_are_as_large_as_the_inputs(cli, tiny_blocks, monkeypatch):
 
 
 def test_sorted_ids_of_one_part_are_not_stored_in_another(cli, either_way):
-    users = [f"user-{n // 20:04}" for n in range(20_000)]
+    shops = [f"shop-{n // 20:04}" for n in range(20_000)]
     pq.write_table(
-        pa.table({"user": users, "n": range(20_000)}), "data.parquet", compression="none"
+        pa.table({"shop": shops, "n": range(20_000)}), "data.parquet", compression="none"
     )
-    cli("random data.parquet --group user")
-    held_out = pq.read_table("splits/test.parquet")["user"].unique().to_pylist()
+    cli("random data.parquet --group shop")
+    held_out = pq.read_table("splits/test.parquet")["shop"].unique().to_pylist()
     train = Path("splits/train.parquet").read_bytes()
-    assert not any(user.encode() in train for user in held_out)
+    assert not any(shop.encode() in train for shop in held_out)

@@ -147,7 +147,7 @@ def test_completion():
         ("stratify --target label --key id", "--extend"),
         ("kfold --repeats 2 --mark f", "--repeats"),
         ("random --delimiter ;", "no effect"),
-        ("random --like-sklearn --group user", "--group"),
+        ("random --like-sklearn --group shop", "--group"),
     ],
 )
 def test_refusals_are_one_line_that_names_the_flag(cli, line, cause):

@@ -42,7 +42,7 @@ def test_a_result_that_cant_be_written_is_2(line, target):
 @pytest.mark.parametrize(
     ("line", "status"),
     [
-        ("stratify a.csv --target user", 0),  # which warns
+        ("stratify a.csv --target shop", 0),  # which warns
         ("check a.csv a.csv", 1),
         ("random absent.csv", 2),
     ],

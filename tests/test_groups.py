@@ -89,7 +89,7 @@ def test_leave_one_out(cli):
 
 @pytest.mark.parametrize("suffix", ["csv", "parquet", "jsonl"])
 @pytest.mark.parametrize(
-    "line", ["threeway --target label", "kfold --group user", "kfold --test-size 0.1"]
+    "line", ["threeway --target label", "kfold --group shop", "kfold --test-size 0.1"]
 )
 def test_mark_gives_the_same_split_in_one_file(cli, suffix, line):
     source = write(f"data.{suffix}", records(80))

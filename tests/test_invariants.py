@@ -14,7 +14,7 @@ SPLITS = {
     "stratify": "stratify --target label",
     "threeway": "threeway --target label --order input",
     "continuous": "stratify --target x --balance label",
-    "grouped": "threeway --target label --group user",
+    "grouped": "threeway --target label --group shop",
     "multilabel": "stratify --target note --multilabel",
     "similar": "random --duplicates similar",
     "drop": "stratify --target label --duplicates drop",
@@ -25,7 +25,7 @@ SPLITS = {
     "time-per": "timeseries --time day --per label --order shuffle",
     "walk": "timeseries --time day -k 3 --val-size 10d --test-size 10d --window 60d",
     "kfold": "kfold --target label -k 3 --repeats 2 --test-size 0.2",
-    "kfold-group": "kfold --group user -k 4",
+    "kfold-group": "kfold --group shop -k 4",
 }
 FORMATS = ["csv", "parquet", "jsonl"]
 
@@ -60,7 +60,7 @@ def test_promises(cli, kind, suffix):
         assert sum(len(frames[name]) for name in names) + dropped == record["rows"] == 310
         assert all(held) and not any(a & b for a, b in combinations(held, 2))
         for earlier, later in combinations([frames[name] for name in names], 2):
-            assert "--group" not in SPLITS[kind] or not set(earlier.user) & set(later.user)
+            assert "--group" not in SPLITS[kind] or not set(earlier.shop) & set(later.shop)
             assert kind not in ("time", "time-gap", "walk") or earlier.day.max() < later.day.min()
     for name, part in record["parts"].items():
         (file,) = part["files"]

@@ -61,6 +61,7 @@ def pin():
     os.chdir(FIXTURES)
     if not Path("data.csv").exists():
         rows = records(160) + records(12)
+        rows = [{name.replace("shop", "user"): cell for name, cell in row.items()} for row in rows]
         for name in ("data.csv", "data.parquet", "data.jsonl"):
             write(name, rows)
         write("shards/k=1/a.csv", rows[:30])

@@ -248,6 +248,7 @@ def test_a_released_ledger_is_extended(cli, keeps_parts):
     for part in [] if keeps_parts else Path("old/extended").glob("*.csv"):
         part.unlink()
     rows = records(160) + records(12) + records(160, 1, 500)
+    rows = [{name.replace("shop", "user"): value for name, value in row.items()} for row in rows]
     random.Random(0).shuffle(rows)
     write("data.csv", rows)
     cli("stratify data.csv --target label --group user --extend old/extended")

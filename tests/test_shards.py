@@ -22,7 +22,7 @@ def shards(suffix, rows=ROWS, size=20):
 @pytest.mark.parametrize("suffix", ["csv", "parquet", "jsonl"])
 @pytest.mark.parametrize(
     "line",
-    ["stratify --target label --group user", "timeseries --time day", "kfold -k 2 --order input"],
+    ["stratify --target label --group shop", "timeseries --time day", "kfold -k 2 --order input"],
 )
 def test_shards_split_like_the_one_file(cli, monkeypatch, suffix, line):
     monkeypatch.setattr("splitcli.route.copy.SHARD_BYTES", 2000)

@@ -83,22 +83,22 @@ def test_a_missing_folder_starts_afresh(cli):
 
 
 def test_rows_and_groups_that_come_back_keep_their_parts(cli):
-    line, rows = "threeway data.csv --group user --extend splits", records(400)
+    line, rows = "threeway data.csv --group shop --extend splits", records(400)
     write("data.csv", rows)
     cli(line)
-    users = homes(column="user")
-    gone = set(list(users)[::3])
-    write("data.csv", [row for row in rows if row["user"] not in gone])
+    shops = homes(column="shop")
+    gone = set(list(shops)[::3])
+    write("data.csv", [row for row in rows if row["shop"] not in gone])
     assert "matched no row" in cli(line).err
-    write("data.csv", [row for row in rows if row["user"] not in gone] + records(300, 1, 400))
+    write("data.csv", [row for row in rows if row["shop"] not in gone] + records(300, 1, 400))
     assert "matched no row" not in cli(line).err
     assert (
-        homes(column="user").items()
-        >= {u: p for u, p in users.items() if u in homes(column="user")}.items()
+        homes(column="shop").items()
+        >= {u: p for u, p in shops.items() if u in homes(column="shop")}.items()
     )
     write("data.csv", rows)
     cli(line)
-    assert homes(column="user") == users
+    assert homes(column="shop") == shops
 
 
 def test_edited_rows_match_by_id_and_resaved_ones_by_value(cli):

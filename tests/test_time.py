@@ -321,10 +321,10 @@ def test_a_gap_never_shortens_the_val_of_any_series(cli):
 
 
 def test_ties_that_swell_a_series_test_are_counted(cli):
-    source = numbered(t=[1, *[2] * 47, 1, 2, 3], user=["a"] * 48 + ["b"] * 3)
-    cli("timeseries --time t --per user --test-size 1", source)
-    assert "1 value of 'user' gave 47 rows to test, not 1" in warnings_of()["series-tied"]
-    cli("timeseries --time id --per user --test-size 1 --force", source)
+    source = numbered(t=[1, *[2] * 47, 1, 2, 3], shop=["a"] * 48 + ["b"] * 3)
+    cli("timeseries --time t --per shop --test-size 1", source)
+    assert "1 value of 'shop' gave 47 rows to test, not 1" in warnings_of()["series-tied"]
+    cli("timeseries --time id --per shop --test-size 1 --force", source)
     assert not warnings_of()
 
 

@@ -10,6 +10,7 @@ from splitcli.arrays.bridge import matches
 from splitcli.arrays.sorting import distinct, merged
 from splitcli.arrays.types import Array
 from splitcli.columns.keys import KeyColumn, name_words
+from splitcli.columns.names import compared_columns
 from splitcli.columns.numbers import MOST_NUMERIC_CLASSES
 from splitcli.columns.profile import Profile
 from splitcli.survey.agreement import GIVES_AWAY, Target, agreement, pairs_with_same_code
@@ -159,6 +160,15 @@ def _restarts_in_each_file(column: Profile, sample: Sample) -> bool:
     return bool((np.diff(column.numbers) == np.diff(sample.rows))[in_one_file].all())
 
 
+def _repeats_only_in_copies(column: Profile, sample: Sample) -> bool:
+    """Whether it is a row id, which repeats only because whole rows do."""
+    if sample.long or column.distinct_share < 0.5:
+        return False
+    first_of_value = np.unique(column.codes, return_index=True)[1][column.codes]
+    others = sample.spread(compared_columns(list(sample.columns), ()))
+    return all((one.codes[first_of_value] == one.codes).all() for one in others.values())
+
+
 def named_candidates(
     sample: Sample, columns: Sequence[Profile], targets: Sequence[Target]
 ) -> list[Entity]:
@@ -174,6 +184,8 @@ def named_candidates(
         # In a sample of a large table, few rows meet another of their entity.
         is_whole = len(sample.rows) == sample.table.rows
         if repeated < (LEAST_REPEATED_VALUES if is_whole else 1):
+            continue
+        if _repeats_only_in_copies(column, sample):
             continue
         score, target = _score(column, targets)
         if target and score >= GIVES_AWAY and _restates(column, target, is_named=True):

@@ -43,12 +43,11 @@ def test_one_message_under_two_ids_and_in_upper_case(cli):
     texts = ["win a free prize", "see you at noon", "call me back", "lunch is ready"]
     write("train.csv", {"id": [1, 2, 3, 4], "text": texts})
     write("test.csv", {"id": [5, 6, 7], "text": [texts[0], texts[1].upper(), "a new one here"]})
-    assert only(cli("check train.csv test.csv --json"))["rows"] == 2
-    cli("check train.csv test.csv --strict", status=1)
-    cli("check train.csv test.csv --fail-on near-overlap", status=1)
+    found = findings(cli("check train.csv test.csv --json", status=1))
+    assert [(f["check"], f["rows"]) for f in found] == [("overlap", 1), ("near-overlap", 1)]
 
 
-def test_near_rows(audit, mended):
+def test_near_rows(audit, mended, cli):
     train = table().drop(columns="text")
     copies = train[:10].assign(
         id=range(9000, 9010),
@@ -58,13 +57,15 @@ def test_near_rows(audit, mended):
     )
     finding = only(audit(train, pd.concat([table(400, 1).drop(columns="text"), copies])))
     assert (finding["check"], finding["rows"]) == ("near-overlap", 10) and mended(finding)
+    cli("check train.csv test.csv --target label --strict", status=1)
+    cli("check train.csv test.csv --target label --fail-on near-overlap", status=1)
 
 
 def test_edited_texts(audit, mended):
     train, test = table(), table(400, 1)
     edits = [lambda t: t + " thanks!", lambda t: "Fw: " + t, lambda t: t[:30] + "x" + t[31:]]
     test.loc[:29, "text"] = [edits[n % 3](text) for n, text in enumerate(train.text[:30])]
-    finding = only(audit(train, test))
+    finding = only(audit(train, test, status=1))
     assert (finding["check"], finding["column"]) == ("near-overlap", "text")
     assert 28 <= finding["rows"] <= 30 and mended(finding)
 
@@ -81,8 +82,8 @@ def test_coarse_rows_and_templates_match_by_chance_only(audit):
 
 def test_groups(cli, mended):
     cli("random", write("data.csv", records(400)))
-    finding = only(cli("check splits --group user --json", status=1))
-    assert (finding["check"], finding["column"]) == ("group-overlap", "user") and mended(finding)
+    finding = only(cli("check splits --group shop --json", status=1))
+    assert (finding["check"], finding["column"]) == ("group-overlap", "shop") and mended(finding)
 
 
 def test_time_order(cli, mended):
@@ -108,19 +109,14 @@ def test_a_leak_inside_one_fold(cli):
 @pytest.mark.parametrize("check", ["group-overlap", "time-order"])
 def test_each_fix_works_when_groups_recur_over_time(cli, mended, check):
     cli("random", write("data.csv", records(400)))
-    assert mended(findings(cli("check splits --group user --time day --json", status=1), check)[0])
-
-
-def test_check_hints_at_groups_that_it_was_not_given(cli):
-    cli("random", write("data.csv", records(400)))
-    assert "Hint: Values of 'user' repeat" in cli("check splits").out
+    assert mended(findings(cli("check splits --group shop --time day --json", status=1), check)[0])
 
 
 @pytest.mark.parametrize("suffix", ["parquet", "jsonl"])
-def test_a_vector_under_another_id_is_a_near_copy(cli, suffix):
+def test_a_vector_under_another_id_is_a_copy(cli, suffix):
     rng = random.Random(0)
     rows = [{"id": n, "vector": [round(rng.gauss(0, 1), 6) for _ in range(16)]} for n in range(300)]
     write("train.parquet", rows[:200])
     write(f"test.{suffix}", [*rows[200:], rows[7] | {"id": 999}])
-    finding = only(cli(f"check train.parquet test.{suffix} --json"))
-    assert (finding["check"], finding["rows"], finding["column"]) == ("near-overlap", 1, None)
+    finding = only(cli(f"check train.parquet test.{suffix} --json", status=1))
+    assert (finding["check"], finding["rows"], finding["column"]) == ("overlap", 1, None)

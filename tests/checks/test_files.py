@@ -109,7 +109,9 @@ def test_files_in_the_wrong_order_are_pointed_out(cli):
 def test_a_near_copy_is_shown_beside_its_twin(cli):
     write("train.csv", {"text": ["Hello there", "Bye now"]})
     write("test.csv", {"text": ["HELLO THERE", "Other words"]})
-    (example,) = findings(cli("check train.csv test.csv --json"), "near-overlap")[0]["examples"]
+    (example,) = findings(cli("check train.csv test.csv --json", status=1), "near-overlap")[0][
+        "examples"
+    ]
     assert example == "test.csv, line 2 and train.csv, line 2: 'HELLO THERE' and 'Hello there'"
 
 

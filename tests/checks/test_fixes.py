@@ -14,16 +14,16 @@ SPLITS = [
     "kfold -k 3 --test-size 20",
     "random --mark part --key id",
     "timeseries --time day --test-size 20d --gap 3d",
-    "timeseries --time day --test-size 1 --per user",
+    "timeseries --time day --test-size 1 --per shop",
     "timeseries --time day -k 2 --val-size 10d --window 40d",
     "threeway --time day --cutoff 2023-04-01 --val-size 2w",
 ]
 CHECKS = [
     "",
-    "--group user",
+    "--group shop",
     "--group side --ignore id",
     "--time day",
-    "--group user --time day --target x",
+    "--group shop --time day --target x",
 ]
 
 
@@ -50,7 +50,7 @@ def test_every_fix_runs(cli, split):
 
 def test_a_split_by_time_is_not_replaced_by_a_shuffle(cli):
     cli("timeseries --time day --test-size 20d", write("data.csv", records(400)))
-    result = cli("check splits --group user --json", status=1)
+    result = cli("check splits --group shop --json", status=1)
     assert "leave out --group" in findings(result, "group-overlap")[0]["fix"]
     for fix in commands(result):
         cli(fix)
@@ -61,7 +61,7 @@ def test_a_split_by_time_is_not_replaced_by_a_shuffle(cli):
 def test_scaled_rows_are_not_split_again(cli):
     cli("random", write("data.csv", records(400)))
     cli("scale splits -o scaled")
-    result = cli("check scaled --group user --json", status=1)
+    result = cli("check scaled --group shop --json", status=1)
     assert not commands(result)
     assert "Check splits " in findings(result, "group-overlap")[0]["fix"]
 

@@ -20,7 +20,7 @@ from tests.tools.servers import (
 )
 
 pytestmark = pytest.mark.tools
-LINES = ["stratify --target label --group user", "timeseries --time day"]
+LINES = ["stratify --target label --group shop", "timeseries --time day"]
 ROWS = records(600) + records(30)
 
 
