@@ -94,10 +94,21 @@ def events(rows):
     }
 
 
+def even_groups(rows, groups, classes):
+    """Exactly so many groups, all of one size."""
+    return {**grouped(rows, groups, classes), "group": np.arange(rows) % groups}
+
+
 def giant(rows):
     """One group that no part can hold."""
     table = grouped(rows, 60, 4)
     return {**table, "group": np.where(uniform(rows, 9, 10) < 4, 0, table["group"])}
+
+
+def two_giants(rows):
+    """A group of nearly all rows, and a small one that is too large for what is left."""
+    row = np.arange(rows)
+    return {"id": row, "group": np.where(row >= 70, 70, np.minimum(row, 30))}
 
 
 EPOCH = "--time second --time-format epoch-s"
@@ -106,6 +117,8 @@ CASES = {
     "random": (mixed, [70_000], "random"),
     "classes": (mixed, [70_000], "threeway --target label --min-per-class 9"),
     "class-folds": (grouped, [900, 900, 70], "kfold --target label -k 7 --test-size 0.1"),
+    "four-folds": (grouped, [403, 400, 30], "kfold --target label --bins 0 -k 4"),
+    "folds-and-test": (grouped, [403, 400, 30], "kfold --target label --bins 0 --test-size 0.3"),
     "rare-classes": (grouped, [400, 400, 90], "threeway --target label --bins 0"),
     "continuous": (mixed, [9000], "stratify --target amount --balance shop"),
     "continuous-groups": (mixed, [3000], "threeway --target amount --group group"),
@@ -131,6 +144,12 @@ CASES = {
         "kfold --target label --group group -k 3 --test-size 0.2",
     ),
     "giant": (giant, [2000], "kfold --target label --group group -k 4"),
+    "two-giants": (two_giants, [2000], "threeway --group group"),
+    "fifty-one-groups": (even_groups, [1020, 51, 6], "threeway --target label --group group"),
+    "eleven-folds": (even_groups, [440, 110, 5], "kfold --target label --group group -k 11"),
+    "many-groups": (grouped, [4000, 900, 4], "threeway --target label --group group"),
+    "two-classes": (grouped, [3000, 70, 2], "stratify --target label --group group"),
+    "copies-and-few-others": (copied, [120_000, 600], "threeway --target label"),
     "leave-one-out": (grouped, [300, 8, 3], "kfold --leave-one-out --group group --test-size 0.2"),
     "small-groups": (
         small_groups,
@@ -138,7 +157,7 @@ CASES = {
         "kfold --target label --group group -k 3 --mark fold",
     ),
     "copies": (copied, [150_000, 2000], "threeway --target label"),
-    "copies-tall": (copied, [2_050_000, 600], "threeway --target label --order input"),
+    "copies-tall": (copied, [2_050_000, 2000], "threeway --target label --order input"),
     "copy-folds": (copied, [3000, 2500], "kfold --target label -k 4 --duplicates together"),
     "tags": (tagged, [12_000, 30], "threeway --target tag* --multilabel"),
     "tags-minimum": (tagged, [700, 30], "threeway --target tag* --multilabel --min-per-class 2"),
