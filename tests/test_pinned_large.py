@@ -120,6 +120,7 @@ CASES = {
     "four-folds": (grouped, [403, 400, 30], "kfold --target label --bins 0 -k 4"),
     "folds-and-test": (grouped, [403, 400, 30], "kfold --target label --bins 0 --test-size 0.3"),
     "rare-classes": (grouped, [400, 400, 90], "threeway --target label --bins 0"),
+    "small-train": (grouped, [200, 200, 90], "threeway --target label --bins 0 --ratios 20:40:40"),
     "continuous": (mixed, [9000], "stratify --target amount --balance shop"),
     "continuous-groups": (mixed, [3000], "threeway --target amount --group group"),
     "key": (mixed, [9000], "kfold --key group -k 3 --test-size 0.2"),
@@ -127,6 +128,7 @@ CASES = {
     "few-groups": (grouped, [600, 24, 4], "threeway --target label --group group"),
     "few-group-folds": (grouped, [900, 40, 3], "kfold --target label --group group -k 4"),
     "groups": (grouped, [20_000, 900, 12], "threeway --target label --group group"),
+    "many-classes": (grouped, [6000, 2000, 300], "threeway --target label --bins 0 --group group"),
     "groups-alone": (grouped, [20_000, 900, 12], "random --group group"),
     "group-minimum": (
         grouped,
@@ -144,7 +146,7 @@ CASES = {
         "kfold --target label --group group -k 3 --test-size 0.2",
     ),
     "giant": (giant, [2000], "kfold --target label --group group -k 4"),
-    "two-giants": (two_giants, [2000], "threeway --group group"),
+    "two-giants": (two_giants, [2700], "kfold --group group -k 5"),
     "fifty-one-groups": (even_groups, [1020, 51, 6], "threeway --target label --group group"),
     "eleven-folds": (even_groups, [440, 110, 5], "kfold --target label --group group -k 11"),
     "many-groups": (grouped, [4000, 900, 4], "threeway --target label --group group"),
@@ -160,6 +162,7 @@ CASES = {
     "copies-tall": (copied, [2_050_000, 2000], "threeway --target label --order input"),
     "copy-folds": (copied, [3000, 2500], "kfold --target label -k 4 --duplicates together"),
     "tags": (tagged, [12_000, 30], "threeway --target tag* --multilabel"),
+    "tags-sampled": (tagged, [58_000, 30], "threeway --target tag* --multilabel"),
     "tags-minimum": (tagged, [700, 30], "threeway --target tag* --multilabel --min-per-class 2"),
     "tags-balance": (tagged, [500, 6], "stratify --target tag* --multilabel --balance group"),
     "tag-folds": (
