@@ -31,7 +31,7 @@ def thread_count() -> int:
     """Return SPLITCLI_THREADS if it is set, or else the usable cores up to MOST_THREADS."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     asked = os.environ.get("SPLITCLI_THREADS", "")
-    return max(1, int(asked)) if asked.isdigit() else min(cores or 1, MOST_THREADS)
+    return max(1, int(asked)) if asked.isdecimal() else min(cores or 1, MOST_THREADS)
 
 
 @cache
