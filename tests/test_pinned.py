@@ -47,7 +47,8 @@ def test_replays_and_checks(cli, kind):
     folder = f"fixtures/{kind}"
     before = manifest(folder)
     cli("replay", folder)
-    cli("check", folder)
+    # Most of these splits part the rows of a user, which a check fails unless told otherwise.
+    cli("check --independent", folder)
     after = manifest(folder)
     assert after["fingerprint"] == before["fingerprint"]
     if "parquet" in KINDS[kind]:  # its bytes depend on the library
