@@ -170,8 +170,10 @@ def test_parquet_whose_reader_is_large_is_read_a_piece_at_a_time_with_the_same_r
     def noting(piece, names, rows=None, is_glance=False):
         readers.update([] if is_glance else [piece])
         most.append(len(readers))
-        yield from decode(piece, names, rows, is_glance)
-        readers.discard(piece)
+        try:
+            yield from decode(piece, names, rows, is_glance)
+        finally:  # a sample stops reading at its last row
+            readers.discard(piece)
 
     monkeypatch.setenv("SPLITCLI_THREADS", "4")
     monkeypatch.setattr("splitcli.formats.base.READERS_BYTES", 1)
