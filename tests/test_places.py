@@ -129,11 +129,11 @@ def test_proxies_are_heeded(cli, web, expected, monkeypatch):
 
 def test_a_login_goes_to_its_own_host_and_nowhere_else(cli, web, expected):
     with Server() as other:
-        url = f"http://shop:hush%40@{web.host}/%s?signature=hush&do={other.url}/data.csv"
+        url = f"http://user:hush%40@{web.host}/%s?signature=hush&do={other.url}/data.csv"
         shown = [cli("random", url.replace("%s", "data.csv"))]
-    shown.append(cli("random -o none", f"http://shop:hush%40@{web.host}/no?s=hush", status=2))
+    shown.append(cli("random -o none", f"http://user:hush%40@{web.host}/no?s=hush", status=2))
     assert {login for _, login in web.requests} == {
-        "Basic " + base64.b64encode(b"shop:hush@").decode()
+        "Basic " + base64.b64encode(b"user:hush@").decode()
     }
     assert {login for _, login in other.requests} == {None}
     assert "hush" not in repr(shown) + repr(snapshot())

@@ -24,8 +24,8 @@ async def serve_sftp(host, port, folder, may_rename):
         def password_auth_supported(self):
             return True
 
-        def validate_password(self, shop, password):
-            return (shop, password) == (USER, PASSWORD)
+        def validate_password(self, user, password):
+            return (user, password) == (USER, PASSWORD)
 
     class Files(asyncssh.SFTPServer):
         def __init__(self, channel):

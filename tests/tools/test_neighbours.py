@@ -53,7 +53,7 @@ def test_the_html_report_in_a_browser(cli, tmp_path):
     flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-sync"
     flags += " --disable-background-networking --disable-component-update"
     flags += " --no-sandbox" * (hasattr(os, "geteuid") and os.geteuid() == 0)
-    line = ["chromium", *flags.split(), f"--shop-data-dir={tmp_path / 'profile'}", "--dump-dom"]
+    line = ["chromium", *flags.split(), f"--user-data-dir={tmp_path / 'profile'}", "--dump-dom"]
     page = subprocess.run(
         [*line, Path("report.html").resolve().as_uri()], capture_output=True, text=True, check=True
     ).stdout
