@@ -1,13 +1,16 @@
-"""Sizes as typed (shares, rows, spans), and the exact row counts that they come to."""
+"""The parts of a split: their codes, their sizes as typed, and the rows that those come to."""
 
+import itertools
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from fractions import Fraction
 from math import floor
 from typing import Literal, NamedTuple
 
 from splitcli.errors import UsageError, counted, quote
 
+TRAIN, VAL, TEST = range(3)  # fingerprints and ledgers store these codes
+_ROLE_CODES = {"train": TRAIN, "val": VAL, "test": TEST}
 _DECIMAL = r"(?:\d{1,99}(?:\.\d{0,99})?|\.\d{1,99})(?:e-?\d{1,2})?"
 _SECONDS: dict[str, Fraction | int] = {
     "ms": Fraction(1, 1000),
@@ -20,7 +23,15 @@ _SECONDS: dict[str, Fraction | int] = {
 _MONTHS = {"mo": 1, "month": 1, "q": 3, "quarter": 3, "y": 12, "year": 12}
 
 
+def codes_for_parts(names: Iterable[str]) -> dict[str, int]:
+    """Each part's code, in the order given: train 0, val 1, test 2, and the others 3, 4, ..."""
+    others = itertools.count(len(_ROLE_CODES))
+    return {name: _ROLE_CODES[name] if name in _ROLE_CODES else next(others) for name in names}
+
+
 class Size(NamedTuple):
+    """A share of the rows, a number of rows or a span of time. "units" are a numeric column's."""
+
     amount: Fraction
     unit: Literal["share", "rows", "seconds", "months", "units"]
 
@@ -33,6 +44,7 @@ class Size(NamedTuple):
 
 
 def parse_size(text: str, flag: str) -> Size:
+    """Parse "0.2", "20%", "200" or "30d". `flag` names the option in an error."""
     match = re.fullmatch(rf"({_DECIMAL}) ?(%|[a-z]*)", text.strip().lower())
     if match and (amount := Fraction(match[1])) > 0:
         suffix = match[2] if match[2] in _SECONDS else match[2].removesuffix("s")
@@ -53,6 +65,7 @@ def parse_size(text: str, flag: str) -> Size:
 
 
 def parse_ratios(text: str) -> list[Fraction]:
+    """Parse weights such as "70:15:15" into shares that sum to 1."""
     terms = [term.strip().removesuffix("%") for term in re.split("[:,/]", text)]
     if len(terms) not in (2, 3) or not all(re.fullmatch(_DECIMAL, term) for term in terms):
         raise UsageError(f"--ratios {quote(text)} needs two or three numbers, such as 70:15:15.")
@@ -66,7 +79,7 @@ def parse_ratios(text: str) -> list[Fraction]:
 
 
 def apportion(weights: Sequence[Fraction | int], total: int) -> list[int]:
-    """Whole numbers in proportion, by largest remainder, ties to the earlier."""
+    """Divide `total` in proportion by the largest remainder method. Ties go to the earlier."""
     whole = sum(weights)
     exact = [Fraction(weight) * total / whole for weight in weights]
     counts = [floor(share) for share in exact]
@@ -90,15 +103,16 @@ def none_empty(weights: Sequence[Fraction | int], total: int) -> list[int]:
 def exact_rows(sizes: Mapping[str, Size | None], total: int) -> list[Fraction]:
     """Each part's rows before rounding. Parts with no size share what is left."""
     given = {part: size.rows_of(total) for part, size in sizes.items() if size}
-    left, takers = total - sum(given.values()), len(sizes) - len(given)
-    if left < 0 or (left == 0 and takers):
+    left = total - sum(given.values())
+    unsized = len(sizes) - len(given)
+    if left < 0 or (left == 0 and unsized):
         raise UsageError(
             f"The sizes come to {float(total - left):,.10g} of {counted(total, 'row')}, which "
             "leaves nothing for the rest. Lower --train-size, --val-size or --test-size."
         )
-    if left and not takers:
+    if left and not unsized:
         raise UsageError(
             f"The sizes leave {float(left):,.10g} of {counted(total, 'row')} in no part. "
             "Leave out --train-size: train takes the rest."
         )
-    return [given[part] if part in given else Fraction(left, takers) for part in sizes]
+    return [given[part] if part in given else Fraction(left, unsized) for part in sizes]

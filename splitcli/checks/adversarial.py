@@ -7,7 +7,7 @@ import numpy as np
 
 from splitcli.checks.finding import Finding, NotChecked
 from splitcli.checks.view import View
-from splitcli.engine.priority import Priority, Use
+from splitcli.engine.seeded import Priority, Use
 from splitcli.errors import listing
 
 WHY = "The parts differ in some combination of columns, so a score on one may not hold for another."

@@ -12,7 +12,7 @@ from splitcli.arrays.types import Array
 from splitcli.checks.finding import Finding, NotChecked
 from splitcli.checks.view import View
 from splitcli.columns.profile import Profile
-from splitcli.engine.priority import Priority, Use
+from splitcli.engine.seeded import Priority, Use
 from splitcli.errors import quote
 
 WHY = "Such a column is usually filled in after the outcome, and won't be there in use."

@@ -15,7 +15,7 @@ from splitcli.checks.mending import Mender
 from splitcli.checks.structure import find_structure
 from splitcli.columns.names import compared_columns
 from splitcli.columns.profile import SAMPLE_ROWS, Profile, profiles, sample_size
-from splitcli.engine.priority import sample_of
+from splitcli.engine.seeded import sample_of
 from splitcli.errors import InputError, quote
 from splitcli.formats.derived import stored_columns
 from splitcli.inferred import CopyRule, SurveyRules

@@ -13,7 +13,7 @@ from splitcli.arrays.text import trimmed
 from splitcli.arrays.types import Array
 from splitcli.columns.coded import Coded, CodedBatch, coded_column, one_spelling
 from splitcli.columns.numbers import MOST_NUMERIC_CLASSES, Numbers, read_numbers, spell
-from splitcli.engine.strata import Strata
+from splitcli.engine.allocate import Strata
 from splitcli.errors import InputError, quote
 from splitcli.formats.base import Batch
 from splitcli.formats.table import Reader, Table

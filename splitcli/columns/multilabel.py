@@ -26,7 +26,7 @@ from splitcli.arrays.text import plain, trimmed
 from splitcli.arrays.types import Array
 from splitcli.columns.coded import Coded, CodedBatch, coded_batch, joined
 from splitcli.columns.labels import Labels
-from splitcli.engine.strata import Strata
+from splitcli.engine.allocate import Strata
 from splitcli.errors import InputError, quote
 from splitcli.formats.base import Batch
 from splitcli.formats.table import Reader, Table

@@ -1,4 +1,7 @@
-"""Hold-outs and folds that are drawn by the seed or by a key."""
+"""Hold-outs and folds that are drawn by the seed, or by the hash of a key.
+
+Folds are kept as marks: an array (rows,) of each row's fold from 1, or 0 for test.
+"""
 
 from collections.abc import Iterator, Sequence
 from fractions import Fraction
@@ -9,134 +12,154 @@ import numpy as np
 
 from splitcli.arrays.bridge import narrowed
 from splitcli.arrays.sorting import among, numbered
-from splitcli.arrays.types import Array
-from splitcli.engine.assign import assign
-from splitcli.engine.plan import TEST, Plan, Round, fold_round
-from splitcli.engine.priority import Use, derive
-from splitcli.engine.problem import UNPLACED, Problem
-from splitcli.engine.strata import Strata
+from splitcli.arrays.types import Codes, Hashes, Mask, RowIds
+from splitcli.engine.allocate import UNPLACED, Problem, Strata
+from splitcli.engine.grouped import assign
+from splitcli.engine.plan import Plan, Round, fold_round
+from splitcli.engine.seeded import Use, derive_seed
 from splitcli.errors import UsageError
-from splitcli.recipe import DEFAULT_FOLDS, MOST_FOLDS, ROLES, Recipe
-from splitcli.sizes import exact_rows, none_empty
+from splitcli.recipe import DEFAULT_FOLDS, MOST_FOLDS, Recipe
+from splitcli.sizes import TEST, codes_for_parts, exact_rows, none_empty
 
 
 class Rows(NamedTuple):
-    """What is known of each row."""
+    """What is known of each row. The arrays have shape (total,)."""
 
     total: int
     strata: Strata
-    first: Array | None = None  # the first row of its unit
-    pinned: Array | None = None  # its role or, with folds, its mark in an earlier split
-    draws: Array | None = None  # the hash of its key
+    first: RowIds | None = None  # component ids: the first of the rows that must stay with it
+    pinned: Codes | None = None  # its part's code or its mark in a previous split, or UNPLACED
+    draws: Hashes | None = None  # the hash of its key
 
-    def subset(self, kept: Array) -> "Rows":
-        """The flagged rows, which must hold whole units."""
+    def subset(self, kept: Mask) -> "Rows":
+        """The `kept` rows, which must hold whole components."""
         first = None if self.first is None else among(self.first, kept)
-        pinned, draws = (None if a is None else a[kept] for a in (self.pinned, self.draws))
+        pinned = None if self.pinned is None else self.pinned[kept]
+        draws = None if self.draws is None else self.draws[kept]
         return Rows(int(kept.sum()), self.strata.subset(kept), first, pinned, draws)
 
 
-def _by_key(draws: Array, weights: Sequence[Fraction]) -> Array:
-    """The range of hashes is cut in the weights' proportions, lowest first."""
-    edges = [int(edge * 2**64 / sum(weights)) for edge in accumulate(weights[:-1])]
-    return narrowed(np.searchsorted(np.array(edges, np.uint64), draws, "right"), len(weights))
-
-
-def _choose(recipe: Recipe, rows: Rows, sizes: list[int], seed: int, trains: int) -> Array:
-    limits = recipe.min_per_class or 0, trains, bool(recipe.group)
-    return assign(Problem(np.array(sizes), rows.strata, seed, rows.first, rows.pinned, *limits))
-
-
 def hold_out(recipe: Recipe, rows: Rows) -> Plan:
+    """Split once, into any number of parts. Rare classes go to the first part before others."""
     sizes = recipe.part_sizes()
-    exact, roles = exact_rows(sizes, rows.total), np.array([ROLES.index(r) for r in sizes], "i1")
+    codes = np.array(list(codes_for_parts(sizes).values()), np.int8)
+    exact = exact_rows(sizes, rows.total)
     counts = none_empty(exact, rows.total)
     if rows.draws is not None:
-        # Test comes first, so that it stays the same when val is added or changed.
-        return Plan.hold_out(roles[::-1][_by_key(rows.draws, exact[::-1])], list(sizes))
+        # The last part takes the lowest hashes, so test stays when val is added or changed.
+        return Plan.hold_out(codes[::-1][_by_hash(rows.draws, exact[::-1])], sizes)
     if rows.pinned is not None:
-        position = np.full(len(ROLES) + 1, UNPLACED, np.int8)
-        position[roles] = range(len(roles))
-        rows = rows._replace(pinned=position[rows.pinned])
-    parts = _choose(recipe, rows, counts, recipe.random_seed, trains=1)
-    codes = parts if roles[-1] == len(roles) - 1 else parts * roles[-1]
-    plan = Plan.hold_out(codes, list(sizes))
+        # The last slot is the one that UNPLACED indexes.
+        position_of_code = np.full(max(TEST, codes.max()) + 2, UNPLACED, np.int8)
+        position_of_code[codes] = range(len(codes))
+        rows = rows._replace(pinned=position_of_code[rows.pinned])
+    plan = Plan.hold_out(codes[_assign(recipe, rows, counts, recipe.random_seed)], sizes)
     plan.asked = dict(zip(sizes, counts, strict=True))
     return plan
 
 
-def _first_folds(recipe: Recipe, rows: Rows, sizes: list[int], test: int) -> Array:
-    """Every row's fold from 1, or 0 for test."""
-    seed, count, pinned = recipe.random_seed, len(sizes), rows.pinned
-    if not (test and (recipe.group or recipe.leave_one_out)):
-        if pinned is not None:
-            rows = rows._replace(
-                pinned=np.where(pinned == 0, count, np.maximum(pinned - 1, UNPLACED))
-            )
-        parts = _choose(
-            recipe, rows, sizes + [test] * bool(test), derive(seed, Use.STAGE, 0), count
-        )
-        return narrowed((parts.astype(np.int16) + 1) % (count + 1), count + 1)
-    # Drawn as a hold-out of its own, the test set favours no kind of group.
-    was = None if pinned is None else np.where(pinned < 0, UNPLACED, pinned == 0)
-    in_folds = _choose(recipe, rows._replace(pinned=was), [sum(sizes), test], seed, trains=1) == 0
-    return _folds_within(recipe, rows, in_folds, count, repeat=0)
+def folds(recipe: Recipe, rows: Rows) -> Plan:
+    """K-fold, repeated k-fold or leave-one-out, with or without a test part."""
+    repeats, asked = _draw_marks(recipe, rows)
+    count = int(repeats[0].max()) if recipe.leave_one_out else recipe.folds or DEFAULT_FOLDS
+    total = count * len(repeats)
+
+    def rounds() -> Iterator[Round]:
+        for at in range(total):
+            marks = repeats[at // count]
+            codes = (marks == at % count + 1).view(np.int8)  # TRAIN is 0, and VAL is 1
+            codes += (marks == 0).view(np.int8) * TEST
+            yield fold_round(at + 1, total, codes, has_test=recipe.test_size is not None)
+
+    return Plan(rounds, asked, marks=repeats[0])
 
 
-def _folds_within(recipe: Recipe, rows: Rows, in_folds: Array, count: int, repeat: int) -> Array:
-    rows = rows if in_folds.all() else rows.subset(in_folds)
+def _by_hash(hashes: Hashes, weights: Sequence[Fraction]) -> Codes:
+    """Cut the range of hashes in proportion to the weights, and give each hash's interval."""
+    edges = [int(edge * 2**64 / sum(weights)) for edge in accumulate(weights[:-1])]
+    return narrowed(np.searchsorted(np.array(edges, np.uint64), hashes, "right"), len(weights))
+
+
+def _assign(recipe: Recipe, rows: Rows, sizes: list[int], seed: int, train_parts: int = 1) -> Codes:
+    """Each row's index into `sizes`. `rows.pinned` must hold such indices too."""
+    problem = Problem(
+        np.array(sizes),
+        rows.strata,
+        seed,
+        rows.first,
+        rows.pinned,
+        min_per_class=recipe.min_per_class or 0,
+        train_parts=train_parts,
+        has_groups=bool(recipe.group),
+    )
+    return assign(problem)
+
+
+def _draw_marks(recipe: Recipe, rows: Rows) -> tuple[list[Codes], dict[str, int]]:
+    """The marks of each repeat, and the rows wanted in test and in each fold's val."""
+    count = recipe.folds or DEFAULT_FOLDS
+    test_size = recipe.size("test_size")
+    rest, test = Fraction(1), Fraction(0)
+    if test_size:
+        rest, test = exact_rows({"train": None, "test": test_size}, rows.total)
+    if rows.draws is not None:
+        return [_by_hash(rows.draws, [test, *[rest / count] * count])], {}
+    test_rows = none_empty([rest, test], rows.total)[1] if test_size else 0
+    asked = {"test": test_rows} if test_rows else {}
     if recipe.leave_one_out:
-        folds = np.arange(rows.total) if rows.first is None else numbered(rows.first)[0]
-        if not 2 <= (count := int(folds.max()) + 1) <= MOST_FOLDS:
+        return [_folds_within(recipe, rows, _outside_test(recipe, rows, test_rows), 0)], asked
+
+    sizes = none_empty([1] * count, rows.total - test_rows)
+    repeats = recipe.repeats or 1
+    asked |= {f"fold-{at + 1}/val": size for at, size in enumerate(sizes * repeats)}
+    if test_rows and recipe.group:  # drawn as a hold-out of its own, test favours no kind of group
+        first = _folds_within(recipe, rows, _outside_test(recipe, rows, test_rows), 0)
+    else:
+        first = _folds_and_test(recipe, rows, sizes, test_rows)
+    later = [_folds_within(recipe, rows, first > 0, repeat) for repeat in range(1, repeats)]
+    return [first, *later], asked
+
+
+def _folds_and_test(recipe: Recipe, rows: Rows, sizes: list[int], test_rows: int) -> Codes:
+    """The marks from one draw, in which test is one more part after the folds of these sizes."""
+    count = len(sizes)
+    if rows.pinned is not None:
+        pinned = np.where(rows.pinned == 0, count, np.maximum(rows.pinned - 1, UNPLACED))
+        rows = rows._replace(pinned=pinned)
+    if test_rows:
+        sizes = [*sizes, test_rows]
+    parts = _assign(recipe, rows, sizes, derive_seed(recipe.random_seed, Use.REPEAT, 0), count)
+    return narrowed((parts.astype(np.int16) + 1) % (count + 1), count + 1)
+
+
+def _outside_test(recipe: Recipe, rows: Rows, test_rows: int) -> Mask:
+    """Hold out `test_rows`, and flag the rest."""
+    if not test_rows:
+        return np.ones(rows.total, bool)
+    if rows.pinned is not None:
+        rows = rows._replace(pinned=np.where(rows.pinned < 0, UNPLACED, rows.pinned == 0))
+    parts = _assign(recipe, rows, [rows.total - test_rows, test_rows], recipe.random_seed)
+    return np.asarray(parts == 0)
+
+
+def _folds_within(recipe: Recipe, rows: Rows, in_folds: Mask, repeat: int) -> Codes:
+    """The marks of one repeat, in which the rows outside `in_folds` are test."""
+    if not in_folds.all():
+        rows = rows.subset(in_folds)
+    if recipe.leave_one_out:
+        parts = np.arange(rows.total) if rows.first is None else numbered(rows.first)[0]
+        count = int(parts.max()) + 1
+        if not 2 <= count <= MOST_FOLDS:
             raise UsageError(
                 f"--leave-one-out would make {count:,} fold folders; it needs 2, and the "
                 f"limit is {MOST_FOLDS:,}. Use --folds, or a --group with fewer values."
             )
     else:
+        count = recipe.folds or DEFAULT_FOLDS
         if rows.pinned is not None:
             rows = rows._replace(pinned=np.maximum(rows.pinned - 1, UNPLACED))
-        seed = derive(recipe.random_seed, Use.STAGE, repeat)
-        folds = _choose(recipe, rows, none_empty([1] * count, rows.total), seed, count)
+        seed = derive_seed(recipe.random_seed, Use.REPEAT, repeat)
+        parts = _assign(recipe, rows, none_empty([1] * count, rows.total), seed, count)
     marks = narrowed(np.zeros(len(in_folds), np.int8), count + 1)
-    marks[in_folds] = folds
+    marks[in_folds] = parts
     return np.asarray(marks + in_folds)
-
-
-def _marks(recipe: Recipe, rows: Rows, count: int, asked: dict[str, int]) -> list[Array]:
-    """For each repeat, every row's fold from 1, or 0 for test."""
-    size = recipe.size("test_size")
-    exact = (
-        exact_rows({"train": None, "test": size}, rows.total)
-        if size
-        else [Fraction(1), Fraction(0)]
-    )
-    if rows.draws is not None:
-        return [_by_key(rows.draws, [exact[1], *[exact[0] / count] * count])]
-    test = none_empty(exact, rows.total)[1] if size else 0
-    asked |= {"test": test} if test else {}
-    if recipe.leave_one_out:
-        everything = np.ones(rows.total, bool)
-        return [
-            _first_folds(recipe, rows, [rows.total - test], test)
-            if test
-            else _folds_within(recipe, rows, everything, 0, 0)
-        ]
-    sizes, repeats = none_empty([1] * count, rows.total - test), recipe.repeats or 1
-    asked |= {f"fold-{at + 1}/val": size for at, size in enumerate(sizes * repeats)}
-    first = _first_folds(recipe, rows, sizes, test)
-    return [first, *(_folds_within(recipe, rows, first > 0, count, at) for at in range(1, repeats))]
-
-
-def folds(recipe: Recipe, rows: Rows) -> Plan:
-    asked: dict[str, int] = {}
-    count = recipe.folds or DEFAULT_FOLDS
-    repeats = _marks(recipe, rows, count, asked)
-    count = int(repeats[0].max()) if recipe.leave_one_out else count
-
-    def rounds() -> Iterator[Round]:
-        for at in range(total := count * len(repeats)):
-            marks = repeats[at // count]
-            codes = (marks == at % count + 1).view(np.int8) + (marks == 0).view(np.int8) * TEST
-            yield fold_round(at + 1, total, codes, has_test=recipe.test_size is not None)
-
-    return Plan(rounds, asked, marks=repeats[0])

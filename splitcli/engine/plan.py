@@ -1,16 +1,15 @@
-"""The engine's answer: for each round, every row's part or its reason to be dropped."""
+"""The engine's result: for each round, every row's part or the reason that it is dropped."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
 
-from splitcli.arrays.types import Array
+from splitcli.arrays.types import Codes, Mask, RowIds
 from splitcli.errors import Notice
-from splitcli.recipe import ROLES
+from splitcli.sizes import TEST, TRAIN, VAL, codes_for_parts
 
-TRAIN, VAL, TEST = range(3)
 DROPS = {
     "duplicate": -1,
     "gap": -2,
@@ -23,34 +22,47 @@ DROPS = {
 
 
 class Round(NamedTuple):
-    """A hold-out, or one fold. It lists the parts that it is the one to write."""
+    """A hold-out, or one fold."""
 
-    prefix: str
-    codes: Array
-    roles: tuple[int, ...]
+    prefix: str  # "fold-1/", or empty in a hold-out
+    codes: Codes  # int8 (rows,): each row's part, or one of DROPS
+    code_by_part: dict[str, int]
 
     def parts(self) -> dict[str, int]:
-        return {("" if role == TEST else self.prefix) + ROLES[role]: role for role in self.roles}
+        """The code of each part that this round writes, by the part's full name, in order."""
+        return self.code_by_part
+
+
+def fold_round(number: int, count: int, codes: Codes, has_test: bool) -> Round:
+    """Fold `number` of `count`, from 1. The folds share one test part, which the last writes."""
+    prefix = f"fold-{number}/"
+    parts = {f"{prefix}train": TRAIN, f"{prefix}val": VAL}
+    if has_test and number == count:
+        parts["test"] = TEST
+    return Round(prefix, codes, parts)
 
 
 @dataclass
 class Plan:
+    """The rounds of a split, and how they compare with what was asked."""
+
     rounds: Callable[[], Iterator[Round]]  # lazy, since a thousand folds don't fit in memory
-    asked: dict[str, int] = field(default_factory=dict)  # rows, for parts that were sized so
-    before_drops: dict[str, int] = field(default_factory=dict)  # what those parts were given
-    marks: Array | None = None  # with folds: each row's fold from 1, 0 in test, or a drop code
-    order: Array | None = None  # the rows in the order to write them, when the engine has one
+    asked: dict[str, int] = field(default_factory=dict)  # rows wanted, by part
+    before_drops: dict[str, int] = field(default_factory=dict)  # rows given, dropped ones too
+    marks: Codes | None = None  # with folds: each row's fold from 1, 0 in test, or one of DROPS
+    order: RowIds | None = None  # the order to write rows in, if the engine has one
     notices: list[Notice] = field(default_factory=list)
 
     @classmethod
-    def hold_out(cls, codes: Array, roles: list[str]) -> "Plan":
-        only = Round("", codes, tuple(ROLES.index(role) for role in roles))
+    def hold_out(cls, codes: Codes, names: Iterable[str]) -> "Plan":
+        """A plan of one round. `codes` are those that `codes_for_parts` gives for the names."""
+        only = Round("", codes, codes_for_parts(names))
         return cls(lambda: iter([only]))
 
-    def over(self, kept: Array) -> "Plan":
-        """From a plan for the flagged rows to one for all, the others dropped as duplicates."""
+    def over(self, kept: Mask) -> "Plan":
+        """Widen a plan for the `kept` rows to all rows, with the others dropped as duplicates."""
 
-        def widened(codes: Array) -> Array:
+        def widen(codes: Codes) -> Codes:
             wide = np.full(len(kept), DROPS["duplicate"], codes.dtype)
             wide[kept] = codes
             return wide
@@ -60,12 +72,7 @@ class Plan:
             order = np.r_[np.flatnonzero(kept)[order], np.flatnonzero(~kept)]
         return replace(
             self,
-            rounds=lambda: (each._replace(codes=widened(each.codes)) for each in self.rounds()),
-            marks=None if self.marks is None else widened(self.marks),
+            rounds=lambda: (each._replace(codes=widen(each.codes)) for each in self.rounds()),
+            marks=None if self.marks is None else widen(self.marks),
             order=order,
         )
-
-
-def fold_round(number: int, count: int, codes: Array, has_test: bool) -> Round:
-    roles = (TRAIN, VAL, TEST) if has_test and number == count else (TRAIN, VAL)
-    return Round(f"fold-{number}/", codes, roles)

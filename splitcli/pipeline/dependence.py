@@ -14,7 +14,7 @@ from splitcli.columns.keys import KeyColumn
 from splitcli.columns.names import compared_columns
 from splitcli.columns.profile import profiles, sample_size
 from splitcli.columns.similar import choose_likeness, similar_rows
-from splitcli.engine.priority import sample_of
+from splitcli.engine.seeded import sample_of
 from splitcli.errors import InputError, Notice, counted, listing, quote
 from splitcli.formats.derived import stored_columns
 from splitcli.formats.table import Reader, Table

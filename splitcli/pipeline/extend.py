@@ -9,8 +9,8 @@ from splitcli.arrays.sorting import first_alike
 from splitcli.arrays.types import Array
 from splitcli.columns.keys import NO_VALUE, KeyColumn
 from splitcli.columns.names import compared_columns
+from splitcli.engine.allocate import UNPLACED
 from splitcli.engine.plan import Plan
-from splitcli.engine.problem import UNPLACED
 from splitcli.errors import InputError, Notice, counted, quote
 from splitcli.formats.table import Table
 from splitcli.inferred import RowKey

@@ -13,7 +13,7 @@ from splitcli.columns.keys import (
     require_filled_groups,
 )
 from splitcli.columns.labels import Labels, coded_columns, combined, label_reader, read_labels
-from splitcli.engine.strata import Strata
+from splitcli.engine.allocate import Strata
 from splitcli.engine.timeline import Times
 from splitcli.errors import InputError, Notice, UsageError, quote
 from splitcli.formats.table import Reader, Table

@@ -15,7 +15,7 @@ from splitcli.columns.names import compared_columns, find_columns
 from splitcli.columns.numbers import float_blocks, read_floats
 from splitcli.columns.profile import Profile, profiles, sample_size
 from splitcli.columns.time_text import try_parse_times
-from splitcli.engine.priority import sample_of
+from splitcli.engine.seeded import sample_of
 from splitcli.errors import InputError, quote
 from splitcli.formats.base import Batch
 from splitcli.formats.table import Table

@@ -14,7 +14,7 @@ from splitcli.arrays.hashing import mix
 from splitcli.arrays.sorting import first_alike, place_in_run, stable_order
 from splitcli.arrays.types import Array
 from splitcli.columns.keys import NO_VALUE, KeyColumn, group_columns
-from splitcli.engine.problem import UNPLACED
+from splitcli.engine.allocate import UNPLACED
 from splitcli.errors import InputError
 from splitcli.formats.table import Table
 from splitcli.inferred import RowKey

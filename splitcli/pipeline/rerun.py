@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from splitcli import manifest as manifests
-from splitcli.engine.plan import TRAIN, Plan
+from splitcli.engine.plan import Plan
 from splitcli.errors import InputError, Notice, OutputError
 from splitcli.formats.table import Table
 from splitcli.manifest import Manifest, asked_of
@@ -15,6 +15,7 @@ from splitcli.pipeline.extend import Extension, current_rows, parted_by_earlier_
 from splitcli.pipeline.matching import match_rows
 from splitcli.pipeline.workspace import Workspace
 from splitcli.recipe import Recipe
+from splitcli.sizes import TRAIN
 from splitcli.storage.inputs import STDIN
 from splitcli.storage.places import Place
 from splitcli.survey.sample import Sample

@@ -7,7 +7,7 @@ import numpy as np
 
 from splitcli.arrays.sorting import inverse, stable_order
 from splitcli.arrays.types import Array
-from splitcli.engine.priority import Priority, Use
+from splitcli.engine.seeded import Priority, Use
 
 
 class Order(Protocol):

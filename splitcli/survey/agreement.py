@@ -6,7 +6,7 @@ import numpy as np
 
 from splitcli.arrays.types import Array
 from splitcli.columns.profile import Profile
-from splitcli.engine.priority import Priority, Use
+from splitcli.engine.seeded import Priority, Use
 
 # On public tables, panels and series score above this, and independent rows well below.
 GIVES_AWAY = 0.8

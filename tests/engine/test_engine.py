@@ -8,11 +8,10 @@ import pytest
 
 from splitcli.arrays.hashing import hash_values
 from splitcli.arrays.sorting import first_alike, linked, stable_order
-from splitcli.engine.assign import assign
-from splitcli.engine.priority import Priority, Use
-from splitcli.engine.problem import Problem
+from splitcli.engine.allocate import Problem, Strata
+from splitcli.engine.grouped import assign
 from splitcli.engine.rounding import round_table
-from splitcli.engine.strata import Strata
+from splitcli.engine.seeded import Priority, Use
 from splitcli.sizes import none_empty
 
 
@@ -52,7 +51,7 @@ def test_rounding_prefers_train_then_as_many_parts_as_can_be():
             for cells, total in zip(shares, totals, strict=True)
         ]
         tables = [t for t in map(np.array, product(*options)) if (t.sum(axis=0) == sizes).all()]
-        ours = round_table(totals, sizes, np.zeros((4, 3), int), seed, trains=1)
+        ours = round_table(totals, sizes, np.zeros((4, 3), int), sizes, seed, train_parts=1)
         presence = [((t[:, 0] > 0).sum(), (t > 0).sum()) for t in (ours, *tables)]
         assert presence[0] == max(presence)
 
@@ -64,7 +63,9 @@ def test_rounding_keeps_placed_rows_and_still_meets_the_sums():
             rng.integers(0, rng.choice([3, 300]), (rng.integers(2, 30), rng.integers(2, 6))) + 1
         )
         least = feasible * (rng.random(feasible.shape) < 0.4)
-        table = round_table(feasible.sum(axis=1), feasible.sum(axis=0), least, seed, 1)
+        table = round_table(
+            feasible.sum(axis=1), feasible.sum(axis=0), least, feasible.sum(axis=0), seed, 1
+        )
         assert (table >= least).all()
         assert all((table.sum(axis) == feasible.sum(axis)).all() for axis in (0, 1))
 
@@ -113,7 +114,7 @@ def test_large_and_small_groups_reach_test_alike():
 
 
 def test_every_position_is_as_likely_to_be_drawn():
-    drawn = np.array([Priority(seed, Use.DEAL).shuffled(20) for seed in range(2000)])
+    drawn = np.array([Priority(seed, Use.ALLOCATE).shuffled(20) for seed in range(2000)])
     counts = np.array([np.bincount(column, minlength=20) for column in drawn.T])
     assert ((counts - 100) ** 2 / 100).sum() < 480  # chi-squared, 361 degrees of freedom
 
