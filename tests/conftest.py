@@ -47,7 +47,7 @@ def cli(capfd):
 @pytest.fixture
 def tiny_pieces(monkeypatch):
     """Makes a small table take the paths of a huge one: many pieces, buckets, and spills."""
-    monkeypatch.setattr("splitcli.formats.text.lines.PIECE_BYTES", 256)
+    monkeypatch.setattr("splitcli.formats.lines.PIECE_BYTES", 256)
     monkeypatch.setattr("splitcli.formats.parquet.source.PIECE_BYTES", 256)
     monkeypatch.setattr("splitcli.route.buckets.LEAST_BUCKET_BYTES", 512)
     monkeypatch.setattr("splitcli.formats.parquet.source.LEAST_CODED_ROWS", 0)

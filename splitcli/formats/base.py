@@ -1,10 +1,14 @@
-"""How every format is read: a source is cut into pieces, which are read in batches."""
+"""The interfaces through which every format is read.
+
+A `Source` is one opened input. It is cut into pieces, which workers read independently, and a
+`Piece` gives its rows as one `Batch` or several.
+"""
 
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -12,16 +16,35 @@ import pyarrow as pa
 from splitcli.arrays.bridge import from_strings, take
 from splitcli.arrays.hashing import combine, hash_values
 from splitcli.arrays.stacks import by_stacks
-from splitcli.arrays.types import Array
+from splitcli.arrays.types import Codes, Hashes, RowIds
 from splitcli.errors import InputError, Notice
 from splitcli.formats.derived import derived_column
 from splitcli.formats.files import File
 
-READERS_BYTES = 320 << 20  # for all threads together
+READERS_BYTES = 320 << 20  # the memory that readers may take, for all threads together
+
+
+class Flaw(Exception):
+    """A fault inside a piece. `line` counts from 0 at the piece's start.
+
+    The line in the file is known only once the pieces before have been read.
+    """
+
+    def __init__(self, line: int, message: str) -> None:
+        super().__init__(line, message)
+        self.line = line
+        self.message = message
+
+
+class Oddity(NamedTuple):
+    """How many records of one unusual kind a piece has, and the line of the first."""
+
+    records: int
+    line: int
 
 
 class Batch(ABC):
-    """Some rows in memory."""
+    """Some rows in memory. Each column comes as an Arrow array of shape (rows,)."""
 
     source: "Source"
     rows: int
@@ -30,12 +53,13 @@ class Batch(ABC):
     def stored(self, names: Sequence[str]) -> list[pa.Array]:
         """Columns that the file itself holds. Text comes unquoted, as bytes."""
 
-    def stored_hashes(self, names: Sequence[str], lanes: int, most: int | None) -> Array:
+    def stored_hashes(self, names: Sequence[str], lanes: int, most: int | None) -> Hashes:
+        """As `hashes`, for columns that the file itself holds."""
         parts = by_stacks(lambda cells, _: hash_values(cells, lanes, most).T, self.stored(names))
         return combine(part.T for part in parts)
 
-    def encoded(self, name: str) -> tuple[Array, pa.Array] | None:
-        """What `bridge.encode` gives for a column, if there is a shorter way to it."""
+    def encoded(self, name: str) -> tuple[Codes, pa.Array] | None:
+        """A column's codes and distinct values, if the format has a shortcut to them."""
         return None
 
     def columns(self, names: Sequence[str]) -> list[pa.Array]:
@@ -44,37 +68,41 @@ class Batch(ABC):
         stored = dict(zip(own, self.stored(own), strict=True))
         return [stored[name] if name in stored else self._unstored(name) for name in names]
 
-    def hashes(self, names: Sequence[str], lanes: int, most: int | None) -> Array:
-        """Alike for rows whose cells in these columns are the same, as far as `most` bytes."""
-        hive, columns = self.source.hive, self.source.column_set
-        computed = dict.fromkeys(n for n in names if n in hive or derived_column(n, columns))
-        own = [name for name in names if name not in computed]
-        parts = [self.stored_hashes(own, lanes, most)] if own else []
-        return combine(
-            [*parts, *(hash_values(values, lanes) for values in self.columns([*computed]))]
+    def hashes(self, names: Sequence[str], lanes: int, most: int | None) -> Hashes:
+        """Hash each row's cells in these columns, to uint64 of shape (lanes, rows).
+
+        With `most`, only that many bytes at the start of each cell need count.
+        """
+        source = self.source
+        computed = dict.fromkeys(
+            name for name in names if name in source.hive or derived_column(name, source.column_set)
         )
+        own = [name for name in names if name not in computed]
+        hashes = [self.stored_hashes(own, lanes, most)] if own else []
+        hashes += [hash_values(values, lanes) for values in self.columns(list(computed))]
+        return combine(hashes)
 
     def _unstored(self, name: str) -> pa.Array:
-        if name not in self.source.hive:
-            if derived := derived_column(name, self.source.column_set):
-                return derived.compute(self.columns(derived.inputs))
-            return pa.nulls(self.rows, pa.string())
-        return take(from_strings([self.source.hive[name]]), np.zeros(self.rows, np.int8))
+        if name in self.source.hive:
+            return take(from_strings([self.source.hive[name]]), np.zeros(self.rows, np.int8))
+        if derived := derived_column(name, self.source.column_set):
+            return derived.compute(self.columns(derived.inputs))
+        return pa.nulls(self.rows, pa.string())
 
 
 class Piece(ABC):
     """A stretch of a file that one task can read on its own."""
 
     source: "Source"
-    rows: int
-    size: int  # about what its rows take in memory
-    reader_bytes = 0  # and what reading them takes besides
+    rows: int  # for text, 0 until the first scan
+    size: int  # about how many bytes its rows take in memory
+    reader_bytes = 0  # and how many more it takes to read them
     # How many times the table fits in memory. Given that, it may keep rows until `release`.
     headroom = 0
 
     @abstractmethod
-    def batches(self, names: Sequence[str], rows: Array | None = None) -> Iterator[Batch]:
-        """All rows, or those at the given ascending positions."""
+    def batches(self, names: Sequence[str], rows: RowIds | None = None) -> Iterator[Batch]:
+        """Read the stored columns `names`, for all rows or the ascending `rows`."""
 
     @abstractmethod
     def position(self, row: int) -> str:
@@ -85,8 +113,8 @@ class Piece(ABC):
         """How many pieces like it may be read at once."""
         return max(1, READERS_BYTES // (self.reader_bytes + 1))
 
-    def release(self) -> None:
-        return None
+    def release(self) -> None:  # noqa: B027
+        """Drop any rows that are kept in memory."""
 
     def batch_with(self, others: Sequence["Piece"], names: Sequence[str]) -> Batch | None:
         """All rows of this and the following small pieces, if they can be read as one."""
@@ -97,26 +125,20 @@ class Piece(ABC):
         return next(self.batches(self.source.columns), None)
 
     def follows(self, previous: "Piece | None") -> bool:
-        """Whether it starts where the last one turned out to end. If not, it is restarted."""
+        """Whether it starts where `previous` turned out to end. Cuts in text are guesses."""
         return True
 
     def restarted(self, previous: "Piece") -> "Piece":
+        """A replacement for this piece that starts where `previous` ends."""
         return self
 
-    def blame(self, flaw: "Flaw") -> InputError:
+    def blame(self, flaw: Flaw) -> InputError:
+        """The error for a flaw in this piece, naming the file and the place in it."""
         return InputError(f"{self.source.name}: {flaw.message}")
 
-    def oddities(self) -> Mapping[str, tuple[int, int]]:
-        """For each kind of odd record that the scan met: how many, and the first one's line."""
+    def oddities(self) -> Mapping[str, Oddity]:
+        """The unusual records that the first scan met, by kind."""
         return {}
-
-
-class Flaw(Exception):
-    """A fault inside a piece, whose line in the file is known only once those before are read."""
-
-    def __init__(self, line: int, message: str) -> None:
-        super().__init__(line, message)
-        self.line, self.message = line, message
 
 
 class Source(ABC):
@@ -125,15 +147,16 @@ class Source(ABC):
     format: str
     name: str
     file: File
-    names: list[str]
+    names: list[str]  # of the stored columns
     written_names: Sequence[str] = ()  # before empty and repeated ones were told apart
-    hive: Mapping[str, str] = {}
+    hive: Mapping[str, str] = {}  # partition columns, from folders named key=value
     types: Mapping[str, pa.DataType] = {}  # empty for text, whose cells have none
     notices: Sequence[Notice] = ()
     reading: Mapping[str, Any] = {}  # what was found out about how to read it
 
     @abstractmethod
-    def pieces(self) -> Sequence[Piece]: ...
+    def pieces(self) -> Sequence[Piece]:
+        """Cut the input into pieces, in the order of its rows."""
 
     @property
     def columns(self) -> list[str]:
@@ -150,13 +173,16 @@ class Source(ABC):
     @cached_property
     def form(self) -> tuple[object, ...]:
         """The same for files whose rows can be copied into one."""
-        spelling = self.reading.get("delimiter"), self.reading.get("encoding")
-        return self.format, *spelling, *self.columns, *self.types.values()
+        delimiter = self.reading.get("delimiter")
+        encoding = self.reading.get("encoding")
+        return self.format, delimiter, encoding, *self.columns, *self.types.values()
 
 
 def distinct_names(names: Sequence[str]) -> list[str]:
     """A name for each column, as pandas gives them: `Unnamed: 0`, and `x.1` for a second `x`."""
-    taken, seen, result = set(names), Counter[str](), []
+    taken = set(names)
+    seen = Counter[str]()
+    result = []
     for position, name in enumerate(names):
         base = name = name if name.strip() else f"Unnamed: {position}"
         while seen[name] or (name != base and name in taken):

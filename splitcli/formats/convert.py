@@ -16,11 +16,11 @@ from splitcli.errors import InputError, quote
 from splitcli.formats.arrow import with_wide_codes
 from splitcli.formats.base import Batch, Source
 from splitcli.formats.file_source import FileSource
+from splitcli.formats.json import JsonBatch
 from splitcli.formats.opening import FORMATS
 from splitcli.formats.parquet.likeness import require_convertible
 from splitcli.formats.parquet.source import Parquet
 from splitcli.formats.table import Table
-from splitcli.formats.text.json_batch import JsonBatch
 from splitcli.formats.text_types import Fit, common_type, text_fits
 from splitcli.formats.writing import Columns, Edit, Output
 from splitcli.storage.inputs import null_hive_columns

@@ -16,16 +16,20 @@ MOST_COLUMNS = 100_000
 
 
 class FileSource(Source):
-    formats: ClassVar[tuple[str, ...]]
+    """A source that is a file, and can write its own format."""
+
+    formats: ClassVar[tuple[str, ...]]  # the values of --format that it writes
 
     def __init__(self, file: File, reading: Reading, like: Source | None) -> None:
         """`like` is the table's first file, which the rest mostly resemble."""
-        self.file, self.name = file, file.name
+        self.file = file
+        self.name = file.name
         self.algorithm = reading.algorithm
 
     @staticmethod
     @abstractmethod
-    def claims(file: File) -> bool: ...
+    def claims(file: File) -> bool:
+        """Whether the file's name or first bytes show it to be in this format."""
 
     @abstractmethod
     def output(self, sources: Sequence[Source], changed: pa.Schema) -> Output:

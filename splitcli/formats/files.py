@@ -1,18 +1,24 @@
-"""An input as plain, seekable UTF-8. What isn't that already is spooled to disk once."""
+"""An input's bytes, as seekable UTF-8 text or Parquet.
+
+An input that is piped, remote, zipped, compressed or in another encoding is first copied to a
+scratch folder in that form. Compression is known by the first bytes, not by the name.
+"""
 
 import codecs
+import importlib
 import os
+import re
 import shutil
 import sys
 from collections.abc import Callable
 from functools import partial
-from typing import IO, Any
+from typing import IO, Any, cast
 
+import pyarrow as pa
 import xxhash
 
 from splitcli.errors import InputError, OutputError, UsageError, quote
-from splitcli.formats.compression import compression_of, decompressed
-from splitcli.formats.foreign import refuse_foreign_bytes
+from splitcli.formats.foreign import only_table, refuse_foreign_bytes
 from splitcli.storage.checksums import Tap, summarize
 from splitcli.storage.inputs import STDIN
 from splitcli.storage.places import Place, Stamp, blaming
@@ -21,8 +27,16 @@ HEAD_BYTES = 1 << 16
 MOST_RECORD_BYTES = 64 << 20
 _ZIP_MAGIC = (b"PK\x03\x04", b"PK\x05\x06")
 PARQUET_MAGIC = (b"PAR1", b"PARE")
-_BINARY_BYTES = bytes([0, *range(2, 9)])  # Hive parts cells with 1
-_BLOCK = 1 << 22
+_BINARY_BYTES = bytes([0, *range(2, 9)])  # Hive separates cells with byte 1
+_BLOCK_BYTES = 1 << 22
+_COMPRESSION_MAGIC = {
+    "gz": rb"\x1f\x8b",
+    "zst": rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18",
+    "bz2": rb"BZh[1-9](1AY&SY|\x17rE8P)",
+    "xz": rb"\xfd7zXZ\0",
+}
+_COMPRESSION_MODULES = {"gz": "zlib_ng.gzip_ng", "bz2": "bz2", "xz": "lzma"}
+_COMPRESSION_SETTINGS = {"gz": {"compresslevel": 3, "mtime": 0}, "bz2": {}, "xz": {"preset": 2}}
 _BOMS = {
     codecs.BOM_UTF32_LE: "utf-32-le",
     codecs.BOM_UTF32_BE: "utf-32-be",
@@ -39,14 +53,36 @@ def error_handler(encoding: str) -> str:
     return "surrogatepass" if encoding.startswith(("utf-16", "utf-32")) else "surrogateescape"
 
 
+def _decompressed(stream: IO[bytes], compression: str) -> IO[bytes]:
+    if compression == "zst":
+        return cast(IO[bytes], pa.CompressedInputStream(stream, "zstd"))
+    return cast(IO[bytes], importlib.import_module(_COMPRESSION_MODULES[compression]).open(stream))
+
+
+def compress(data: Any, compression: str | None) -> Any:
+    """Compress `data` as one member. A file may hold many, so threads can share the work."""
+    if compression is None or not len(data):
+        return data
+    if compression == "zst":
+        return pa.Codec("zstd", 3).compress(data)
+    return importlib.import_module(_COMPRESSION_MODULES[compression]).compress(
+        data, **_COMPRESSION_SETTINGS[compression]
+    )
+
+
 class File:
+    """One input, whose usable bytes are at `plain`: the `origin` itself, or a copy in `scratch`.
+
+    `size` and `head`, the first bytes, are those of `plain`. `encoding` is the one that the user
+    gave, if any. `shared` means that other machines will read the file, so it is not downloaded.
+    """
+
     compression: str | None = None
     encoding = "utf-8"
-    stamp: Stamp | None = None
+    stamp: Stamp | None = None  # to notice a change by; a stream has none
     summary: dict[str, Any] | None = None  # size and checksum of the original
 
     def __init__(self, origin: Place, scratch: Place, encoding: str | None, shared: bool) -> None:
-        """`shared`: other machines will read it, so it must stay where they can."""
         self.origin = self.plain = origin
         self.scratch = scratch
         self.name = "standard input" if origin.address == STDIN else str(origin)
@@ -54,9 +90,11 @@ class File:
             self._fetch(shared)
             if self.head.startswith(_ZIP_MAGIC):
                 self._spool(partial(self._unzip, encoding))
-            if compression := compression_of(self.head):
-                self.compression = compression
-                self._spool(partial(self._decompress, encoding))
+            for compression, magic in _COMPRESSION_MAGIC.items():
+                if re.match(magic, self.head):
+                    self.compression = compression
+                    self._spool(partial(self._decompress, encoding))
+                    break
             if not self.head.startswith(PARQUET_MAGIC):
                 self._decode(encoding)
 
@@ -77,6 +115,7 @@ class File:
             self._spool(self._download)
 
     def _spool(self, fill: Callable[[IO[bytes]], None]) -> None:
+        """Make `plain` a new scratch file, which `fill` writes."""
         spool = self.scratch / os.urandom(8).hex()
         with blaming(f"a copy of {self.name} in {self.scratch}", OutputError, "make"):
             self.scratch.make_folder()
@@ -84,25 +123,25 @@ class File:
                 fill(target)
         if self.plain is not self.origin:
             self.plain.remove()
-        self.plain, self.size = spool, spool.stamp().size
+        self.plain = spool
+        self.size = spool.stamp().size
         self.head = spool.read(0, min(HEAD_BYTES, self.size))
 
     def _download(self, target: IO[bytes]) -> None:
         if self.origin.address == STDIN:
-            shutil.copyfileobj(sys.stdin.buffer, tap := Tap(target), _BLOCK)
-            self.summary = tap.summary()
+            hashing = Tap(target)
+            shutil.copyfileobj(sys.stdin.buffer, hashing, _BLOCK_BYTES)
+            self.summary = hashing.summary()
         else:
             self.summary = summarize(self.origin, target)
 
     def _unzip(self, encoding: str | None, target: IO[bytes]) -> None:
-        from splitcli.formats.archive import only_table
-
         with self.plain.open() as raw, only_table(raw, self.name) as stream:
             self._unpack(stream, encoding, target)
 
     def _decompress(self, encoding: str | None, target: IO[bytes]) -> None:
         assert self.compression
-        with self.plain.open() as raw, decompressed(raw, self.compression) as stream:
+        with self.plain.open() as raw, _decompressed(raw, self.compression) as stream:
             self._unpack(stream, encoding, target)
 
     def _unpack(self, stream: IO[bytes], encoding: str | None, target: IO[bytes]) -> None:
@@ -125,15 +164,17 @@ class File:
 
     def _next_block(self, stream: IO[bytes]) -> bytes:
         try:
-            return stream.read(_BLOCK)
+            return stream.read(_BLOCK_BYTES)
         except Exception as error:  # each library has its own
             raise InputError(f"{self.name} is cut off or damaged: {error}") from error
 
     def _decode(self, asked: str | None) -> None:
+        """Turn the text into UTF-8. A byte-order mark overrules the encoding `asked` for."""
         refuse_foreign_bytes(self.name, self.head)
         marked = next((name for bom, name in _BOMS.items() if self.head.startswith(bom)), None)
+        encoding = marked or asked or "utf-8"
         try:
-            "".encode(encoding := marked or asked or "utf-8")
+            "".encode(encoding)
         except LookupError:
             raise UsageError(f"--encoding {quote(asked)} is not a text encoding.") from None
         encoding = codecs.lookup(encoding).name
@@ -148,18 +189,21 @@ class File:
             )
 
     def _transcode(self, target: IO[bytes]) -> None:
+        """Write the text as UTF-8, and raise unless that converts back to the same bytes."""
         errors = error_handler(self.encoding)
         decoder = codecs.getincrementaldecoder(self.encoding)(errors)
-        before, after = xxhash.xxh3_64(), xxhash.xxh3_64()
+        original = xxhash.xxh3_64()
+        round_trip = xxhash.xxh3_64()
         try:
             with self.plain.open() as stream:
-                while block := stream.read(_BLOCK):
-                    target.write(text := decoder.decode(block).encode("utf-8", errors))
-                    before.update(block)
-                    after.update(text.decode("utf-8", errors).encode(self.encoding, errors))
+                while block := stream.read(_BLOCK_BYTES):
+                    text = decoder.decode(block).encode("utf-8", errors)
+                    target.write(text)
+                    original.update(block)
+                    round_trip.update(text.decode("utf-8", errors).encode(self.encoding, errors))
         except UnicodeError as error:
             raise InputError(f"{self.name} can't be read, check --encoding: {error}") from error
-        if before.digest() != after.digest():
+        if original.digest() != round_trip.digest():
             raise InputError(
                 f"{self.name} is cut off, or is not {self.encoding} text that can be written back "
                 "unchanged. Check --encoding."
@@ -179,11 +223,13 @@ class File:
             self._spool(self._download)
 
     def checksummed(self) -> dict[str, Any]:
+        """The original's size and checksum, computed at most once."""
         with blaming(self.name, InputError, "read"):
             self.summary = self.summary or summarize(self.origin)
         return self.summary
 
     def require(self, recorded: dict[str, Any]) -> None:
+        """Raise unless the file has the size and checksum that a manifest recorded."""
         size = self.stamp.size if self.stamp else self.checksummed()["bytes"]
         if size != recorded["bytes"]:
             difference = f"it has {size:,} bytes, not {recorded['bytes']:,}"
@@ -197,6 +243,7 @@ class File:
         )
 
     def verify(self) -> None:
+        """Raise if the file has changed since it was opened."""
         with blaming(self.name, InputError, "read"):
             if self.stamp and self.origin.stamp() != self.stamp:
                 raise self.changed()

@@ -1,9 +1,12 @@
-"""Formats that splitcli does not read: how each is recognised, and how to convert it."""
+"""Inputs that are no plain table: zip archives, and formats that are refused with advice."""
 
 import re
-from typing import NamedTuple
+import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import IO, NamedTuple
 
-from splitcli.errors import InputError
+from splitcli.errors import InputError, listing, quote
 
 
 class Foreign(NamedTuple):
@@ -16,7 +19,7 @@ class Foreign(NamedTuple):
         return InputError(f"{name} is {self.kind}. {self.advice}")
 
 
-WORKBOOK = Foreign(
+_WORKBOOK = Foreign(
     "a workbook",
     "Save the sheet as CSV, from the spreadsheet or with pandas: "
     "read_excel(FILE).to_csv('data.csv', index=False)",
@@ -35,7 +38,7 @@ _CONLL = Foreign(
     "give --delimiter.",
 )
 _BY_FIRST_BYTES = {
-    rb"\xd0\xcf\x11\xe0": WORKBOOK,
+    rb"\xd0\xcf\x11\xe0": _WORKBOOK,
     rb"%PDF-": Foreign("a PDF document"),
     rb"SQLite format": Foreign("an SQLite database"),
     rb"ARROW1\0": Foreign("an Arrow or Feather file"),
@@ -50,8 +53,16 @@ _BY_FIRST_BYTES = {
 _ARFF_START = re.compile(rb"(?i)(?:\s*+%[^\r\n]*+)*+\s*+@relation\s")
 _ARFF_ATTRIBUTE = re.compile(rb"(?i)[\r\n]\s*@attribute\s")
 _CONLL_MARKER = re.compile(rb"(?m)^(-DOCSTART-\s|# sent_id = |#begin document )")
-_CHUNK_TAG = re.compile(rb"\s(O|[BIESLU]-[\w-]+)(\s|$)")
+_SPAN_TAG = re.compile(rb"\s(O|[BIESLU]-[\w-]+)(\s|$)")
 _CONLL_U_COLUMNS = 10
+# What archivers and publishers put beside a table.
+_NOT_DATA = re.compile(
+    r"(?i)(^|/)(__MACOSX/|\.[^./])|/$|\.(md|pdf|names)$"
+    r"|(^|/)((readme|licen[cs]e|citation)(\.txt|\.rst|\.cff)?|thumbs\.db|desktop\.ini)$"
+)
+_WORKBOOK_MEMBER = re.compile(r"xl/workbook\.\w+|Index/Document\.iwa")
+_WORKBOOK_NAME = re.compile(r"(?i)\.(xls[xmb]|ods|numbers)$")
+_ENCRYPTED = 0x1  # among a member's flag bits
 
 
 def refuse_foreign_bytes(name: str, head: bytes) -> None:
@@ -84,7 +95,7 @@ def _is_conll(head: bytes) -> bool:
     tokens = [line for sentence in sentences for line in sentence]
     if len(sentences) < 2 or len(tokens) < 1.5 * len(sentences):
         return False
-    tags = [tag[1] for tag in map(_CHUNK_TAG.search, tokens) if tag]
+    tags = [tag[1] for tag in map(_SPAN_TAG.search, tokens) if tag]
     if len(tags) >= 0.95 * len(tokens) and any(b"-" in tag for tag in tags):
         return True
     is_numbered = all(re.match(rb"1(-\d)?\t", sentence[0]) for sentence in sentences)
@@ -92,3 +103,37 @@ def _is_conll(head: bytes) -> bool:
         return True
     full_stops = sum(bool(re.match(rb"[.?!][ \t]\S", sentence[-1])) for sentence in sentences)
     return full_stops >= max(3, len(sentences) / 2)
+
+
+@contextmanager
+def only_table(stream: IO[bytes], name: str) -> Iterator[IO[bytes]]:
+    """Open the one data file in the zip archive `stream`. `name` is the archive's, for errors."""
+    try:
+        archive = zipfile.ZipFile(stream)
+        member = archive.open(_only_member(archive, name))
+    except (zipfile.BadZipFile, UnicodeDecodeError) as error:
+        raise InputError(f"{name} is a zip archive that is cut off or damaged: {error}") from error
+    except NotImplementedError as error:
+        raise InputError(f"{name} can't be unpacked: {error}. Unzip it first.") from error
+    with archive, member:
+        yield member
+
+
+def _only_member(archive: zipfile.ZipFile, name: str) -> zipfile.ZipInfo:
+    names = archive.namelist()
+    is_open_document = "mimetype" in names and "content.xml" in names
+    if is_open_document or _WORKBOOK_NAME.search(name) or any(map(_WORKBOOK_MEMBER.match, names)):
+        raise _WORKBOOK.error(name)
+    if "[Content_Types].xml" in names:
+        raise Foreign("an Office document").error(name)
+    members = [member for member in archive.infolist() if not _NOT_DATA.search(member.filename)]
+    if not members:
+        raise InputError(f"{name} is a zip archive that holds no table.")
+    if len(members) > 1:
+        raise InputError(
+            f"{name} is a zip archive of {len(members):,} files: "
+            f"{listing(member.filename for member in members)}. Unzip it, and name the table."
+        )
+    if members[0].flag_bits & _ENCRYPTED:
+        raise InputError(f"{name} needs a password for {quote(members[0].filename)}. Unzip it.")
+    return members[0]

@@ -2,17 +2,18 @@
 
 from collections.abc import Mapping, Sequence
 from functools import partial
+from typing import NamedTuple
 
 from splitcli.errors import InputError, UsageError, listing, quote
 from splitcli.executors import Threads
 from splitcli.formats.arrow import with_wide_codes
 from splitcli.formats.base import Piece, Source
+from splitcli.formats.csv.source import Delimited
 from splitcli.formats.file_source import FileSource
 from splitcli.formats.files import File
+from splitcli.formats.json import JsonLines
 from splitcli.formats.parquet.source import Parquet
 from splitcli.formats.table import Table
-from splitcli.formats.text.delimited import Delimited
-from splitcli.formats.text.jsonl import JsonLines
 from splitcli.recipe import Reading, flag
 from splitcli.storage.inputs import InputFile
 from splitcli.storage.places import Place
@@ -20,48 +21,58 @@ from splitcli.storage.places import Place
 FORMATS: tuple[type[FileSource], ...] = (Parquet, JsonLines, Delimited)  # asked in this order
 
 
+class _Opened(NamedTuple):
+    file: File
+    source: Source | None  # None if the file is empty
+    pieces: Sequence[Piece]
+
+
 def _open(
     reading: Reading, scratch: Place, shared: bool, like: Source | None, found: InputFile
-) -> tuple[File, Source | None, Sequence[Piece]]:
+) -> _Opened:
     file = File(found.place, scratch, reading.encoding, shared)
     if found.recorded:
         file.require(found.recorded)
     if file.size == 0:  # Spark leaves such shards
-        return file, None, []
-    source = next(kind for kind in FORMATS if kind.claims(file))(file, reading, like)
+        return _Opened(file, None, [])
+    source_type = next(kind for kind in FORMATS if kind.claims(file))
+    source = source_type(file, reading, like)
     source.hive = {name: value for name, value in found.hive.items() if name not in source.names}
     pieces = source.pieces()
     if like:
         file.head = file.head[:4]  # a thousand shards need not keep theirs
-    return file, source, pieces
+    return _Opened(file, source, pieces)
 
 
 def open_table(
     files: Sequence[InputFile], reading: Reading, scratch: Place, executor: Threads
 ) -> Table:
-    work = partial(_open, reading, scratch, executor.remote)
-    opened = executor.map(partial(work, None), files[:1])
-    # Opening a small local file is mostly Python, and threads would only get in each other's way.
-    first = opened[0][0]
-    is_light = first.plain is first.origin and not first.origin.remote
-    rest = partial(work, opened[0][1])
-    opened += (
-        map(rest, files[1:])
-        if is_light and not executor.remote
-        else executor.map(rest, files[1:], "Opening")
-    )
-    for file, source, own in opened:  # a cluster sends back a copy of each
+    """Open the files as one table. Any that must be unpacked or decoded is copied to `scratch`."""
+    open_file = partial(_open, reading, scratch, executor.remote)
+    (first,) = executor.map(partial(open_file, None), files[:1])
+    open_like_first = partial(open_file, first.source)
+    is_plain_local = first.file.plain is first.file.origin and not first.file.origin.remote
+    if is_plain_local and not executor.remote:
+        # Opening such a file is mostly Python, and threads would only get in each other's way.
+        opened = [first, *map(open_like_first, files[1:])]
+    else:
+        opened = [first, *executor.map(open_like_first, files[1:], "Opening")]
+    sources: list[Source] = []
+    pieces: list[Piece] = []
+    for file, source, own_pieces in opened:
         if source:
-            source.file = file
-            for piece in own:
+            source.file = file  # a cluster sends back a separate copy of each object
+            for piece in own_pieces:
                 piece.source = source
-    if not (sources := [source for _, source, _ in opened if source]):
-        raise InputError(f"{opened[0][0].name} is empty.")
-    pieces = [piece for _, _, pieces in opened for piece in pieces]
-    return Table([file for file, _, _ in opened], sources, pieces, executor)
+            sources.append(source)
+            pieces += own_pieces
+    if not sources:
+        raise InputError(f"{first.file.name} is empty.")
+    return Table([one.file for one in opened], sources, pieces, executor)
 
 
 def refuse_idle_reading_options(table: Table, given: Mapping[str, object]) -> None:
+    """Raise if an option for CSV is among those `given`, and no input is CSV."""
     formats = {source.format for source in table.sources}
     if formats & set(Delimited.formats):
         return
@@ -72,6 +83,7 @@ def refuse_idle_reading_options(table: Table, given: Mapping[str, object]) -> No
 
 
 def require_same_columns(table: Table, converting: bool) -> None:
+    """Raise unless the inputs' rows can go into one file, as they are or by `converting`."""
     first = table.sources[0]
     for other in table.sources[1:]:
         both = f"{first.name} and {other.name}"

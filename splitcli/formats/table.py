@@ -1,26 +1,31 @@
-"""Files read as one table, a piece at a time."""
+"""Several inputs read as one table.
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, contextmanager
+A scan reads the pieces on workers, and reduces each batch there to something small, such as hashes
+or class codes. So memory grows with the number of rows and not with their bytes.
+"""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
 from functools import cached_property, partial
 from itertools import chain
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 import pyarrow as pa
 
 from splitcli.arrays.bridge import running_total
 from splitcli.arrays.text import as_text
-from splitcli.arrays.types import Array
+from splitcli.arrays.types import RowIds
 from splitcli.errors import InputError, Notice, counted
 from splitcli.executors import Threads
 from splitcli.formats.base import Batch, Flaw, Piece, Source
+from splitcli.formats.derived import stored_columns
 from splitcli.formats.files import File
-from splitcli.formats.scan_tasks import Task, scan_task, whole_pieces
 
 Reduced = TypeVar("Reduced")
 MOST_ROWS = 2**31 - 1
 HEAD_ROWS = 1 << 14
+_TASK_BYTES = 2 << 20
 _ODDITIES = {
     "blank-skipped": "Skipped {lines} with no values",
     "header-skipped": "Skipped {lines} repeating the header",
@@ -31,27 +36,52 @@ _ODDITIES = {
 
 
 class Reader(Generic[Reduced]):
-    """Asks a scan to reduce some columns of each batch, and holds what comes of it."""
+    """A function to apply to each batch of a scan, and the `columns` that it reads.
+
+    The scan appends to `results`, one for each batch, in the order of the rows.
+    """
 
     def __init__(self, columns: Sequence[str], reduce: Callable[[Batch], Reduced]) -> None:
-        self.columns, self.reduce = columns, reduce
+        self.columns = columns
+        self.reduce = reduce
         self.results: list[Reduced] = []
 
     def drain(self) -> list[Reduced]:
+        """Hand over the results and forget them, so that their memory can be freed."""
         results, self.results = self.results, []
         return results
 
 
+class _Task(NamedTuple):
+    """One worker's share of a scan: several whole pieces, or one piece and some of its rows."""
+
+    pieces: list[Piece]
+    rows: RowIds | None = None
+
+
+class _Scanned(NamedTuple):
+    """A piece as a worker left it, and for each of its batches every reducer's result."""
+
+    piece: Piece
+    results: list[list[Any]] | Flaw
+
+
 class Table:
+    """The rows of all `sources` in order. Empty files are among the `files`, but are no sources."""
+
     def __init__(
         self, files: list[File], sources: list[Source], pieces: list[Piece], executor: Threads
     ) -> None:
-        """An empty file is among the `files`, but is no source."""
-        self.files, self.sources, self.pieces = files, sources, pieces
-        self.executor = executor.at_most(min((one.most_readers for one in pieces), default=1))
-        self.columns = list(dict.fromkeys(name for one in sources for name in one.columns))
-        self.name = sources[0].name + (f" (and {len(sources) - 1:,} more)" * (len(sources) > 1))
-        self.starts: Array = np.zeros(0, np.int64)  # of the pieces, once they have been scanned
+        self.files = files
+        self.sources = sources
+        self.pieces = pieces
+        self.executor = executor.at_most(min((piece.most_readers for piece in pieces), default=1))
+        self.columns = list(dict.fromkeys(name for source in sources for name in source.columns))
+        self.name = sources[0].name
+        if len(sources) > 1:
+            self.name += f" (and {len(sources) - 1:,} more)"
+        # Each piece's first row and then the total. Empty until the first scan has counted them.
+        self.starts: RowIds = np.zeros(0, np.int64)
 
     @property
     def rows(self) -> int:
@@ -75,60 +105,65 @@ class Table:
         size = sum(piece.size for piece in self.pieces)
         return self.head.rows * size // self.pieces[0].size if self.head else 0
 
-    def scan(self, readers: Sequence[Reader[Any] | None], rows: Array | None = None) -> None:
+    def scan(self, readers: Sequence[Reader[Any] | None], rows: RowIds | None = None) -> None:
         """Feed every reader in one pass: all rows, or those at the given ascending positions."""
         wanted = [reader for reader in readers if reader]
         names = list(dict.fromkeys(name for reader in wanted for name in reader.columns))
-        work = partial(scan_task, names, [reader.reduce for reader in wanted])
+        work = partial(_run_task, names, [reader.reduce for reader in wanted])
         is_first = not len(self.starts)
         tasks = self._tasks(rows) if wanted or is_first else []
-        with closing(self.executor.each(work, tasks, "Reading")) as results:
-            for at, (piece, batches) in enumerate(chain.from_iterable(results)):
-                if is_first:
-                    piece, batches = self._settle(at, piece, batches, work)
-                if isinstance(batches, Flaw):
-                    raise piece.blame(batches)
-                for reduced in batches:
-                    for reader, result in zip(wanted, reduced, strict=True):
+        with closing(self.executor.each(work, tasks, "Reading")) as finished:
+            for at, scanned in enumerate(chain.from_iterable(finished)):
+                piece, results = self._align(at, scanned, work) if is_first else scanned
+                if isinstance(results, Flaw):
+                    raise piece.blame(results)
+                for of_batch in results:
+                    for reader, result in zip(wanted, of_batch, strict=True):
                         reader.results.append(result)
         if is_first:
             self.count_rows()
 
     def count_rows(self) -> None:
+        """Set `starts` from the pieces, which must know their numbers of rows."""
         self.starts = running_total(np.array([piece.rows for piece in self.pieces], np.int64))
         if self.rows > MOST_ROWS:
             raise InputError(f"{self.name} has {self.rows:,} rows; the limit is {MOST_ROWS:,}.")
 
-    def _tasks(self, rows: Array | None) -> list[Task]:
+    def _tasks(self, rows: RowIds | None) -> list[_Task]:
         if rows is None:
-            return whole_pieces(self.pieces)
+            return _whole_piece_tasks(self.pieces)
         cuts = np.searchsorted(rows, self.starts)
         return [
-            ([self.pieces[at]], rows[cuts[at] : cuts[at + 1]] - self.starts[at])
+            _Task([self.pieces[at]], rows[cuts[at] : cuts[at + 1]] - self.starts[at])
             for at in np.flatnonzero(np.diff(cuts))
         ]
 
-    def _settle(self, at: int, piece: Piece, batches: Any, work: Any) -> tuple[Piece, Any]:
+    def _align(
+        self, at: int, scanned: _Scanned, work: Callable[[_Task], list[_Scanned]]
+    ) -> _Scanned:
+        """Keep piece number `at` as it was scanned. If it began inside a record, scan it again."""
         source = self.pieces[at].source
         previous = self.pieces[at - 1] if at and self.pieces[at - 1].source is source else None
-        while not piece.follows(previous):
+        while not scanned.piece.follows(previous):
             assert previous
-            piece, batches = self.executor.map(work, [([piece.restarted(previous)], None)])[0][0]
-        piece.source = source  # a cluster sends back a copy
-        self.pieces[at] = piece
-        return piece, batches
+            scanned = self.executor.map(work, [_Task([scanned.piece.restarted(previous)])])[0][0]
+        scanned.piece.source = source  # a cluster sends back a copy
+        self.pieces[at] = scanned.piece
+        return scanned
 
     def read(
-        self, columns: Sequence[str], reduce: Callable[[Batch], Reduced], rows: Array | None = None
+        self, columns: Sequence[str], reduce: Callable[[Batch], Reduced], rows: RowIds | None = None
     ) -> list[Reduced]:
-        self.scan([reader := Reader(columns, reduce)], rows)
+        """Scan with one function, and return its result for each batch."""
+        reader = Reader(columns, reduce)
+        self.scan([reader], rows)
         return reader.results
 
-    def texts(self, columns: Sequence[str], rows: Array) -> list[pa.Array]:
+    def texts(self, columns: Sequence[str], rows: RowIds) -> list[pa.Array]:
         """Some rows' cells as text, column by column. The positions must ascend."""
         batches = self.read(columns, partial(_texts, columns), rows)
         return [
-            pa.chunked_array([b[at] for b in batches], pa.string()).combine_chunks()
+            pa.chunked_array([batch[at] for batch in batches], pa.string()).combine_chunks()
             for at in range(len(columns))
         ]
 
@@ -136,26 +171,25 @@ class Table:
         return str(self.texts([column], np.array([row]))[0][0].as_py() or "")
 
     def locate(self, row: int, short: bool = False) -> str:
+        """A row's file and line. `short` leaves out the file if there is only one."""
         at = int(np.searchsorted(self.starts, row, "right")) - 1
         piece = self.pieces[at]
         position = piece.position(int(row - self.starts[at]))
         return position if short and len(self.sources) == 1 else f"{piece.source.name}, {position}"
 
     def notices(self) -> list[Notice]:
-        notices = list(
-            {note.code: note for one in self.sources[::-1] for note in one.notices}.values()
-        )
+        """What reading left out or found unusual, with one notice of each kind."""
+        by_code = {note.code: note for source in reversed(self.sources) for note in source.notices}
+        notices = list(by_code.values())
         for kind, wording in _ODDITIES.items():
-            found = [
-                (piece, odd[kind]) for piece in self.pieces if kind in (odd := piece.oddities())
-            ]
-            if found:
-                piece, (_, line) = found[0]
-                lines = counted(sum(count for _, (count, _) in found), "line")
-                where = f" of {piece.source.file.origin.name}" * (len(self.sources) > 1)
-                notices.append(
-                    Notice(kind, f"{wording.format(lines=lines)}, from line {line}{where}.")
-                )
+            pieces = [piece for piece in self.pieces if kind in piece.oddities()]
+            if not pieces:
+                continue
+            lines = counted(sum(piece.oddities()[kind].records for piece in pieces), "line")
+            where = f"line {pieces[0].oddities()[kind].line}"
+            if len(self.sources) > 1:
+                where += f" of {pieces[0].source.file.origin.name}"
+            notices.append(Notice(kind, f"{wording.format(lines=lines)}, from {where}."))
         return notices
 
     @contextmanager
@@ -175,3 +209,40 @@ class Table:
 
 def _texts(columns: Sequence[str], batch: Batch) -> list[pa.Array]:
     return [as_text(values) for values in batch.columns(columns)]
+
+
+def _whole_piece_tasks(pieces: list[Piece]) -> list[_Task]:
+    """A task for each piece. Small files of one form share a task, as a batch has a fixed cost."""
+    tasks: list[_Task] = []
+    size = 0
+    for piece in pieces:
+        size += piece.size
+        if not tasks or size > _TASK_BYTES or not _can_share(tasks[-1].pieces[-1], piece):
+            tasks.append(_Task([]))
+            size = piece.size
+        tasks[-1].pieces.append(piece)
+    return tasks
+
+
+def _can_share(first: Piece, second: Piece) -> bool:
+    one, other = first.source, second.source
+    return one is not other and one.form == other.form and one.hive == other.hive
+
+
+def _run_task(
+    names: list[str], reducers: list[Callable[[Batch], Any]], task: _Task
+) -> list[_Scanned]:
+    """Read the columns `names` of a task's pieces, and apply every reducer to each batch."""
+
+    def scanned(piece: Piece, batches: Iterable[Batch]) -> _Scanned:
+        try:
+            return _Scanned(piece, [[reduce(batch) for reduce in reducers] for batch in batches])
+        except Flaw as flaw:
+            return _Scanned(piece, flaw)
+
+    first, *others = task.pieces
+    names = stored_columns(names, first.source.column_set)
+    with suppress(Flaw):  # it is met again below, in the piece that has it
+        if others and (batch := first.batch_with(others, names)):
+            return [scanned(first, [batch]), *(_Scanned(piece, []) for piece in others)]
+    return [scanned(piece, piece.batches(names, task.rows)) for piece in task.pieces]

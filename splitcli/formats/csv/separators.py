@@ -11,12 +11,12 @@ from collections.abc import Callable, Iterable
 import numpy as np
 
 from splitcli.errors import InputError, Notice, quote
-from splitcli.formats.text.record_index import WHITESPACE, Dialect
-from splitcli.formats.text.sample import Sample
+from splitcli.formats.csv.sample import Sample
+from splitcli.formats.records import WHITESPACE, Syntax
 
-Sampler = Callable[[Dialect], Sample]  # reads the same first lines with another separator
+Sampler = Callable[[Syntax], Sample]  # reads the same first lines with another separator
 
-_DOUBLE_COLON = Dialect(ord(":"), doubled=True)
+_DOUBLE_COLON = Syntax(ord(":"), doubled=True)
 _ODD_CHARACTERS = b"~^:#\x1f\x01"
 _NEARLY_ALL = 0.9
 _LEAST_LINES = 5  # fewer agree in width by chance
@@ -35,7 +35,7 @@ _ONE_VALUE = re.compile(  # a date and its time, a time, or a URL
 _WORD = re.compile(rb"[^\d]*[A-Za-z\x80-\xff][^\d]*")
 
 
-def best_reading(usual: Sample, sampled: Sampler) -> Sample:
+def best_sample(usual: Sample, sampled: Sampler) -> Sample:
     """The sample under a rarer separator if that plainly fits better, else `usual`."""
     if not usual.records:
         return usual
@@ -48,7 +48,7 @@ def best_reading(usual: Sample, sampled: Sampler) -> Sample:
         and _spaces_win(spaces := sampled(WHITESPACE), usual)
     ):
         return spaces
-    if _first_width(usual) == 1:
+    if usual.first_width == 1:
         for sample in _odd_samples(usual, sampled):
             if _is_grid(sample) and _odd_character_wins(sample):
                 return sample
@@ -61,7 +61,7 @@ def one_column_notices(name: str, usual: Sample, sampled: Sampler) -> list[Notic
     Raises if they plainly do, and gives a warning if they only might.
     """
     lines = _lines(usual)
-    if _first_width(usual) > 1 or len(lines) < _LEAST_LINES:
+    if usual.first_width > 1 or len(lines) < _LEAST_LINES:
         return []
     if _nearly_all(map(_ONE_VALUE.match, lines[1:])):
         return []
@@ -80,7 +80,7 @@ def one_column_notices(name: str, usual: Sample, sampled: Sampler) -> list[Notic
         if is_even and min(widths[0], sample.width) > 1 and not _is_template(sample):
             message = (
                 f"Read {name} as one column, though its lines have {sample.width} parts each, as "
-                f"in {example}. Give --delimiter {quote(sample.index.dialect.name)} if they are "
+                f"in {example}. Give --delimiter {quote(sample.index.syntax.name)} if they are "
                 "cells, or --delimiter tab if not."
             )
             return [Notice("one-column", message)]
@@ -115,6 +115,7 @@ def _odd_character_wins(sample: Sample) -> bool:
 
 
 def _colons_win(colons: Sample, usual: Sample) -> bool:
+    """Whether `::` separates the cells, as in MovieLens files."""
     if not _is_grid(colons):
         return False
     is_typed = colons.evidence(colons.records).is_typed
@@ -136,6 +137,7 @@ def _unquoted(line: bytes) -> bytes:
 
 
 def _spaces_win(spaces: Sample, usual: Sample) -> bool:
+    """Whether runs of spaces separate the cells, and are not just the spaces of sentences."""
     if not _is_grid(spaces):
         return False
     lines = _lines(spaces)
@@ -143,7 +145,7 @@ def _spaces_win(spaces: Sample, usual: Sample) -> bool:
     if usual.delimiter == b"\t":
         is_mixed = has_gaps or _nearly_all(map(_NUMBERS_THEN_NAME.match, lines[1:]))
         has_inner_tabs = any(b"\t" in line.strip() for line in lines)
-        if has_inner_tabs and usual.width > 1 and _first_width(usual) > 1:
+        if has_inner_tabs and usual.width > 1 and usual.first_width > 1:
             return is_mixed and spaces.width > usual.width
     elif usual.width > 1 and _nearly_all(
         _PUNCTUATED_CELL.search(_unquoted(line)) for line in lines[1:]
@@ -162,13 +164,14 @@ def _spaces_win(spaces: Sample, usual: Sample) -> bool:
 
 
 def _odd_samples(usual: Sample, sampled: Sampler) -> list[Sample]:
+    """A sample for each odd character, such as `~`, that the first line holds."""
     first = usual.lines[usual.records[0]]
-    return [sampled(Dialect(byte)) for byte in _ODD_CHARACTERS if byte in first[1:]]
+    return [sampled(Syntax(byte)) for byte in _ODD_CHARACTERS if byte in first[1:]]
 
 
 def _is_grid(sample: Sample) -> bool:
     """Whether nearly all lines have the same several cells, and no row was taken for a title."""
-    if len(sample.records) < 2 or _first_width(sample) < 2:
+    if len(sample.records) < 2 or sample.first_width < 2:
         return False
     widths = sample.index.widths[sample.records]
     if not _nearly_all(widths == widths[0]):
@@ -184,8 +187,8 @@ def _has_title(sample: Sample) -> bool:
 
 def _columns(sample: Sample) -> list[list[bytes]]:
     """The cells below the first record, for the first few columns."""
-    rows, width = np.array(sample.records[1:] or sample.records), min(sample.width, 50)
-    return [sample.index.cells(rows, [at]).to_pylist() for at in range(width)]
+    rows = np.array(sample.records[1:] or sample.records)
+    return [sample.index.cells(rows, [at]).to_pylist() for at in range(min(sample.width, 50))]
 
 
 def _has_digit_column(sample: Sample) -> bool:
@@ -200,10 +203,6 @@ def _is_template(sample: Sample) -> bool:
         max(Counter(cells).values()) >= _NEARLY_ALL * len(cells) for cells in words
     )
     return has_fixed_word and 2 * len(words) >= min(sample.width, 50)
-
-
-def _first_width(sample: Sample) -> int:
-    return int(sample.index.widths[sample.records[0]])
 
 
 def _lines(sample: Sample) -> list[bytes]:

@@ -8,13 +8,13 @@ import re
 import numpy as np
 import pytest
 
-from splitcli.formats.text.record_index import WHITESPACE, Dialect, RecordIndex
+from splitcli.formats.records import WHITESPACE, RecordIndex, Syntax
 from tests.helpers import parts, write
 
 
 @pytest.mark.parametrize("spaced", [False, True])
 def test_records_and_cells_agree_with_csv(spaced, monkeypatch):
-    monkeypatch.setattr("splitcli.formats.text.record_index.CACHED_BYTES", 7)
+    monkeypatch.setattr("splitcli.formats.records.CACHED_BYTES", 7)
     rng, compared = random.Random(0), 0
     for _ in range(4000):
         text = (
@@ -25,7 +25,7 @@ def test_records_and_cells_agree_with_csv(spaced, monkeypatch):
             )
             + "\n"
         )
-        index = RecordIndex(text.encode(), Dialect(ord(","), spaced), rng.randint(1, 3))
+        index = RecordIndex(text.encode(), Syntax(ord(","), spaced), rng.randint(1, 3))
         whole = text[: index.offsets[-1]]
         rows = list(csv.reader(io.StringIO(whole, newline=""), skipinitialspace=spaced))
         assert index.widths.tolist() == [len(row) or 1 for row in rows], text
@@ -46,16 +46,16 @@ def test_records_and_cells_agree_with_csv(spaced, monkeypatch):
     assert compared > 3000
 
 
-@pytest.mark.parametrize("dialect", [WHITESPACE, Dialect(ord(":"), doubled=True)])
-def test_long_separators_agree_with_split(dialect):
+@pytest.mark.parametrize("syntax", [WHITESPACE, Syntax(ord(":"), doubled=True)])
+def test_long_separators_agree_with_split(syntax):
     rng = random.Random(0)
     for _ in range(1000):
         text = (
             "".join(rng.choices([*" \t:a\n\r", "::", "bc", "\r\n"], k=rng.choice([3, 40]))) + "\n"
         )
         lines = re.split("\r\n|\r|\n", text)[:-1]
-        rows = [line.split(None if dialect.aligned else "::") or [""] for line in lines]
-        index = RecordIndex(text.encode(), dialect, rng.randint(1, 3))
+        rows = [line.split(None if syntax.aligned else "::") or [""] for line in lines]
+        index = RecordIndex(text.encode(), syntax, rng.randint(1, 3))
         assert index.widths.tolist() == list(map(len, rows)), text
         for at in range(max(index.widths)):
             cells = [cell.decode() for cell in index.cells(slice(None), [at]).to_pylist()]
@@ -79,7 +79,7 @@ def test_labels_stay_on_their_rows_wherever_pieces_are_cut(cli, tiny_pieces, see
 
 @pytest.mark.parametrize("prefix", ["", "the same first words "])
 def test_a_glance_finds_repeats_between_quoted_and_bare_pieces(cli, monkeypatch, prefix):
-    monkeypatch.setattr("splitcli.formats.text.lines.PIECE_BYTES", 6000)
+    monkeypatch.setattr("splitcli.formats.lines.PIECE_BYTES", 6000)
     monkeypatch.setattr("splitcli.columns.identity._LEAST_PROBED_ROWS", 0)
     rng = random.Random(0)
     cells = [prefix + rng.randbytes(rng.choice([3, 9, 20])).hex() for _ in range(3000)]

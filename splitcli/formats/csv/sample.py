@@ -1,4 +1,4 @@
-"""The first lines of a delimited file under one separator: how well they fit, and what they are."""
+"""The first lines of a delimited file as one separator reads them: titles, header and fit."""
 
 import itertools
 from collections import Counter
@@ -9,13 +9,13 @@ import numpy as np
 from splitcli.arrays.bridge import matches
 from splitcli.arrays.text import MISSING
 from splitcli.formats.file_source import MOST_COLUMNS
-from splitcli.formats.text.record_index import Dialect, RecordIndex
+from splitcli.formats.records import RecordIndex, Syntax
 from splitcli.recipe import Reading
 
 _SAMPLE_RECORDS = 200
 _MOST_HEADER_ROWS = 5
 # Commas turn up in prose and numbers, so they need a clearer case than the others.
-FAVOUR = {b"\t": 0.13, b";": 0.11, b"|": 0.02, b",": 0.0}
+SEPARATOR_BONUS = {b"\t": 0.13, b";": 0.11, b"|": 0.02, b",": 0.0}
 _MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 _NUMBER_OR_DATE = (
     rf"(?i)\s*([-+(]?[.,]?\d[\d.,:/ +-]*(t\d[\d.:+-]*|e[-+]?\d+)?\)?(z|%|[ap]m)?"
@@ -34,12 +34,18 @@ class Evidence(NamedTuple):
 
 
 class Sample:
-    """The first records of the file, read with one separator."""
+    """The first records of `text`, read with one separator.
 
-    def __init__(self, text: bytes, dialect: Dialect, reading: Reading) -> None:
-        assert dialect.delimiter is not None
-        self.index = index = RecordIndex(text, dialect)
-        self.delimiter = dialect.separator
+    lines: the bytes of each record that is not blank, by its number in `index`
+    records: the numbers of those that belong to the table, which leaves out titles
+    width: the most common number of cells
+    score: how well the separator fits, to be compared with other samples' scores
+    """
+
+    def __init__(self, text: bytes, syntax: Syntax, reading: Reading) -> None:
+        assert syntax.delimiter is not None
+        self.index = index = RecordIndex(text, syntax)
+        self.delimiter = syntax.separator
         bounds = index.offsets[: 2 * _SAMPLE_RECORDS + 1].tolist()
         lines = [text[start:end] for start, end in itertools.pairwise(bounds)]
         blank = b' \t"\r\n' + self.delimiter
@@ -47,26 +53,29 @@ class Sample:
             blank += b",;"
         self.lines = {at: line for at, line in enumerate(lines) if line.strip(blank)}
         widths = {at: int(index.widths[at]) for at in self.lines}
-        data = [at for at, line in self.lines.items() if not line.startswith(b"#")]
-        self.has_uncommented = len(data) > 1
-        data = data or list(widths)
-        self.width = max(Counter(widths[at] for at in data).items(), key=_by_count, default=(1,))[0]
+        uncommented = [at for at, line in self.lines.items() if not line.startswith(b"#")]
+        self.has_uncommented = len(uncommented) > 1
+        counts = Counter(widths[at] for at in uncommented or widths)
+        self.width = max(counts, key=lambda width: (counts[width], width), default=1)
+        self.has_header = reading.header is not False
         self.records = list(self.lines)
-        self.has_header, find_title = reading.header is not False, reading.skip_rows is None
-        while find_title and len(self.records) > 1 and self._is_title(*self.records[:2]):
-            del self.records[0]
-        fits = sum(widths[at] == widths[self.records[0]] for at in self.records)
-        first_width = widths[self.records[0]] if self.records else 0
-        self.score = (first_width > 1) * (
-            fits / max(1, len(self.records))
-            + 0.05 * min(first_width, 6)
-            + FAVOUR.get(self.delimiter, 0)
-            - 0.15 * (len(self.records) < len(self.lines))
-        )
+        if reading.skip_rows is None:
+            while len(self.records) > 1 and self._is_title(*self.records[:2]):
+                del self.records[0]
+        self.first_width = widths[self.records[0]] if self.records else 0
+        self.score = 0.0
+        if self.first_width > 1:
+            fitting = sum(widths[at] == self.first_width for at in self.records)
+            self.score = fitting / len(self.records) + 0.05 * min(self.first_width, 6)
+            self.score += SEPARATOR_BONUS.get(self.delimiter, 0)
+            if len(self.records) < len(self.lines):
+                self.score -= 0.15
 
     def _is_title(self, record: int, following: int) -> bool:
-        line, width = self.lines[record], self.index.widths[record]
-        cells = line.split(None if self.index.dialect.aligned else self.delimiter, MOST_COLUMNS)
+        """Whether a record is a title or comment above the table, given the next one."""
+        line = self.lines[record]
+        width = self.index.widths[record]
+        cells = line.split(None if self.index.syntax.aligned else self.delimiter, MOST_COLUMNS)
         filled = min(width, sum(bool(cell.strip(b' "\r\n')) for cell in cells))
         gap_below = following > record + 1
         is_block = self.lines[following].startswith(b"#") and self.has_uncommented
@@ -97,6 +106,7 @@ class Sample:
         return count
 
     def _heads(self, record: int, data: list[int]) -> bool:
+        """Whether a record is a rule of dashes, or a header for the records `data`."""
         is_rule = not self.lines[record].strip(b'-: \t"\r\n' + self.delimiter)
         return (is_rule and self.width > 1) or self.evidence([record, *data]).is_header
 
@@ -108,15 +118,18 @@ class Sample:
         return names if is_rest_empty and not matches(cells, _NUMBER_OR_DATE).any() else []
 
     def evidence(self, records: list[int]) -> Evidence:
+        """Compare the first of these records with the rest, column by column."""
         width = int(self.index.widths[records[0]])
         records = records[: max(3, min(_SAMPLE_RECORDS, 20_000 // width))]
         cells = self.index.cells(np.array(records), range(width))
         missing = matches(cells, _MISSING).reshape(width, -1)
         numeric = matches(cells, _NUMBER_OR_DATE).reshape(width, -1)
-        numbers, filled = numeric[:, 1:].sum(axis=1), (~missing[:, 1:]).sum(axis=1)
+        numbers = numeric[:, 1:].sum(axis=1)
+        filled = (~missing[:, 1:]).sum(axis=1)
         typed = (numbers > 0) & (numbers >= 0.8 * filled)
         datum = np.flatnonzero(numeric[:, 0] & (typed | ((filled == 0) & numeric[:, 0].all())))
         if not typed.any() and not len(datum):
+            # In a table of words, a first cell that recurs in its column is a category.
             values = np.array(cells.to_pylist(), object).reshape(width, -1)
             recurs = values[:, 1:] == values[:, :1]
             recurs &= ~recurs.all(axis=0) | (width == 1)
@@ -131,11 +144,8 @@ class Sample:
         return Evidence(cell, is_header, bool(typed.any()), np.flatnonzero(is_pure).tolist())
 
 
-def _by_count(width_and_count: tuple[int, int]) -> tuple[int, int]:
-    return width_and_count[1], width_and_count[0]
-
-
 def is_spaced(sample: Sample) -> bool:
+    """Whether a space follows every separator in the first three records."""
     index = sample.index
     ends = index.marks[: index.last[sample.records[:3][-1]]]
     ends = ends[

@@ -8,10 +8,10 @@ from pathlib import Path
 
 import pytest
 
+from tests.formats.test_text_input import CLEAN
 from tests.helpers import manifest, parts, snapshot, warnings_of, write
-from tests.test_text_input import CLEAN
 
-RELEASED = Path(__file__).parent / "fixtures" / "text-layouts"
+RELEASED = Path(__file__).parents[1] / "fixtures" / "text-layouts"
 SALES = "firm,units,price\n" + "".join(f"firm {n},{n + 10},{n}.25\n" for n in range(20))
 
 

@@ -9,8 +9,8 @@ from pathlib import Path
 import pyarrow as pa
 import pytest
 
+from tests.formats.test_text_input import BODY, CLEAN
 from tests.helpers import spawn
-from tests.test_text_input import BODY, CLEAN
 
 
 @pytest.mark.parametrize("pieces", ["whole", "tiny"])

@@ -1,0 +1,285 @@
+"""JSON Lines: an object on each line, whose keys are the columns.
+
+Values are decoded no further than their JSON text, so that no number is rounded.
+"""
+
+import codecs
+import json
+import re
+from collections.abc import Sequence
+from functools import cached_property, lru_cache
+from operator import attrgetter
+from typing import Any
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from splitcli.arrays.bridge import (
+    from_bytes,
+    from_spans,
+    keep,
+    matches,
+    offsets_of,
+    replace_where,
+    scalar,
+    take,
+    to_arrow,
+)
+from splitcli.arrays.hashing import combine, hash_values
+from splitcli.arrays.stacks import by_stacks
+from splitcli.arrays.types import Hashes, RowIds
+from splitcli.arrays.written import as_json, has_any
+from splitcli.errors import InputError
+from splitcli.formats.base import Batch, Flaw, Piece, Source
+from splitcli.formats.file_source import limit_columns
+from splitcli.formats.files import File
+from splitcli.formats.lines import (
+    OPENING_FENCE,
+    LineOutput,
+    LineSource,
+    fence_start,
+    footer_notices,
+    title_notice,
+)
+from splitcli.formats.records import RecordIndex, Syntax, count_lines
+from splitcli.formats.writing import Columns, Output
+from splitcli.recipe import Reading
+
+# Python writes NaN and Infinity bare. JSON has neither, so they pass the decoder as odd strings.
+_WRAPPED = rb'"\u0000bare%s"'
+_NON_FINITE = re.compile(rb'("(?:[^"\\]|\\.)*")|-?Infinity|NaN')
+# So does half of a surrogate pair, which JSON allows and the decoder doesn't.
+_ESCAPE = re.compile(rb"(?i)\\(?:ud[89ab]\w\w\\ud[c-f]\w\w|u(d[89a-f][0-9a-f]{2})|.)")
+_WRAPPED_HALF = rb"\u0000half"
+_TOO_DEEP = "a value is nested too deeply: the limit is about 900 levels."
+_dump = json.JSONEncoder(sort_keys=True).encode  # one spelling for each nested value
+_WHOLE_NUMBERS = r"\[(0|-?[1-9]\d*)(, (0|-?[1-9]\d*))*\]"  # in that spelling already
+
+
+class JsonLines(LineSource):
+    """A JSON Lines file. Opening it reads every line, since any may bring a new key."""
+
+    formats = ("jsonl",)
+    format = "jsonl"
+    syntax = Syntax(None, quotes=False)
+
+    @staticmethod
+    def claims(file: File) -> bool:
+        head = file.head.removeprefix(codecs.BOM_UTF8)
+        if fence := OPENING_FENCE.match(head):
+            head = head[fence.end() :]
+        if re.match(rb'\s*(\[\s*[{\[]|\{\s*\n\s*")', head):
+            raise InputError(f"{file.name} is one JSON document, not JSON Lines: an object a line.")
+        is_named = re.search(r"\.(jsonl|ndjson)(\.\w+)?$", file.origin.name.lower())
+        return bool(is_named or re.match(rb'\s*\{\s*("[^"\n]*"\s*:|\})', head))
+
+    def __init__(self, file: File, reading: Reading, like: Source | None) -> None:
+        super().__init__(file, reading, like)
+        self.names = []
+        self.compares_kinds = reading.algorithm > 1  # whether 1 and "1" make rows differ
+        self.bom = codecs.BOM_UTF8 if file.head.startswith(codecs.BOM_UTF8) else b""
+        self.start = len(self.bom)
+        self.stop = file.size
+        if fence := OPENING_FENCE.match(file.head, self.start):
+            self.start = fence.end()
+            self.first_line = 1 + count_lines(fence[0])
+            self.stop = fence_start(file, self.start)
+            self.notices = [title_notice(file, fence[0]), *footer_notices(file, self.stop)]
+        self.line_end = b"\r\n" if b"\r\n" in file.head else b"\n"
+        self.reading = {"encoding": file.encoding}
+        previous = None
+        for piece in self.pieces():
+            piece.follows(previous)
+            try:
+                for batch in piece.batches([]):
+                    assert isinstance(batch, JsonBatch)
+                    self._learn_keys(piece, batch.records)
+            except Flaw as flaw:
+                raise piece.blame(flaw) from None
+            previous = piece
+
+    def batch(self, index: RecordIndex, records: RowIds | slice) -> Batch:
+        lines = index.records()
+        return JsonBatch(self, lines if isinstance(records, slice) else take(lines, records))
+
+    def odd_records(self, index: RecordIndex) -> dict[str, RowIds]:
+        found = np.flatnonzero(index.data[index.offsets[:-1]] != ord("{"))
+        return {"blank-skipped": found[matches(take(index.records(), found), r"\s*")]}
+
+    def _learn_keys(self, piece: Piece, records: pa.Array) -> None:
+        """Add the new keys of a piece's records to `names`. Raise unless each is one object."""
+        for keys in (tuple(self.names), None):  # the first is faster, and fails on a new key
+            try:
+                objects = _decode(offsets_of(records)[0], _decoder_for(keys, closed=True))
+            except (ValueError, RecursionError):
+                continue
+            if len(objects) == len(records):
+                if keys is None:
+                    found = (key for row in objects for key in row)
+                    self.names = list(dict.fromkeys([*self.names, *found]))
+                    limit_columns(self.file, len(self.names))
+                return
+        for row, record in enumerate(records.to_pylist()):
+            if fault := _fault(record):
+                raise InputError(f"{self.name}, {piece.position(row)}: {fault}")
+
+    def output(self, sources: Sequence[Source], changed: pa.Schema) -> Output:
+        file = self.file
+        return LineOutput("jsonl", self.bom, JsonBatch.rewritten, file.compression, file.encoding)
+
+    @classmethod
+    def conversion(cls, name: str, schema: pa.Schema, compression: str | None) -> Output:
+        return LineOutput(name, b"", _converted_records, compression)
+
+
+class JsonBatch(Batch):
+    """Some rows, given as a binary array of `records` that each hold one JSON object."""
+
+    source: JsonLines
+
+    def __init__(self, source: JsonLines, records: pa.Array) -> None:
+        self.source = source
+        self.records = records
+        self.rows = len(records)
+
+    @cached_property
+    def _objects(self) -> list[dict[str, Any]]:
+        return _decode(offsets_of(self.records)[0], _decoder_for(None))
+
+    def tokens(self, names: Sequence[str]) -> list[pa.Array]:
+        """Each column's values as the file spells them, with `null` where a row lacks the key."""
+        if re.search(r'[\\"\x00-\x1f]', "".join(names)):  # no field can be so named
+            return [_unwrapped([row.get(name, b"null") for row in self._objects]) for name in names]
+        fields = {name: f"key{at}" for at, name in enumerate(dict.fromkeys(names))}
+        rows = _decode(offsets_of(self.records)[0], _decoder_for(tuple(fields)))
+        return [_unwrapped(list(map(attrgetter(fields[name]), rows))) for name in names]
+
+    def stored(self, names: Sequence[str]) -> list[pa.Array]:
+        return self._cells(names, marks_strings=False)
+
+    def stored_hashes(self, names: Sequence[str], lanes: int, most: int | None) -> Hashes:
+        """As for any batch, but a string differs from the number or list that it spells."""
+        cells = self._cells(names, marks_strings=self.source.compares_kinds)
+        parts = by_stacks(lambda values, _: hash_values(values, lanes, most).T, cells)
+        return combine(part.T for part in parts)
+
+    def _cells(self, names: Sequence[str], marks_strings: bool) -> list[pa.Array]:
+        if not names:
+            return []
+        try:
+            return by_stacks(lambda tokens, _: _as_cells(tokens, marks_strings), self.tokens(names))
+        except RecursionError:
+            raise InputError(f"{self.source.name}: {_TOO_DEEP}") from None
+
+    def rewritten(self, changes: Columns) -> pa.Array:
+        """The records with values replaced or added. A null change leaves the old value."""
+        records = self.records
+        added = dict(changes)
+        if replaced := [name for name in changes if name in self.source.names]:
+            for name in replaced:
+                values = added.pop(name)
+                valid = np.array(values.is_valid())
+                tokens = keep(as_json(values), valid)
+                for row, token in zip(np.flatnonzero(valid), tokens.to_pylist(), strict=True):
+                    self._objects[row][name] = msgspec.Raw(token)
+            records = _unwrapped([msgspec.json.encode(row) + b"\n" for row in self._objects])
+        if not added:
+            return records
+        opened = pc.replace_substring_regex(records, r"\}\s*$", "")
+        comma = pc.if_else(to_arrow(matches(opened, r"\s*\{\s*")), scalar(b""), scalar(b","))
+        line_ends = pc.replace_substring_regex(records, r"(?s)^.*\}", "}")
+        return pc.binary_join_element_wise(opened, comma, *_members(added), line_ends, scalar(b""))
+
+
+@lru_cache(maxsize=16)
+def _decoder_for(names: tuple[str, ...] | None, closed: bool = False) -> Any:
+    """A decoder of objects to structs with the keys `names`, or to dicts if that is None.
+
+    Each value stays JSON text. A `closed` decoder refuses any other key.
+    """
+    if names is None:
+        return msgspec.json.Decoder(dict[str, msgspec.Raw])
+    keys = {f"key{at}": name for at, name in enumerate(names)}
+    fields = [(field, msgspec.Raw, msgspec.Raw(b"null")) for field in keys]
+    row = msgspec.defstruct("Row", fields, rename=keys, gc=False, forbid_unknown_fields=closed)
+    return msgspec.json.Decoder(row)
+
+
+def _decode(text: Any, decoder: Any) -> list[Any]:
+    """Decode the objects in `text`, wrapping what Python writes but the decoder refuses."""
+    try:
+        return list(decoder.decode_lines(text))
+    except ValueError:
+        wrapped = text = bytes(text)
+        if b"NaN" in text or b"Infinity" in text:
+            wrapped = _NON_FINITE.sub(lambda match: match[1] or _WRAPPED % match[0], wrapped)
+        if b"\\ud" in text or b"\\uD" in text:
+            wrapped = _ESCAPE.sub(_wrap_half, wrapped)
+        if wrapped == text:
+            raise
+        return list(decoder.decode_lines(wrapped))
+
+
+def _wrap_half(escape: re.Match[bytes]) -> bytes:
+    return _WRAPPED_HALF + escape[1] if escape[1] else escape[0]
+
+
+def _unwrapped(values: Sequence[Any]) -> pa.Array:
+    """JSON texts as a binary array, with what `_decode` wrapped put back as it was."""
+    text = from_bytes(values)
+    if not has_any(text, [rb"\u0000"]):
+        return text
+    text = pc.replace_substring(text, _WRAPPED_HALF.decode(), r"\u")
+    return pc.replace_substring_regex(text, re.escape(_WRAPPED.decode()) % r"([-\w]+)", r"\1")
+
+
+def _fault(record: bytes) -> str | None:
+    """Why a record is not one JSON object, if it is not."""
+    try:
+        if len(_decode(record, _decoder_for(None))) > 1:
+            raise ValueError("there are several")
+    except RecursionError:
+        return _TOO_DEEP
+    except ValueError as error:
+        return f"this is not one JSON object: {error}."
+    return None
+
+
+def _as_cells(tokens: pa.Array, marks_strings: bool) -> pa.Array:
+    """JSON values in one spelling each. With `marks_strings`, a string keeps its opening quote."""
+    data, offsets = offsets_of(tokens)
+    first = data[offsets[:-1]]
+    is_string = first == ord('"')
+    starts = offsets[:-1] if marks_strings else offsets[:-1] + is_string
+    cells = from_spans(data, starts, offsets[1:] - is_string)
+    needs_decoding = np.isin(first, tuple(b"[{"))
+    if has_any(tokens, b"\\"):
+        needs_decoding |= matches(tokens, r"(?s).*\\.*")
+    if needs_decoding.any():
+        needs_decoding &= ~matches(tokens, _WHOLE_NUMBERS, among=needs_decoding)
+        array = b"[%s]" % b",".join(keep(tokens, needs_decoding).to_pylist())
+        values = json.loads(array.decode("utf-8", "surrogateescape"))
+        mark = '"' if marks_strings else ""
+        texts = [mark + value if isinstance(value, str) else _dump(value) for value in values]
+        # Half of a surrogate pair becomes bytes that aren't UTF-8, so it is never converted.
+        encoded = from_bytes([text.encode("utf-8", "surrogatepass") for text in texts])
+        cells = replace_where(cells, needs_decoding, encoded)
+    return pc.if_else(to_arrow(first == ord("n")), pa.nulls(len(cells), pa.binary()), cells)
+
+
+def _members(columns: Columns) -> list[Any]:
+    """Keys and values in turn, ready to be joined."""
+    members = []
+    for at, (name, values) in enumerate(columns.items()):
+        key = ("," if at else "") + json.dumps(name, ensure_ascii=False) + ":"
+        members += [scalar(key.encode()), as_json(values, name).view(pa.binary())]
+    return members
+
+
+def _converted_records(_: Batch, columns: Columns) -> pa.Array:
+    """The lines for columns that come from another format."""
+    return pc.binary_join_element_wise(
+        scalar(b"{"), *_members(columns), scalar(b"}\n"), scalar(b"")
+    )
