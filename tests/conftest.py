@@ -48,10 +48,10 @@ def cli(capfd):
 def tiny_pieces(monkeypatch):
     """Makes a small table take the paths of a huge one: many pieces, buckets, and spills."""
     monkeypatch.setattr("splitcli.formats.lines.PIECE_BYTES", 256)
-    monkeypatch.setattr("splitcli.formats.parquet.source.PIECE_BYTES", 256)
+    monkeypatch.setattr("splitcli.formats.parquet.reader.PIECE_BYTES", 256)
     monkeypatch.setattr("splitcli.route.buckets.LEAST_BUCKET_BYTES", 512)
-    monkeypatch.setattr("splitcli.formats.parquet.source.LEAST_CODED_ROWS", 0)
-    monkeypatch.setattr("splitcli.formats.parquet.source.MOST_KEPT_CHUNKS", 20)
+    monkeypatch.setattr("splitcli.formats.parquet.reader.LEAST_CODED_ROWS", 0)
+    monkeypatch.setattr("splitcli.formats.parquet.reader.MOST_KEPT_CHUNKS", 20)
     monkeypatch.setattr("splitcli.formats.parquet.writer.GROUP_ROWS", 16)
     monkeypatch.setattr("splitcli.route.memory.MEMORY_BUDGET", 8000)
     monkeypatch.setattr("splitcli.route.sinks.MOST_LEFT_BYTES", 1000)
@@ -62,9 +62,9 @@ def tiny_pieces(monkeypatch):
 @pytest.fixture
 def tiny_blocks(monkeypatch):
     """Makes a small Parquet table go by many blocks of columns, light and heavy."""
-    monkeypatch.setattr("splitcli.formats.parquet.output.LEAST_WIDE_COLUMNS", 1)
-    monkeypatch.setattr("splitcli.formats.parquet.block.LEAST_BLOCK_BYTES", 256)
-    monkeypatch.setattr("splitcli.formats.parquet.block._opening_bytes", lambda columns: 0)
+    monkeypatch.setattr("splitcli.formats.parquet.writer.LEAST_WIDE_COLUMNS", 1)
+    monkeypatch.setattr("splitcli.formats.parquet.writer.LEAST_BLOCK_BYTES", 256)
+    monkeypatch.setattr("splitcli.formats.parquet.writer._opening_bytes", lambda columns: 0)
     monkeypatch.setattr("splitcli.formats.writing.LIGHT_BLOCK_BYTES", 4000)
     monkeypatch.setattr("splitcli.route.by_columns.MOST_GROUP_ROWS", 100)
     monkeypatch.setattr("splitcli.route.memory.MEMORY_BUDGET", 1 << 30)

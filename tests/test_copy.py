@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from splitcli.formats.parquet.piece import ParquetPiece
+from splitcli.formats.parquet.reader import ParquetPiece
 from splitcli.route.buckets import Buckets
 from splitcli.route.memory import Room
 from tests.helpers import homes, manifest, parts, read, records, snapshot, write
@@ -102,7 +102,7 @@ def test_long_parquet_text_is_decoded_once(cli, many_buckets, either_way, monkey
         decoded.extend([piece.first_row] * ("note" in names and not is_glance))
         return decode(piece, names, rows, is_glance)
 
-    monkeypatch.setattr("splitcli.formats.parquet.source.LEAST_CODED_ROWS", 1000)
+    monkeypatch.setattr("splitcli.formats.parquet.reader.LEAST_CODED_ROWS", 1000)
     monkeypatch.setattr(ParquetPiece, "decode", noting)
     cli(f"stratify {source} --target label --ignore id --ignore x --order {order}")
     assert sorted(decoded) == list(range(0, 320, 64))
@@ -146,7 +146,7 @@ def test_text_that_a_dictionary_hides_counts_at_its_full_size(cli, monkeypatch):
     notes = [f"{n % 400} " * 100 for n in range(4000)]
     pq.write_table(pa.table({"id": range(4000), "note": notes}), "data.parquet")
     pieces = []
-    monkeypatch.setattr("splitcli.pipeline.ahead.headroom", lambda seen: pieces.extend(seen) or 0)
+    monkeypatch.setattr(ParquetPiece, "cached_batches", lambda piece, _: pieces.append(piece))
     cli("random data.parquet")
     stored = pq.read_metadata("data.parquet").row_group(0).total_byte_size
     assert pieces[0].size >= sum(map(len, notes)) > 5 * stored

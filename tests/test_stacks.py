@@ -9,7 +9,7 @@ import pytest
 from splitcli.arrays.stacks import by_stacks
 from splitcli.columns.numbers import read_floats
 from splitcli.columns.spelling import hash_by_value
-from splitcli.formats.text_types import common_type, text_fits
+from splitcli.formats.convert import common_type, text_fits
 
 COLUMNS = [
     (["", "", ""], pa.string()),

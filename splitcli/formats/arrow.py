@@ -1,4 +1,4 @@
-"""Rows that are Arrow arrays already: batches of Parquet, and tables in memory."""
+"""Rows that are Arrow arrays already, from Parquet or in memory, and helpers for their types."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
@@ -8,30 +8,35 @@ import pyarrow as pa
 
 from splitcli.arrays.bridge import take
 from splitcli.arrays.hashing import list_items
-from splitcli.arrays.types import Array
+from splitcli.arrays.types import RowIds
 from splitcli.formats.base import Batch, Piece, Source, distinct_names
 
-_PIECE_ROWS, _PIECE_BYTES = 1 << 18, 64 << 20
+_PIECE_ROWS = 1 << 18
+_PIECE_BYTES = 64 << 20
 
 
 class ArrowBatch(Batch):
     def __init__(self, source: Source, batch: pa.RecordBatch) -> None:
-        self.source, self.batch, self.rows = source, batch, batch.num_rows
+        self.source = source
+        self.batch = batch
+        self.rows = batch.num_rows
 
     def stored(self, names: Sequence[str]) -> list[pa.Array]:
         return [self.batch.column(name) for name in names]
 
 
 def map_children(kind: pa.DataType, change: Callable[[pa.DataType], pa.DataType]) -> pa.DataType:
-    """A struct, list or map with each child's type changed, in order. Other types stay."""
+    """Return a struct, list or map with each child's type changed, in order. Other types stay."""
 
     def child(at: int) -> pa.Field:
         return kind.field(at).with_type(change(kind.field(at).type))
 
     if pa.types.is_struct(kind):
         return pa.struct(map(child, range(kind.num_fields)))
-    if pa.types.is_list(kind) or pa.types.is_large_list(kind):
-        return (pa.list_ if pa.types.is_list(kind) else pa.large_list)(child(0))
+    if pa.types.is_list(kind):
+        return pa.list_(child(0))
+    if pa.types.is_large_list(kind):
+        return pa.large_list(child(0))
     if pa.types.is_fixed_size_list(kind):
         return pa.list_(child(0), kind.list_size)
     if pa.types.is_map(kind):
@@ -46,26 +51,29 @@ def _without_views(kind: pa.DataType) -> pa.DataType:
 
 
 def with_wide_codes(kind: pa.DataType) -> pa.DataType:
+    """Return a dictionary type with codes of at least 32 bits. Other types stay."""
     is_narrow = pa.types.is_dictionary(kind) and kind.bit_width < 32
     return pa.dictionary(pa.int32(), kind.value_type, kind.ordered) if is_narrow else kind
 
 
 def takeable_type(kind: pa.DataType) -> pa.DataType:
-    """Most of Arrow's kernels don't know views, and narrow codes can overflow in a join."""
+    """Return the type without views, which few kernels know, or codes that could overflow."""
     return with_wide_codes(_without_views(kind))
 
 
 def takeable(rows: pa.RecordBatch | pa.Table) -> Any:
+    """Cast each column to its `takeable_type`."""
     schema = pa.schema(field.with_type(takeable_type(field.type)) for field in rows.schema)
     return rows if schema == rows.schema else rows.cast(schema)
 
 
-def selected(batches: Iterable[pa.RecordBatch], rows: Array | None) -> Iterator[pa.RecordBatch]:
+def selected(batches: Iterable[pa.RecordBatch], rows: RowIds | None) -> Iterator[pa.RecordBatch]:
+    """Yield the rows at these ascending positions among the batches, or all rows for None."""
+    if rows is None:
+        yield from batches
+        return
     done = 0
     for batch in batches:
-        if rows is None:
-            yield batch
-            continue
         first, last = np.searchsorted(rows, [done, done + batch.num_rows])
         if first < last:
             yield take(batch, rows[first:last] - done)
@@ -75,7 +83,7 @@ def selected(batches: Iterable[pa.RecordBatch], rows: Array | None) -> Iterator[
 
 
 def leaves(array: pa.Array) -> Iterator[pa.Array]:
-    """The values of each column that Parquet stores for an array, in its order."""
+    """Yield the values of each column that Parquet stores for an array, in its order."""
     if isinstance(array.type, pa.BaseExtensionType):
         yield from leaves(array.storage)
     elif pa.types.is_struct(array.type):
@@ -88,7 +96,7 @@ def leaves(array: pa.Array) -> Iterator[pa.Array]:
 
 
 def leaf_count(kind: pa.DataType) -> int:
-    """How many columns Parquet stores for a type."""
+    """Return how many columns Parquet stores for a type."""
     if isinstance(kind, pa.BaseExtensionType):
         return leaf_count(kind.storage_type)
     return sum(leaf_count(kind.field(at).type) for at in range(kind.num_fields)) or 1
@@ -100,7 +108,8 @@ class Memory(Source):
     format = "memory"
 
     def __init__(self, table: pa.Table, name: str) -> None:
-        self.name, self.names = name, distinct_names(table.column_names)
+        self.name = name
+        self.names = distinct_names(table.column_names)
         self.table = takeable(table.rename_columns(self.names))
         self.types = dict(zip(self.names, table.schema.types, strict=True))
 
@@ -114,16 +123,16 @@ class MemoryPiece(Piece):
     source: Memory
 
     def __init__(self, source: Memory, first_row: int, rows: int) -> None:
-        self.source, self.first_row = source, first_row
+        self.source = source
+        self.first_row = first_row
         self.table = source.table.slice(first_row, rows)
-        self.rows, self.size = len(self.table), self.table.nbytes
+        self.rows = len(self.table)
+        self.size = self.table.nbytes
 
-    def batches(self, names: Sequence[str], rows: Array | None = None) -> Iterator[Batch]:
+    def batches(self, names: Sequence[str], rows: RowIds | None = None) -> Iterator[Batch]:
         own = [name for name in dict.fromkeys(names) if name in self.source.positions]
-        batches = selected(
-            self.table.select(own or self.source.names[:1]).combine_chunks().to_batches(), rows
-        )
-        return (ArrowBatch(self.source, batch) for batch in batches)
+        table = self.table.select(own or self.source.names[:1]).combine_chunks()
+        return (ArrowBatch(self.source, batch) for batch in selected(table.to_batches(), rows))
 
     def position(self, row: int) -> str:
         return f"position {self.first_row + row}"

@@ -1,14 +1,27 @@
-"""Changing format without changing a value. Text becomes a number only if nothing is lost."""
+"""Changing format without changing a value.
+
+A scan finds the type that holds each column, and the copy casts to it. Text becomes a number only
+if nothing is lost: `007` stays text, and so does `1.10` beside `1.1`.
+"""
 
 import json
 from collections.abc import Sequence
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from splitcli.arrays.bridge import from_strings, keep, offsets_of, present, scalar
+from splitcli.arrays.bridge import (
+    from_strings,
+    joined_runs,
+    keep,
+    matches,
+    offsets_of,
+    present,
+    scalar,
+)
 from splitcli.arrays.stacks import by_stacks
 from splitcli.arrays.text import as_text, is_bytes, plain
 from splitcli.arrays.written import as_written
@@ -18,27 +31,135 @@ from splitcli.formats.base import Batch, Source
 from splitcli.formats.file_source import FileSource
 from splitcli.formats.json import JsonBatch
 from splitcli.formats.opening import FORMATS
-from splitcli.formats.parquet.likeness import require_convertible
-from splitcli.formats.parquet.source import Parquet
+from splitcli.formats.parquet.source import Parquet, require_convertible
 from splitcli.formats.table import Table
-from splitcli.formats.text_types import Fit, common_type, text_fits
 from splitcli.formats.writing import Columns, Edit, Output
 from splitcli.storage.inputs import null_hive_columns
 
 _MOST_PARQUET_LEVELS = 100  # Arrow reads no deeper schema
-_JSON_MARKS = (pa.string(), b'"'), (pa.bool_(), b"tf")
+_BIG_INTEGER = pa.decimal128(19, 0)  # stands for an int64 that a float would round
+_EXACT_CHARACTERS = 15  # a float holds any number that is this short and has no exponent
+_MOST_DECIMALS = 40
+_ANY_SPELLING = frozenset(range(_MOST_DECIMALS + 1))
+
+
+def _all_cells(*patterns: str) -> str:
+    """Return a regex for cells joined by 0xFF, of which all but the empty match one pattern."""
+    return "|".join(rf"({cell})?(\xff({cell})?)*" for cell in patterns)
+
+
+_WHOLE = r"-?(0|[1-9]\d*)"
+_ALL_BOOLEAN = _all_cells("true|false")
+_ALL_INTEGER = _all_cells(r"0|-?[1-9]\d*")
+_ALL_SHORTEST = _all_cells(_WHOLE + r"(\.(0|\d*[1-9]))?([eE][-+]\d+)?")
+_ALL_FIXED = _all_cells(*(rf"{_WHOLE}\.\d{{{count}}}" for count in range(1, _MOST_DECIMALS + 1)))
+
+
+class Fit(NamedTuple):
+    """The type that holds some cells of a column."""
+
+    kind: pa.DataType
+    # The spellings of a float that they all follow: a number of decimals, or 0 for the shortest.
+    spellings: frozenset[int] = _ANY_SPELLING
+
+
+def conversion(table: Table, name: str, added: pa.Schema) -> tuple[Output, Edit]:
+    """Return an output in the named format, and the edit that gives it the table's columns."""
+    parquet = [source for source in table.sources if isinstance(source, Parquet)]
+    if parquet and parquet[0].algorithm > 1:
+        require_convertible(parquet, name)
+    if name in ("parquet", "jsonl"):
+        schema = _infer_schema(table, name)
+    else:
+        schema = pa.schema([(column, pa.string()) for column in table.columns])
+    target = next(kind for kind in FORMATS if name in kind.formats)
+    compression = table.sources[0].file.compression
+    output = target.conversion(name, pa.schema([*schema, *added]), compression)
+    return output, partial(typed, schema)
+
+
+def hive_schema(table: Table) -> pa.Schema:
+    """Return the Hive columns' types: int64 if every folder gives a whole number, else text."""
+    names = list(table.sources[0].hive)
+    values = [from_strings([source.hive[name] for source in table.sources]) for name in names]
+    kinds = (fit.kind if fit.kind == pa.int64() else pa.string() for fit in text_fits(values))
+    return pa.schema(list(zip(names, kinds, strict=True)))
+
+
+def _infer_schema(table: Table, target: str) -> pa.Schema:
+    """Scan the table for the types that hold its columns in the `target` format."""
+    batches = table.read(table.columns, partial(_batch_fits, table.columns))
+    is_json = all(source.format == "jsonl" for source in table.sources)
+    fields = []
+    for at, column in enumerate(table.columns):
+        kind = common_type([fit for batch in batches for fit in batch[at]])
+        problem = None
+        if kind is None and is_json:
+            problem = f"mixes kinds of value, so no {target} column can hold them unchanged"
+        elif kind is None or (target == "jsonl" and is_bytes(kind)):
+            kind = pa.string()
+        elif target == "parquet" and _is_too_deep(kind):
+            problem = "is nested too deeply for Parquet"
+        elif target == "parquet" and "struct<>" in str(kind):
+            problem = "has an object that is always empty, which Parquet can't hold"
+        if problem:
+            raise InputError(
+                f"{table.name}: column {quote(column)} {problem}. Leave out --format, or use csv."
+            )
+        fields.append((column, kind))
+    return pa.schema(fields)
+
+
+def _is_too_deep(kind: pa.DataType) -> bool:
+    level = [kind]
+    for _ in range(_MOST_PARQUET_LEVELS):
+        level = [parent.field(at).type for parent in level for at in range(parent.num_fields)]
+    return bool(level)
+
+
+def common_type(fits: Sequence[Fit]) -> pa.DataType | None:
+    """Return the type that holds all the cells, or None if none does without loss."""
+    kinds = [kind for kind in dict.fromkeys(fit.kind for fit in fits) if kind != pa.null()]
+    if not _ANY_SPELLING.intersection(*(fit.spellings for fit in fits)):
+        return None
+    if _BIG_INTEGER in kinds:
+        return pa.int64() if set(kinds) <= {_BIG_INTEGER, pa.int64()} else None
+    try:
+        schemas = [pa.schema([("column", kind)]) for kind in kinds or [pa.string()]]
+        return pa.unify_schemas(schemas, promote_options="permissive").types[0]
+    except pa.ArrowException:
+        return None
+
+
+def _batch_fits(names: Sequence[str], batch: Batch) -> list[list[Fit]]:
+    """Return, for each named column, a fit for each kind of value that the batch has in it."""
+    source = batch.source
+    own = [name for name in names if name not in source.hive]
+    fits = {name: text_fits([from_strings([value])]) for name, value in source.hive.items()}
+    if source.types:
+        fits |= {name: [Fit(with_wide_codes(source.types[name]))] for name in own}
+    elif isinstance(batch, JsonBatch):
+        fits |= dict(zip(own, map(_json_fits, batch.tokens(own)), strict=True))
+    else:
+        fits |= {name: [fit] for name, fit in zip(own, text_fits(batch.stored(own)), strict=True)}
+    return [fits[name] for name in names]
 
 
 def _json_fits(tokens: pa.Array) -> list[Fit]:
+    """Return a fit for each kind of value in a column of JSON texts."""
     tokens = as_text(tokens)
     data, offsets = offsets_of(tokens)
-    first = data[offsets[:-1]]
+    first_bytes = data[offsets[:-1]]
 
-    def beginning(marks: bytes) -> pa.Array:
-        return keep(tokens, np.isin(first, tuple(marks)))
+    def starting_with(characters: bytes) -> pa.Array:
+        return keep(tokens, np.isin(first_bytes, tuple(characters)))
 
-    kinds = [kind for kind, marks in _JSON_MARKS if np.isin(first, tuple(marks)).any()]
-    if len(nested := beginning(b"[{")):
+    kinds = []
+    if len(starting_with(b'"')):
+        kinds.append(pa.string())
+    if len(starting_with(b"tf")):
+        kinds.append(pa.bool_())
+    if len(nested := starting_with(b"[{")):
         try:
             kinds.append(pa.array([json.loads(token) for token in nested.to_pylist()]).type)
         except UnicodeError:
@@ -48,65 +169,110 @@ def _json_fits(tokens: pa.Array) -> list[Fit]:
             ) from None
         except (pa.ArrowException, OverflowError):
             kinds += [pa.string(), pa.list_(pa.null())]  # no type holds both
-    return [*map(Fit, kinds), *text_fits([beginning(b"-0123456789NI")], are_numbers=True)]
+    return [*map(Fit, kinds), *text_fits([starting_with(b"-0123456789NI")], are_numbers=True)]
 
 
-def _fits(names: Sequence[str], batch: Batch) -> list[list[Fit]]:
+def text_fits(columns: Sequence[pa.Array], are_numbers: bool = False) -> list[Fit]:
+    """Return the fit of each column of text. Empty cells fit every type.
+
+    With `are_numbers`, any spelling of a float will do, as in JSON.
+    """
+    if not columns:
+        return []
+    texts = [as_text(column) for column in columns]
+    lengths = np.array([len(cells) for cells in texts])
+    # One match for a whole column costs far less than one for each cell, and stops at a misfit.
+    joined = joined_runs(pa.concat_arrays(texts).view(pa.binary()), lengths, b"\xff")
+    is_empty = matches(joined, r"\xff*")
+    is_boolean = matches(joined, _ALL_BOOLEAN)
+    is_integer = matches(joined, _ALL_INTEGER)
+    is_shortest = is_integer | matches(joined, _ALL_SHORTEST, among=~is_integer)
+    is_fixed = matches(joined, _ALL_FIXED, among=~(is_integer | is_boolean))
+
+    def fit(at: int, cells: pa.Array) -> Fit:
+        if is_empty[at]:
+            return Fit(pa.null())
+        if is_boolean[at]:
+            return Fit(pa.bool_())
+        spellings = set()
+        if is_shortest[at]:
+            spellings.add(0)
+        if is_fixed[at]:
+            longest = cells[int(np.diff(offsets_of(cells)[1]).argmax())].as_py()
+            spellings.add(len(longest.partition(".")[2]))
+        if not (spellings or are_numbers):
+            return Fit(pa.string())
+        kind = _exact_type(pa.int64() if is_integer[at] else pa.float64(), cells)
+        return Fit(kind) if are_numbers else Fit(kind, frozenset(spellings))
+
+    return [fit(at, cells) for at, cells in enumerate(texts)]
+
+
+def _exact_type(kind: pa.DataType, numbers: pa.Array) -> pa.DataType:
+    """Return `kind`, int64 or float64, if it holds these numbers exactly, and else text."""
+    data, offsets = offsets_of(numbers)
+    is_risky = np.diff(offsets) > _EXACT_CHARACTERS
+    letters = np.flatnonzero(data > ord("9"))  # of exponents
+    is_risky[np.searchsorted(offsets, letters, "right") - 1] = True
+    if not is_risky.any():
+        return kind
+    risky = keep(numbers, is_risky)
+    if kind == pa.float64():
+        same = pc.equal(_digits(risky), _digits(as_text(pc.cast(risky, kind))))
+        return pa.string() if same.false_count else kind
+    try:
+        pc.cast(risky, kind)
+    except pa.ArrowInvalid:
+        return pa.string()
+    return _BIG_INTEGER
+
+
+def _digits(numbers: pa.Array) -> pa.Array:
+    """Return each number's significant digits."""
+    return pc.ascii_trim(pc.replace_substring_regex(numbers, r"[eE].*|\D", ""), "0")
+
+
+def typed(schema: pa.Schema, batch: Batch, _first_row: int = 0) -> Columns:
+    """Return the batch's columns that `schema` names, cast to its types."""
     source = batch.source
-    own = [name for name in names if name not in source.hive]
-    seen = {name: text_fits([from_strings([value])]) for name, value in source.hive.items()}
-    if source.types:
-        seen |= {name: [Fit(with_wide_codes(source.types[name]))] for name in own}
-    elif isinstance(batch, JsonBatch):
-        seen |= dict(zip(own, map(_json_fits, batch.tokens(own)), strict=True))
-    else:
-        seen |= {name: [fit] for name, fit in zip(own, text_fits(batch.stored(own)), strict=True)}
-    return [seen[name] for name in names]
+    names = schema.names
+    kinds = schema.types
 
-
-def hive_schema(table: Table) -> pa.Schema:
-    """Whole numbers, if that is what every folder gives. Else text."""
-    names = list(table.sources[0].hive)
-    values = [from_strings([source.hive[name] for source in table.sources]) for name in names]
-    kinds = (fit.kind if fit.kind == pa.int64() else pa.string() for fit in text_fits(values))
-    return pa.schema(list(zip(names, kinds, strict=True)))
-
-
-def _null_columns(source: Source) -> set[str]:
-    """The Hive columns that are null in this file. The first algorithm wrote them as empty text."""
-    if not isinstance(source, FileSource) or source.algorithm == 1:
-        return set()
-    return {name for name in null_hive_columns(source.file.origin) if source.hive.get(name) == ""}
-
-
-def typed(schema: pa.Schema, batch: Batch, _: int = 0) -> Columns:
-    names, kinds, are_text = schema.names, schema.types, not batch.source.types
-
-    def converted(values: pa.Array, at: int) -> pa.Array:
-        is_text = names[at] not in batch.source.types
+    def cast(values: pa.Array, at: int) -> pa.Array:
+        is_text = names[at] not in source.types
         try:
             return _cast(values, kinds[at], is_text)
         except (pa.ArrowException, OverflowError) as error:
             cause = f"Arrow says: {error}"
             if "UTF8" in str(error):
-                cause = "Its bytes are not UTF-8 text." + " Give --encoding." * is_text
+                cause = "Its bytes are not UTF-8 text."
+                if is_text:
+                    cause += " Give --encoding."
             raise InputError(
-                f"{batch.source.name}: column {quote(names[at])} can't be converted without "
+                f"{source.name}: column {quote(names[at])} can't be converted without "
                 f"changing a value. {cause}"
             ) from error
 
-    # A cast that may fail is made alone, so that the error names its column.
-    sure = [
-        kind.id if are_text and pa.types.is_primitive(kind) else name
+    # Columns with equal keys are cast together. One that may fail goes alone, to be named.
+    keys = [
+        kind.id if not source.types and pa.types.is_primitive(kind) else name
         for name, kind in zip(names, kinds, strict=True)
     ]
-    columns = dict(zip(names, by_stacks(converted, batch.columns(names), sure), strict=True))
-    for name in _null_columns(batch.source):
+    columns = dict(zip(names, by_stacks(cast, batch.columns(names), keys), strict=True))
+    for name in _null_columns(source):
         columns[name] = pa.nulls(batch.rows, columns[name].type)
     return columns
 
 
+def _null_columns(source: Source) -> set[str]:
+    """Return the Hive columns that are null in this file. Algorithm 1 wrote them as empty text."""
+    if not isinstance(source, FileSource) or source.algorithm == 1:
+        return set()
+    return {name for name in null_hive_columns(source.file.origin) if source.hive.get(name) == ""}
+
+
 def _cast(values: pa.Array, kind: pa.DataType, is_text: bool) -> pa.Array:
+    """Cast values to `kind`. `is_text` says that they are the untyped cells of a text file."""
     if is_text:
         values = values.cast(pa.string())
         if pa.types.is_nested(kind):
@@ -116,46 +282,3 @@ def _cast(values: pa.Array, kind: pa.DataType, is_text: bool) -> pa.Array:
     elif kind == pa.string() and (values.type == pa.uuid() or not is_bytes(plain(values).type)):
         return as_written(values)
     return values.cast(kind) if present(values).any() else pa.nulls(len(values), kind)
-
-
-def _is_too_deep(kind: pa.DataType | None) -> bool:
-    level = [] if kind is None else [kind]
-    for _ in range(_MOST_PARQUET_LEVELS):
-        level = [parent.field(at).type for parent in level for at in range(parent.num_fields)]
-    return bool(level)
-
-
-def conversion(table: Table, name: str, added: pa.Schema) -> tuple[Output, Edit]:
-    """An output in the named format, and the edit that feeds it the table's columns."""
-    parquet = [source for source in table.sources if isinstance(source, Parquet)]
-    if parquet and parquet[0].algorithm > 1:
-        require_convertible(parquet, name)
-    kinds: list[pa.DataType] = [pa.string()] * len(table.columns)
-    if name in ("parquet", "jsonl"):
-        seen = table.read(table.columns, partial(_fits, table.columns))
-        kinds = [
-            common_type([fit for batch in seen for fit in batch[at]]) for at in range(len(kinds))
-        ]
-    for at, column in enumerate(table.columns):
-        if kinds[at] is None and all(source.format == "jsonl" for source in table.sources):
-            raise InputError(
-                f"{table.name}: column {quote(column)} mixes kinds of value, so no {name} column "
-                "can hold them unchanged. Leave out --format, or use csv."
-            )
-        if name == "parquet" and _is_too_deep(kinds[at]):
-            raise InputError(
-                f"{table.name}: column {quote(column)} is nested too deeply for Parquet. "
-                "Leave out --format, or use csv."
-            )
-        if name == "parquet" and "struct<>" in str(kinds[at]):
-            raise InputError(
-                f"{table.name}: column {quote(column)} has an object that is always empty, which "
-                "Parquet can't hold. Leave out --format, or use csv."
-            )
-        if kinds[at] is None or (name == "jsonl" and is_bytes(kinds[at])):
-            kinds[at] = pa.string()
-    schema = pa.schema(list(zip(table.columns, kinds, strict=True)))
-    target = next(kind for kind in FORMATS if name in kind.formats)
-    compression = table.sources[0].file.compression
-    output = target.conversion(name, pa.schema([*schema, *added]), compression)
-    return output, partial(typed, schema)

@@ -1,4 +1,8 @@
-"""How a format writes rows: a payload at a time or, if it is columnar, a block of columns."""
+"""What a format provides for writing.
+
+Rows travel as payloads: record batches in whatever form the format writes fastest, such as one
+column of whole lines for CSV. A columnar format can also be copied a block of columns at a time.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -6,14 +10,14 @@ from typing import Any, NamedTuple, Protocol
 
 import pyarrow as pa
 
-from splitcli.arrays.types import Array
+from splitcli.arrays.types import RowIds
 from splitcli.executors import Threads
 from splitcli.formats.base import READERS_BYTES, Batch, Piece
 from splitcli.storage.checksums import Tap
 
 LIGHT_BLOCK_BYTES = 48 << 20
 Columns = Mapping[str, pa.Array]
-# New values for some columns of a batch, given its first row's number within the piece.
+# Gives new values for some columns of a batch, from it and its first row's number in its chunk.
 Edit = Callable[[Batch, int], Columns]
 
 
@@ -21,16 +25,16 @@ class Encoded(NamedTuple):
     """Some rows of a block, as a file will hold them."""
 
     pages: Iterable[bytes]
-    notes: Any  # for the writer
+    metadata: Any  # what the format's writer needs to know of the pages
 
 
-Encode = Callable[[Array], Encoded]  # from positions
+Encode = Callable[[RowIds], Encoded]
 
 
 class Block(ABC):
-    """Some columns that can be read and encoded on their own."""
+    """Some whole columns that can be read and encoded on their own."""
 
-    size: int  # once decoded
+    size: int  # in bytes, decoded
     peak: int  # the most memory that reading it takes
 
     @property
@@ -40,37 +44,41 @@ class Block(ABC):
 
     @property
     def most_readers(self) -> int:
-        """With its reader, a light block takes about three times its size."""
+        """How many may be read at once. With its reader, a block takes three times its size."""
         return max(1, READERS_BYTES // (3 * self.size + 1))
 
     @abstractmethod
-    def read(self, threads: Threads, first_rows: Array) -> Encode:
-        """Gives a way to encode any of its rows, as suits the first."""
+    def read(self, threads: Threads, first_rows: RowIds) -> Encode:
+        """Decode the block, and return an encoder of any rows that is tuned to `first_rows`."""
 
 
 class Writer(Protocol):
+    """One open file. It takes what `Output.prepare` returns, or `Encoded` blocks."""
+
     def write(self, prepared: Any, /) -> object: ...
 
     def close(self) -> None: ...
 
 
 class Output(ABC):
-    """Turns pieces into payloads that can be reordered, and payloads into a file."""
+    """Turns chunks into payloads that can be reordered, and payloads into a file."""
 
     suffix: str
     is_columnar = False
     writer_bytes = 0  # the memory that writing takes
 
     @abstractmethod
-    def payloads(self, piece: Piece, edit: Edit | None) -> Iterator[pa.RecordBatch]: ...
+    def payloads(self, piece: Piece, edit: Edit | None) -> Iterator[pa.RecordBatch]:
+        """Yield the chunk's rows, with the columns that `edit` gives replaced or added."""
 
     @abstractmethod
-    def writer(self, stream: Tap) -> Writer: ...
+    def writer(self, stream: Tap) -> Writer:
+        """Begin a file on `stream`."""
 
     def blocks(self, pieces: Sequence[Piece], is_reordered: bool) -> Sequence[Block]:
-        """The unedited table cut by columns, if that pays. A writer takes an `Encoded` of each."""
+        """Return the unedited table cut by columns, or no blocks if that does not pay."""
         return ()
 
     def prepare(self, payload: pa.RecordBatch) -> Any:
-        """The share of writing that can run beside other writes to the same file."""
+        """Do the share of writing that can run beside other writes to the same file."""
         return payload

@@ -39,7 +39,7 @@ def _numbers_as_text(table: Table, recipe: Recipe) -> str | None:
     head = _head(table) if recipe.format in ("parquet", "jsonl") else None
     if head is None or head.source.format not in ("csv", "tsv"):
         return None
-    from splitcli.formats.text_types import text_fits
+    from splitcli.formats.convert import text_fits
 
     names = head.source.names[:_MOST_COLUMNS]
     columns = [values[:_ROWS] for values in head.columns(names)]

@@ -1,1 +1,5 @@
-"""Parquet: read as Arrow arrays, and written with the input's schema, metadata and codec."""
+"""Parquet: read as Arrow arrays, and written with the input's schema, metadata and codecs.
+
+`source` is the entry point. It joins `reader` to `writer`, and `metadata` says what a part's
+key-value metadata is. Only `footer` and `thrift` know the bytes of the format.
+"""

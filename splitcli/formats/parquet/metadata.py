@@ -1,4 +1,4 @@
-"""The key-value metadata of a part: the input's, with whatever would be untrue mended or dropped.
+"""The key-value metadata of a part: the input's, with whatever would be untrue updated or dropped.
 
 Spark, Avro, pandas, GeoParquet and Hugging Face each describe the schema or the rows there, and
 their readers believe that description rather than the file.
@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 
 from splitcli.errors import InputError, quote
-from splitcli.formats.parquet.source import Parquet
+from splitcli.formats.parquet.reader import ParquetSource
 
 Metadata = dict[bytes, bytes]
 Json = dict[str, Any]
@@ -52,8 +52,8 @@ _TYPE_NAMES = {
 }
 
 
-def part_metadata(sources: Sequence[Parquet], changed: pa.Schema) -> Metadata:
-    """For any rows of these files, with the `changed` columns added or replaced.
+def part_metadata(sources: Sequence[ParquetSource], changed: pa.Schema) -> Metadata:
+    """Return the metadata for any rows of these files, with `changed` columns added or replaced.
 
     An entry that is true as it stands keeps its bytes. `ARROW:schema` is left to the caller.
     """
@@ -75,8 +75,42 @@ def part_metadata(sources: Sequence[Parquet], changed: pa.Schema) -> Metadata:
     return metadata
 
 
+class RangeIndex(NamedTuple):
+    """A pandas index that is stored as metadata alone."""
+
+    name: object
+    start: int
+    step: int
+
+
+def range_index(source: ParquetSource) -> RangeIndex | None:
+    """Return the file's pandas range index, if it has one of the right length."""
+    try:
+        (index,) = json.loads(source.schema.metadata[PANDAS])["index_columns"]
+        rows = len(range(index["start"], index["stop"], index["step"]))
+        return (
+            RangeIndex(index["name"], index["start"], index["step"])
+            if rows == source.rows
+            else None
+        )
+    except _MALFORMED:
+        return None
+
+
+def with_index_column(schema: pa.Schema, index: RangeIndex) -> pa.Schema:
+    """Append a column for the index, since a range can't describe rows picked from it."""
+    name = index.name
+    column = name if isinstance(name, str) and name not in schema.names else "__index_level_0__"
+    entry = json.loads(schema.metadata[PANDAS])
+    entry["index_columns"] = [column]
+    kinds = {"pandas_type": "int64", "numpy_type": "int64", "metadata": None}
+    entry["columns"].append({"name": name, "field_name": column, **kinds})
+    metadata = {**schema.metadata, PANDAS: json.dumps(entry).encode()}
+    return schema.append(pa.field(column, pa.int64())).with_metadata(metadata)
+
+
 def _update(metadata: Metadata, key: bytes, edit: Callable[[Json], None]) -> None:
-    """Edit an entry as JSON. One of another form is somebody's own note, and stays."""
+    """Edit an entry as JSON. One in another form is not the library's, and is left alone."""
     if key not in metadata:
         return
     try:
@@ -91,7 +125,7 @@ def _update(metadata: Metadata, key: bytes, edit: Callable[[Json], None]) -> Non
 
 
 def _update_spark(changed: pa.Schema, entry: Json) -> None:
-    """Mended and not dropped, because only this entry knows types such as MLlib's vectors."""
+    """Add `changed`. The entry must stay: only it knows types such as MLlib's vectors."""
     fields = {field["name"]: field | {"nullable": True} for field in entry["fields"]}
     for field in changed:
         kind = _TYPE_NAMES[field.type].spark
@@ -100,7 +134,7 @@ def _update_spark(changed: pa.Schema, entry: Json) -> None:
 
 
 def _update_pandas(changed: pa.Schema, entry: Json) -> None:
-    """pandas casts a column to the type given here, which for a Hive column is its old one."""
+    """Give `changed` columns their new types, since pandas casts to the types given here."""
     for column in entry.get("columns", []):
         if column.get("field_name") in changed.names:
             names = _TYPE_NAMES[changed.field(column["field_name"]).type]
@@ -117,18 +151,19 @@ def _update_hugging_face(changed: pa.Schema, entry: Json) -> None:
             features[field.name] = {"dtype": _TYPE_NAMES[field.type].hugging_face, "_type": "Value"}
 
 
-def _update_geo(sources: Sequence[Parquet], changed: pa.Schema, entry: Json) -> None:
+def _update_geo(sources: Sequence[ParquetSource], changed: pa.Schema, entry: Json) -> None:
+    """Drop what GeoParquet says of a file's rows unless it is true of any rows of the table."""
     shards = [_geo_columns(source) for source in sources]
     for name, column in entry["columns"].items():
-        twins = [shard.get(name, {}) for shard in shards]
+        in_shards = [shard.get(name, {}) for shard in shards]
         column.pop("bbox", None)  # optional, and another for each part
         # The list must be exact, and which of several types reach a part is not known. Empty
         # means unknown.
         kinds = column.get("geometry_types", [])
-        if len(kinds) > 1 or any(twin.get("geometry_types", []) != kinds for twin in twins):
+        if len(kinds) > 1 or any(other.get("geometry_types", []) != kinds for other in in_shards):
             column["geometry_types"] = []
         for key in ("orientation", "covering"):
-            if any(twin.get(key) != column.get(key) for twin in twins):
+            if any(other.get(key) != column.get(key) for other in in_shards):
                 column.pop(key, None)
         if any(path[0] in changed.names for path in _covering_paths(column)):
             del column["covering"]
@@ -138,7 +173,7 @@ def _covering_paths(column: Json) -> list[list[str]]:
     return list(column.get("covering", {}).get("bbox", {}).values())
 
 
-def _geo_columns(source: Parquet) -> dict[str, Json]:
+def _geo_columns(source: ParquetSource) -> dict[str, Json]:
     with suppress(*_MALFORMED):
         columns = json.loads(source.metadata[_GEO])["columns"]
         return {name: dict(column) for name, column in columns.items()}
@@ -146,7 +181,7 @@ def _geo_columns(source: Parquet) -> dict[str, Json]:
 
 
 def _crs_name(column: Json) -> str:
-    """The same for every spelling of a system that has a code."""
+    """Return a column's reference system, in one spelling if it has a code."""
     crs = column.get("crs", "OGC:CRS84")
     with suppress(*_MALFORMED):
         crs = f"{crs['id']['authority']}:{crs['id']['code']}"
@@ -155,8 +190,8 @@ def _crs_name(column: Json) -> str:
     return crs if isinstance(crs, str) else json.dumps(crs, sort_keys=True)
 
 
-def _meanings(source: Parquet) -> dict[tuple[str, str], object]:
-    """What a file says its values stand for, by column and aspect."""
+def _meanings(source: ParquetSource) -> dict[tuple[str, str], object]:
+    """Return what a file says its values stand for, by column and aspect."""
     meanings: dict[tuple[str, str], object] = {}
     for name, column in _geo_columns(source).items():
         meanings[name, "coordinate reference systems"] = _crs_name(column)
@@ -172,9 +207,9 @@ def _meanings(source: Parquet) -> dict[tuple[str, str], object]:
     return meanings
 
 
-def require_same_meanings(sources: Sequence[Parquet]) -> None:
+def require_same_meanings(sources: Sequence[ParquetSource]) -> None:
     """Raise if equal values stand for different things in two of the files."""
-    seen: dict[tuple[str, str], tuple[Parquet, object]] = {}
+    seen: dict[tuple[str, str], tuple[ParquetSource, object]] = {}
     for source in sources:
         for (column, aspect), meaning in _meanings(source).items():
             first, expected = seen.setdefault((column, aspect), (source, meaning))

@@ -123,7 +123,7 @@ def test_what_is_kept_of_small_shards_changes_no_row(
 ):
     shards("parquet")
     cli("stratify --target label", write("one.parquet", ROWS), "-o", "one")
-    monkeypatch.setattr("splitcli.formats.parquet.source.MOST_KEPT_CHUNKS", kept_chunks)
+    monkeypatch.setattr("splitcli.formats.parquet.reader.MOST_KEPT_CHUNKS", kept_chunks)
     monkeypatch.setattr("splitcli.route.memory.MEMORY_BUDGET", budget)
     cli("stratify table --target label")
     for name, part in parts().items():

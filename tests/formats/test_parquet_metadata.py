@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from splitcli.formats.parquet import thrift
-from tests.helpers import SHARED, needs_shared, numbered
+from tests.helpers import ROOT, SHARED, needs_shared, numbered
 
 SPARK = "org.apache.spark.sql.parquet.row.metadata"
 PARTS = ["splits/train.parquet", "splits/test.parquet"]
@@ -180,7 +180,7 @@ def test_pandas_opens_the_parts_of_what_it_partitioned(cli, kind, values, expect
 
 
 def test_a_stored_split_replays_what_is_now_refused_or_null(cli):
-    shutil.copytree(Path(__file__).parent / "fixtures/two-maps", "old")
+    shutil.copytree(ROOT / "tests/fixtures/two-maps", "old")
     cli("replay old/splits")
     test = pq.read_table("old/splits/test").to_pydict()
     assert {name: test[name] for name in ("id", "city")} == json.loads(
@@ -192,18 +192,18 @@ def edit_schema(path, changes):
     """Sets fields of the named schema elements, to make files that Arrow can't write."""
     file = Path(path).read_bytes()
     start = len(file) - 8 - int.from_bytes(file[-8:-4], "little")
-    walk = thrift.Walk(file[start:-8])
-    next(walk.fields(2))
-    count = walk.items()
-    footer = walk.data[: walk.at]
-    for element in [walk.struct() for _ in count]:
+    cursor = thrift.Cursor(file[start:-8])
+    next(cursor.fields(2))
+    count = cursor.items()
+    footer = cursor.data[: cursor.at]
+    for element in [cursor.struct() for _ in count]:
         footer += thrift.struct(element | changes.get(thrift.text(element[4].data), {}))
-    footer += walk.data[walk.at :]
+    footer += cursor.data[cursor.at :]
     Path(path).write_bytes(file[:start] + footer + len(footer).to_bytes(4, "little") + b"PAR1")
 
 
 def converted_type(number):
-    return {6: thrift.Value(5, thrift.count(number))}
+    return {6: thrift.Value(5, thrift.integer(number))}
 
 
 def assert_same_for_duckdb(source):
@@ -265,7 +265,7 @@ def claim_rows(path, rows):
     footer = file[start:-8]
     for true in (77, 64):  # of the file, and of its first row group
         header = thrift.field(1, thrift.I64)
-        footer = footer.replace(header + thrift.count(true), header + thrift.count(rows))
+        footer = footer.replace(header + thrift.integer(true), header + thrift.integer(rows))
     Path(path).write_bytes(file[:start] + footer + len(footer).to_bytes(4, "little") + b"PAR1")
     return path
 

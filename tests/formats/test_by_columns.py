@@ -106,7 +106,7 @@ def test_repeated_and_dotted_names_keep_their_columns(cli, either_way):
 
 
 def test_row_groups_are_as_large_as_the_inputs(cli, tiny_blocks, monkeypatch):
-    monkeypatch.setattr("splitcli.formats.parquet.source.PIECE_BYTES", 1)
+    monkeypatch.setattr("splitcli.formats.parquet.reader.PIECE_BYTES", 1)
     monkeypatch.setattr("splitcli.route.by_columns._LEAST_GROUP_BYTES", 1)
     pq.write_table(features(), "data.parquet", row_group_size=60)
     cli("random data.parquet")
