@@ -17,8 +17,7 @@ from splitcli.manifest import Manifest
 from splitcli.recipe import flag
 from splitcli.storage.checksums import differs
 from splitcli.storage.inputs import MANIFEST, OUR_NAMES, STDIN
-from splitcli.storage.lock import locked
-from splitcli.storage.places import Place, blaming
+from splitcli.storage.places import Place, blaming, locked
 
 WORK = ".splitcli-work"
 _REPLACE = "Give --force to replace it, or choose another folder with -o."

@@ -12,8 +12,7 @@ from pathlib import Path
 import pytest
 
 from splitcli.pipeline import split
-from splitcli.storage import lock
-from splitcli.storage.places import Place
+from splitcli.storage.places import Place, locked
 from tests.helpers import SPLITCLI, manifest, records, snapshot, spawn, write
 
 posix_only = pytest.mark.skipif(os.name != "posix", reason="uses signals, links or limits")
@@ -230,7 +229,7 @@ def test_a_file_system_without_locks(cli, earlier, monkeypatch, code):
 def test_a_drive_that_is_not_there(monkeypatch):
     monkeypatch.setattr(Place, "exists", lambda _: False)
     monkeypatch.setattr(Place, "make_folder", failing(errno.ENOENT))
-    with pytest.raises(FileNotFoundError), lock.locked(Place("splits")):
+    with pytest.raises(FileNotFoundError), locked(Place("splits")):
         pass
 
 

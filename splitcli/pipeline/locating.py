@@ -7,8 +7,16 @@ from splitcli import manifest as manifests
 from splitcli.errors import InputError, Notice, UsageError, listing
 from splitcli.pipeline.stored import Stored, from_manifest
 from splitcli.recipe import ROLES
-from splitcli.storage.inputs import MANIFEST, InputFile, data_files, find_inputs, hive_of, natural
-from splitcli.storage.places import Place, blaming, place
+from splitcli.storage.inputs import (
+    MANIFEST,
+    InputFile,
+    data_files,
+    find_inputs,
+    hive_of,
+    natural,
+    place,
+)
+from splitcli.storage.places import Place, blaming
 
 _ROLE_WORDS = {
     "train": "train|training",

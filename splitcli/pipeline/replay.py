@@ -12,8 +12,8 @@ from splitcli.pipeline.ledger import LEDGER
 from splitcli.pipeline.rerun import Rerun
 from splitcli.pipeline.split import open_input, run
 from splitcli.pipeline.workspace import Outcome, Settings, workspace
-from splitcli.storage.inputs import MANIFEST, STDIN, InputFile, Inputs, find_inputs
-from splitcli.storage.places import Place, blaming, place
+from splitcli.storage.inputs import MANIFEST, STDIN, InputFile, Inputs, find_inputs, place
+from splitcli.storage.places import Place, blaming
 from splitcli.version import ALGORITHM_VERSION
 
 

@@ -26,7 +26,8 @@ from splitcli.route.copy import Copy, Edits
 from splitcli.route.sinks import Selection
 from splitcli.rules import validate_values
 from splitcli.storage.checksums import differs, summarize
-from splitcli.storage.places import Place, place
+from splitcli.storage.inputs import place
+from splitcli.storage.places import Place
 
 _CHOICES = {"method": ("standard", "minmax", "none"), "impute": (None, "mean", "median")}
 

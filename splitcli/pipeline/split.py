@@ -27,8 +27,7 @@ from splitcli.pipeline.workspace import Outcome, Settings, Workspace, refuse_war
 from splitcli.pipeline.write import is_conversion, require_free_mark, write_parts
 from splitcli.recipe import Recipe
 from splitcli.rules import validate
-from splitcli.storage.inputs import MANIFEST, STDIN, Inputs, find_inputs
-from splitcli.storage.places import place
+from splitcli.storage.inputs import MANIFEST, STDIN, Inputs, find_inputs, place
 
 
 def split_files(recipe: Recipe, addresses: Sequence[str], settings: Settings) -> Outcome:

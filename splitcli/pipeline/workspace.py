@@ -8,8 +8,8 @@ from splitcli.errors import Notice, UsageError
 from splitcli.executors import Progress, Threads, executor_for
 from splitcli.manifest import Manifest
 from splitcli.output import Folder, open_folder
-from splitcli.storage.inputs import STDIN
-from splitcli.storage.places import Place, place, temporary_folder
+from splitcli.storage.inputs import STDIN, place
+from splitcli.storage.places import Place, temporary_folder
 
 
 class Settings(NamedTuple):

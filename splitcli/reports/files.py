@@ -8,7 +8,8 @@ from importlib import import_module
 from splitcli.checks.finding import Report
 from splitcli.errors import OutputError, UsageError, quote
 from splitcli.pipeline.locating import find_stored
-from splitcli.storage.places import Place, blaming, place
+from splitcli.storage.inputs import place
+from splitcli.storage.places import Place, blaming
 
 _RENDERERS = {"html": "page", "htm": "page", "md": "markdown", "xml": "junit"}
 

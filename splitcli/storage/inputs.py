@@ -1,15 +1,20 @@
-"""From what the user named to the files of one table, in an order that is the same everywhere."""
+"""From what the user named to the files of one table, in an order that is the same everywhere.
+
+Delta Lake, Iceberg and Hudi tables are refused. They keep the files of earlier versions beside
+the live ones, and only their log tells them apart.
+"""
 
 import os
+import posixpath
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from itertools import takewhile
 from typing import Any, NamedTuple
 from urllib.parse import unquote
 
-from splitcli.errors import InputError, UsageError
-from splitcli.storage.lakes import refuse_lake_above, refuse_lake_below
-from splitcli.storage.places import Place, blaming, place
+from splitcli.errors import InputError, UsageError, without_secrets
+from splitcli.storage.places import Place, blaming
 from splitcli.version import ALGORITHM_VERSION
 
 STDIN = "-"
@@ -39,8 +44,49 @@ class Inputs(NamedTuple):
     sharded: bool
 
 
+def place(address: str | os.PathLike[str]) -> Place:
+    """Return the location of a local path or a URL. The libraries for URLs load only if needed."""
+    address = os.fspath(address).removeprefix("file://")
+    if not re.match(r"[A-Za-z][\w+:]+://", address):
+        return Place(address)
+    protocol, _, rest = address.partition("://")
+    if protocol.lower() in ("http", "https"):
+        from splitcli.storage.urls import Web
+
+        return Web(address)
+    from splitcli.storage.remote import OBJECT_STORES, FileServer, Remote, ZipMember
+
+    if protocol in ("ftp", "sftp", "ssh"):
+        return FileServer(address)
+    if protocol == "zip":
+        member, _, archive_address = rest.partition("::")
+        if not archive_address:
+            raise UsageError("Name the archive too: zip://MEMBER::ARCHIVE.zip")
+        archive = place(archive_address)
+        with blaming(archive, InputError, "read"):
+            if not archive.exists():
+                raise InputError(f"{archive} does not exist.")
+        return ZipMember(member, archive)
+    if "::" in rest and protocol not in OBJECT_STORES:
+        raise UsageError(
+            f"Can't use {without_secrets(address)}: only zip:// can be followed by ::. "
+            "Unpack the archive first."
+        )
+    return Remote(address)
+
+
+def resolve(folder: Place, reference: str) -> Place:
+    """Return the location that a manifest in `folder` refers to: the inverse of `relative_to`."""
+    if "://" not in reference:
+        return folder.join_relative(reference)
+    member, _, archive = reference.partition("::")
+    if archive and member.startswith("zip://"):
+        return place(f"{member}::{resolve(folder, archive).address}")
+    return place(reference)
+
+
 def natural(name: str) -> list[tuple[list[str | int], str]]:
-    """Sorts folder by folder, by code point, with runs of digits as numbers."""
+    """Return a key that sorts folder by folder, by code point, with runs of digits as numbers."""
     return [
         ([int(run) if at % 2 else run for at, run in enumerate(re.split("([0-9]+)", part))], part)
         for part in name.replace(os.sep, "/").split("/")
@@ -48,18 +94,18 @@ def natural(name: str) -> list[tuple[list[str | int], str]]:
 
 
 def data_files(folder: Place, refuse_lakes: bool = False) -> list[str]:
-    """The relative names of the files below a folder that may hold rows, in order."""
+    """Return the relative names of the files below a folder that may hold rows, in order."""
     with blaming(folder, InputError, "list"):
         names = folder.files()
     if refuse_lakes:
-        refuse_lake_below(folder, names)
+        _refuse_lake_below(folder, names)
     return sorted((name for name in names if not _NOT_DATA.search(name)), key=natural)
 
 
 def find_inputs(
     addresses: Sequence[str], out: Place | None = None, algorithm: int = ALGORITHM_VERSION
 ) -> Inputs:
-    """The files that some paths, folders, globs or URLs stand for, without the parts in `out`.
+    """Return the files that paths, folders, globs or URLs stand for, without the parts in `out`.
 
     `algorithm` is that of the split being replayed. Under 1, the folder of a Delta Lake, Iceberg
     or Hudi table is plain files, and a hidden file is left out even if it is named.
@@ -78,15 +124,19 @@ def find_inputs(
                 if len(addresses) > 1 and algorithm > 1 and _MARKER.fullmatch(named.name):
                     continue
                 names = data_files(named, refuse_lakes=algorithm > 1)
-                found = _not_ours([named / name for name in names], named, out)
-                root, fault, sharded = named.path, "holds no data files", True
+                found = _without_parts([named / name for name in names], named, out)
+                root = named.path
+                fault = "holds no data files"
+                sharded = True
             elif named.exists():
                 if len(addresses) > 1 and _is_marker(named.name, algorithm):
                     continue
-                found, root, fault = [named], _folder_of(named), ""
+                found = [named]
+                root = _folder_of(named)
             else:
-                found = _not_ours(_matches(named, algorithm), None, out)
-                root, sharded = _before_pattern(_folder_of(named) + "/"), True
+                found = _without_parts(_matches(named, algorithm), None, out)
+                root = _before_pattern(_folder_of(named) + "/")
+                sharded = True
                 fault = "matches no files" if "*" in address else "does not exist"
         if not found:
             raise InputError(f"{named} {fault}.")
@@ -99,31 +149,31 @@ def find_inputs(
         raise InputError("No data files were given.")
     if sharded and algorithm > 1:
         for file in dict.fromkeys([ordered[0], ordered[-1]]):
-            refuse_lake_above(file)
+            _refuse_lake_above(file)
     return Inputs(_with_hive_columns(ordered, roots), sharded)
 
 
-def _steps(path: str) -> list[str]:
+def _segments(path: str) -> list[str]:
     return path.replace(os.sep, "/").rstrip("/").split("/")
 
 
 def _folder_of(file: Place) -> str:
-    """The path of a file's folder. A web address's query, which may hold slashes, is no folder."""
+    """Return the path of a file's folder. Slashes in a web address's query don't count."""
     is_web = file.address.lower().startswith(("http://", "https://"))
     path = file.path.partition("?")[0] if is_web else file.path
-    return "/".join(_steps(path)[:-1])
+    return "/".join(_segments(path)[:-1])
 
 
 def _with_hive_columns(files: list[Place], roots: list[str]) -> list[InputFile]:
-    """`roots` has the folder that each argument names or lies in.
+    """Give each file its Hive columns. `roots` has the folder that each argument names or lies in.
 
     Folders that all arguments share only say where the table is. One in which they differ, as
     when a shell expands `year=*`, gives a column if every file has it.
     """
-    levels = zip(*map(_steps, roots), strict=False)
+    levels = zip(*map(_segments, roots), strict=False)
     shared = [level[0] for level in takewhile(lambda level: len(set(level)) == 1, levels)]
     hives = [hive_of(file, "/".join(shared)) for file in files]
-    named = {name for root in roots for name in _hive_columns(_steps(root)[len(shared) :])}
+    named = {name for root in roots for name in _hive_columns(_segments(root)[len(shared) :])}
     stray = {name for name in named if not all(name in hive for hive in hives)}
     return [
         InputFile(file, {name: value for name, value in hive.items() if name not in stray})
@@ -140,7 +190,7 @@ def _is_marker(name: str, algorithm: int) -> bool:
 
 
 def _matches(pattern: Place, algorithm: int) -> list[Place]:
-    """The data files that a glob finds. Hidden names count only if it spells out the `_` or `.`."""
+    """Return the data files that a glob finds. A hidden name needs its `_` or `.` spelled out."""
     if not re.search(r"[*?\[]", pattern.address):
         return []
     fixed = len(_before_pattern(pattern.address))
@@ -148,7 +198,7 @@ def _matches(pattern: Place, algorithm: int) -> list[Place]:
     files: list[Place] = []
     for match in pattern.glob():
         name = match.address[fixed:]
-        if asks_for_hidden and not _MARKER.fullmatch(_steps(name)[0]):
+        if asks_for_hidden and not _MARKER.fullmatch(_segments(name)[0]):
             name = name.lstrip("_.")
         if _NOT_DATA.search(name):
             continue
@@ -159,14 +209,14 @@ def _matches(pattern: Place, algorithm: int) -> list[Place]:
     return files
 
 
-def _not_ours(files: list[Place], named: Place | None, out: Place | None) -> list[Place]:
+def _without_parts(files: list[Place], named: Place | None, out: Place | None) -> list[Place]:
     """Leave out the parts of this split, and of any other that lies below a named folder."""
     has_manifest: dict[str, bool] = {}
 
     def is_part(file: Place) -> bool:
-        steps = file.path.replace(os.sep, "/").split("/")
+        segments = file.path.replace(os.sep, "/").split("/")
         for depth in range(3):
-            if OUR_NAMES.fullmatch("/".join(steps[-1 - depth :])):
+            if OUR_NAMES.fullmatch("/".join(segments[-1 - depth :])):
                 folder = file.parent
                 for _ in range(depth):
                     folder = folder.parent
@@ -182,8 +232,8 @@ def _not_ours(files: list[Place], named: Place | None, out: Place | None) -> lis
 
 
 def hive_of(file: Place, root: str) -> dict[str, str]:
-    """Columns from the `name=value` folders between `root` and the file. A null is empty."""
-    return _hive_columns(_steps(_folder_of(file))[len(_steps(root)) :])
+    """Return the columns of the `name=value` folders between `root` and the file. Null is empty."""
+    return _hive_columns(_segments(_folder_of(file))[len(_segments(root)) :])
 
 
 def _hive_columns(folders: Sequence[str]) -> dict[str, str]:
@@ -192,6 +242,78 @@ def _hive_columns(folders: Sequence[str]) -> dict[str, str]:
 
 
 def null_hive_columns(file: Place) -> set[str]:
-    """The columns whose folder above this file stands for null, and not for empty text."""
-    folders = [step for step in _steps(_folder_of(file)) if step.endswith(f"={_HIVE_NULL}")]
+    """Return the columns whose folder above this file stands for null, and not for empty text."""
+    folders = [
+        segment for segment in _segments(_folder_of(file)) if segment.endswith(f"={_HIVE_NULL}")
+    ]
     return set(_hive_columns(folders))
+
+
+class _Lake(NamedTuple):
+    name: str
+    log_folder: str
+    log_file: str  # a pattern for some file in that folder
+    export: str  # Python that saves the live rows
+
+
+_LAKES = (
+    _Lake(
+        "Delta Lake",
+        "_delta_log",
+        r".+",
+        "deltalake.DeltaTable(PATH).to_pandas().to_parquet('live.parquet')",
+    ),
+    _Lake(
+        "Apache Iceberg",
+        "metadata",
+        r"[^/]+\.metadata\.json(\.gz)?",
+        "catalog.load_table(NAME).scan().to_pandas().to_parquet('live.parquet') in PyIceberg",
+    ),
+    _Lake(
+        "Apache Hudi",
+        ".hoodie",
+        r".+",
+        "spark.read.format('hudi').load(PATH).write.parquet('live')",
+    ),
+)
+_HUDI = _LAKES[2]
+_HUDI_PARTITION_MARKER = ".hoodie_partition_metadata"
+# What lies between a table's folder and its files: Hive folders, dates and hashes written as
+# digits, Delta's two random characters, and Iceberg's `data`.
+_INNER_FOLDER = re.compile(r".+=.*|[\d-]+|\w\w|data")
+
+
+def _refusal(subject: str, lake: _Lake) -> InputError:
+    return InputError(
+        f"{subject} a table in {lake.name} format, whose files also hold deleted and outdated "
+        f"rows. Export the live rows and give those, for example with: {lake.export}"
+    )
+
+
+def _refuse_lake_below(folder: Place, names: Iterable[str]) -> None:
+    """Raise if the folder, whose files have these relative names, is or holds such a table."""
+    listed = "\n".join(names)
+    for lake in _LAKES:
+        pattern = rf"(?m)^(?:(.*)/)?{re.escape(lake.log_folder)}/(?:{lake.log_file})$"
+        if found := re.search(pattern, listed):
+            raise _refusal(f"{folder / found[1] if found[1] else folder} is", lake)
+
+
+def _refuse_lake_above(file: Place) -> None:
+    """Raise if this is a data file of such a table."""
+    if not file.path.endswith(".parquet"):
+        return
+    subject = f"{file} belongs to"
+    folder = file.parent
+    with suppress(OSError):  # the right to read some files need not reach the folders above
+        if (folder / _HUDI_PARTITION_MARKER).exists():
+            raise _refusal(subject, _HUDI)
+        while True:
+            for lake in _LAKES:
+                log = folder / lake.log_folder
+                if log.is_folder() and any(re.fullmatch(lake.log_file, n) for n in log.files()):
+                    raise _refusal(subject, lake)
+            name = posixpath.basename(folder.path.replace("\\", "/"))
+            if not _INNER_FOLDER.fullmatch(name) or not folder.parent.path:
+                return
+            folder = folder.parent

@@ -1,19 +1,39 @@
-"""One door to every file: a local path, or a URL."""
+"""Locations: the interface to every file and folder, its local form, and a lock for a folder."""
 
 import errno
 import os
 import posixpath
-import re
 import shutil
+import sys
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cached_property
+from glob import glob
+from tempfile import TemporaryDirectory
 from typing import IO, NamedTuple
 
 from splitcli.errors import SplitError, without_secrets
 
 # What a file system answers when it can't rename, such as a mounted bucket, or not that far.
 _CANNOT_RENAME = {errno.ENOSYS, errno.ENOTSUP, errno.EOPNOTSUPP, errno.EPERM, errno.EXDEV}
+_LOCK_OPEN_ATTEMPTS = 20
+
+if sys.platform == "win32":
+    import msvcrt
+
+    _Busy = PermissionError
+
+    def _lock(descriptor: int) -> None:
+        msvcrt.locking(descriptor, msvcrt.LK_NBLCK, 1)
+
+else:
+    import fcntl
+
+    _Busy = BlockingIOError
+
+    def _lock(descriptor: int) -> None:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
 
 
 class Stamp(NamedTuple):
@@ -24,14 +44,14 @@ class Stamp(NamedTuple):
 
 
 class Place:
-    """A local path. Its subclasses do the same things for URLs."""
+    """A local path. Its subclasses do the same things for URLs, and also raise only OSError."""
 
     remote = False
     read_only = False
 
     def __init__(self, address: str, path: str = "") -> None:
         self.address = address  # as the user wrote it
-        self.path = path or _absolute(address)  # right in a worker's folder too
+        self.path = path or _absolute(address)  # absolute, since a worker has another folder
 
     def __str__(self) -> str:
         return without_secrets(self.address)
@@ -49,10 +69,11 @@ class Place:
 
     @cached_property
     def identity(self) -> str:
-        """The same for every name of one place."""
+        """A string that is the same for every name of one location."""
         return os.path.realpath(self.path).replace(os.sep, "/")
 
     def relative_to(self, folder: "Place") -> str:
+        """Return how a manifest in `folder` refers to this location."""
         if folder.remote:
             return self.name
         try:
@@ -61,9 +82,12 @@ class Place:
             return self.name
 
     def resolve(self, relative: str) -> "Place":
-        """The place that `relative_to` described."""
-        if "://" in relative:
-            return resolve_url(self, relative)
+        from splitcli.storage.inputs import resolve
+
+        return resolve(self, relative)
+
+    def join_relative(self, relative: str) -> "Place":
+        """Return the location at a path from this folder, which may go up with `..`."""
         found = os.path.normpath(os.path.join(self.identity, relative))
         with suppress(ValueError):
             found = min(found, os.path.relpath(found), key=len)
@@ -88,11 +112,11 @@ class Place:
         return os.path.isdir(self.path)
 
     def is_stream(self) -> bool:
-        """Whether it can be read only once, from start to end, like a pipe."""
+        """Return whether it can be read only once, from start to end, like a pipe."""
         return not os.path.isfile(self.path)
 
     def files(self) -> list[str]:
-        """Every file below this folder, as relative names."""
+        """Return every file below this folder, as relative names."""
         return [
             os.path.relpath(os.path.join(folder, name), self.path).replace(os.sep, "/")
             for folder, _, names in os.walk(self.path, onerror=_raise, followlinks=True)
@@ -100,8 +124,6 @@ class Place:
         ]
 
     def glob(self) -> list["Place"]:
-        from glob import glob
-
         return [Place(match) for match in glob(self.address, recursive=True)]
 
     def make_folder(self) -> None:
@@ -131,7 +153,7 @@ class Place:
 
 
 def _absolute(address: str) -> str:
-    """An absolute path to what the system would open, with links kept where they can be."""
+    """Return an absolute path to what the system would open, with links kept where they can be."""
     path = os.path.abspath(address)
     if ".." not in address or os.path.realpath(path) == os.path.realpath(address):
         return path
@@ -146,30 +168,9 @@ def _raise(error: OSError) -> None:
     raise error
 
 
-def place(address: str | os.PathLike[str]) -> Place:
-    address = os.fspath(address).removeprefix("file://")
-    if not re.match(r"[A-Za-z][\w+:]+://", address):
-        return Place(address)
-    if address.lower().startswith(("http://", "https://")):
-        from splitcli.storage.web import Web
-
-        return Web(address)
-    from splitcli.storage.remote import remote_place
-
-    return remote_place(address)
-
-
-def resolve_url(folder: Place, url: str) -> Place:
-    """The place of a URL in the folder's manifest. An archive's path is relative to the folder."""
-    member, _, archive = url.partition("::")
-    if archive and member.startswith("zip://"):
-        return place(f"{member}::{folder.resolve(archive).address}")
-    return place(url)
-
-
 @contextmanager
 def blaming(where: object, fault: type[SplitError], verb: str) -> Iterator[None]:
-    """Turn the system's complaints into an error that names the place."""
+    """Turn an OSError into a `fault` that says "Can't VERB WHERE", and why."""
     try:
         yield
     except BrokenPipeError:
@@ -180,7 +181,70 @@ def blaming(where: object, fault: type[SplitError], verb: str) -> Iterator[None]
 
 @contextmanager
 def temporary_folder() -> Iterator[Place]:
-    from tempfile import TemporaryDirectory
-
     with TemporaryDirectory(prefix="splitcli-", ignore_cleanup_errors=True) as path:
         yield Place(path)
+
+
+def _open_lock_file(folder: Place, path: str) -> int:
+    """Make the folder and the lock file. A run that fails may remove the folder in between."""
+    attempts_left = _LOCK_OPEN_ATTEMPTS
+    while True:
+        try:
+            folder.make_folder()
+            return os.open(path, os.O_RDWR | os.O_CREAT, 0o666)
+        except FileNotFoundError:
+            attempts_left -= 1
+            if attempts_left == 0:
+                raise
+
+
+def _may_write(descriptor: int, path: str) -> bool:
+    """Try once to take the lock. False means that another run has it."""
+    try:
+        _lock(descriptor)
+    except _Busy:
+        return False
+    except OSError:
+        # Lustre and NFS may have no locks. The commit then guards itself as it does on a store.
+        return True
+    try:
+        # The last holder removes the file, and a lock on a removed file keeps nobody out.
+        return os.path.samestat(os.fstat(descriptor), os.stat(path))
+    except (FileNotFoundError, PermissionError):
+        return False
+
+
+def _missing_folders(folder: Place) -> list[Place]:
+    """Return the folder and those above it that don't exist, from the inside out."""
+    missing = []
+    # A drive that is not there is its own parent.
+    while not folder.exists() and folder.parent.path != folder.path:
+        missing.append(folder)
+        folder = folder.parent
+    return missing
+
+
+@contextmanager
+def locked(folder: Place) -> Iterator[None]:
+    """Wait to be the only writer in a local folder. The system frees a dead holder's lock.
+
+    Folders made for the lock are removed again if they are left empty.
+    """
+    if folder.remote:
+        yield
+        return
+    path = os.path.join(folder.path, ".splitcli-lock")
+    made = _missing_folders(folder)
+    descriptor = _open_lock_file(folder, path)
+    while not _may_write(descriptor, path):
+        os.close(descriptor)
+        time.sleep(0.05)
+        descriptor = _open_lock_file(folder, path)
+    try:
+        yield
+    finally:
+        with suppress(OSError):  # Windows can't remove an open file; it is hidden and harmless
+            os.remove(path)
+        os.close(descriptor)
+        for empty in made:
+            empty.remove_if_empty()

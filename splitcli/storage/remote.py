@@ -13,20 +13,20 @@ from typing import IO, Any, cast
 import fsspec
 from fsspec.asyn import sync
 
-from splitcli.errors import InputError, UsageError, missing_extra, without_secrets
-from splitcli.storage.places import Place, Stamp, blaming, place
+from splitcli.errors import UsageError, missing_extra, without_secrets
+from splitcli.storage.places import Place, Stamp
 from splitcli.storage.urls import RemoteFile, Url, as_os_errors
 
 _AZURE = ("az", "abfs", "abfss")
-_OBJECT_STORES = {"s3": "s3", "s3a": "s3", "gs": "gcs", "gcs": "gcs"}
-_OBJECT_STORES |= dict.fromkeys(_AZURE, "azure")
-_EXTRAS = _OBJECT_STORES | {"sftp": "sftp", "ssh": "sftp"}
+OBJECT_STORES = {"s3": "s3", "s3a": "s3", "gs": "gcs", "gcs": "gcs"}
+OBJECT_STORES |= dict.fromkeys(_AZURE, "azure")
+_EXTRAS = OBJECT_STORES | {"sftp": "sftp", "ssh": "sftp"}
 _VERSION_KEYS = ("ETag", "etag", "generation", "mtime", "LastModified", "last_modified")
 _POLL_SECONDS = 0.2
 
 
 class Remote(Url):
-    """A place in any file system that fsspec knows. `path` is its path within that system."""
+    """A location in any file system that fsspec knows. `path` is its path within that system."""
 
     def __init__(self, address: str, path: str | None = None) -> None:
         self.address = address
@@ -44,7 +44,7 @@ class Remote(Url):
             raise UsageError(without_secrets(f"Can't use {self}: {error}")) from None
 
     def _connect(self) -> tuple[Any, str]:
-        """The file system, and the path in it."""
+        """Return the file system, and the path in it."""
         # Not kept on the object: a worker must find credentials of its own, not receive ours.
         return cast(tuple[Any, str], fsspec.url_to_fs(self.address, **self._options()))
 
@@ -96,7 +96,7 @@ class Remote(Url):
         return False
 
     def _names_of(self, paths: list[str]) -> list[str]:
-        """Paths below this folder, as relative names."""
+        """Return paths below this folder, as relative names."""
         names = (path.removeprefix(self.path).lstrip("/") for path in paths)
         return [name for name in names if name and not name.endswith("/")]
 
@@ -111,7 +111,7 @@ class Remote(Url):
         return [folder / name for name in folder._names_of(self._call("glob"))]
 
     def make_folder(self) -> None:
-        if self.protocol not in _OBJECT_STORES:  # they have no folders, and would make a bucket
+        if self.protocol not in OBJECT_STORES:  # they have no folders, and would make a bucket
             self._call("makedirs", exist_ok=True)
 
     def move_to(self, target: Place) -> None:
@@ -165,7 +165,7 @@ class _Upload(io.BufferedWriter):
 
 
 class FileServer(Remote):
-    """A place on an FTP or SFTP server, which has real folders and renames but doesn't copy.
+    """A location on an FTP or SFTP server, which has real folders and renames but doesn't copy.
 
     A connection serves one thread and may be dropped when idle. So each file travels whole, in
     one call, by way of a temporary file.
@@ -297,9 +297,7 @@ class ZipMember(Remote):
     def relative_to(self, folder: Place) -> str:
         return f"zip://{self.path}::{self.archive.relative_to(folder)}"
 
-    def resolve(self, relative: str) -> Place:
-        if "://" in relative:
-            return super().resolve(relative)
+    def join_relative(self, relative: str) -> Place:
         return ZipMember(posixpath.normpath(posixpath.join(self.path, relative)), self.archive)
 
     def is_stream(self) -> bool:
@@ -307,25 +305,3 @@ class ZipMember(Remote):
 
     def make_folder(self) -> None:
         raise OSError("an archive can only be read")
-
-
-def remote_place(address: str) -> Place:
-    """The place of any URL but a web address."""
-    protocol, _, rest = address.partition("://")
-    if protocol in ("ftp", "sftp", "ssh"):
-        return FileServer(address)
-    if protocol == "zip":
-        member, _, archive_address = rest.partition("::")
-        if not archive_address:
-            raise UsageError("Name the archive too: zip://MEMBER::ARCHIVE.zip")
-        archive = place(archive_address)
-        with blaming(archive, InputError, "read"):
-            if not archive.exists():
-                raise InputError(f"{archive} does not exist.")
-        return ZipMember(member, archive)
-    if "::" in rest and protocol not in _OBJECT_STORES:
-        raise UsageError(
-            f"Can't use {without_secrets(address)}: only zip:// can be followed by ::. "
-            "Unpack the archive first."
-        )
-    return Remote(address)

@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 import fsspec
 import pytest
 
-from splitcli.storage.places import place
+from splitcli.storage.inputs import place
 from tests.helpers import manifest, records, snapshot, spawn, write
-from tests.test_places import Server
+from tests.storage.test_places import Server
 from tests.tools.servers import azure_server, file_server, gcs_server, s3_server
 
 pytestmark = pytest.mark.tools

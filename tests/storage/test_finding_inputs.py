@@ -11,7 +11,7 @@ import pytest
 
 from splitcli.storage.inputs import find_inputs, hive_of
 from splitcli.storage.places import Place
-from tests.helpers import SHARED, findings, manifest, needs_shared, parts, records, write
+from tests.helpers import ROOT, SHARED, findings, manifest, needs_shared, parts, records, write
 
 COLUMNS = list(records(1)[0])
 
@@ -202,7 +202,7 @@ def test_rows_that_differ_in_a_hive_column_are_no_leak(cli):
 
 
 def test_a_stored_split_keeps_the_column_that_its_folder_gave(cli):
-    shutil.copytree(Path(__file__).parent / "fixtures/folder-column", "old")
+    shutil.copytree(ROOT / "tests/fixtures/folder-column", "old")
     recorded = json.loads(Path("old/splits/manifest.json").read_text())
     cli("replay old/splits")
     assert manifest("old/splits")["parts"] == recorded["parts"]
@@ -221,6 +221,6 @@ def test_a_path_through_a_link_names_what_the_system_would_open(cli, inputs):
 
 
 def test_a_stored_split_replays_from_a_folder_that_is_now_refused(cli):
-    shutil.copytree(Path(__file__).parent / "fixtures/two-maps", "old")
+    shutil.copytree(ROOT / "tests/fixtures/two-maps", "old")
     write(f"old/t/{LOGS['Delta Lake']}", {"log": [1]})
     assert cli("replay old/splits old/t --json").json["rows"] == 10
