@@ -68,6 +68,13 @@ class Batch(ABC):
         stored = dict(zip(own, self.stored(own), strict=True))
         return [stored[name] if name in stored else self._unstored(name) for name in names]
 
+    def raw_columns(self, names: Sequence[str]) -> list[pa.Array]:
+        """As `columns`, but nested JSON keeps the file's key order, spacing and escapes.
+
+        That is faster, and suits a caller that parses the JSON. Don't compare or hash such cells.
+        """
+        return self.columns(names)
+
     def hashes(self, names: Sequence[str], lanes: int, most: int | None) -> Hashes:
         """Hash each row's cells in these columns, to uint64 of shape (lanes, rows).
 

@@ -26,6 +26,7 @@ from splitcli.arrays.bridge import (
     scalar,
     take,
     to_arrow,
+    to_numpy,
 )
 from splitcli.arrays.hashing import combine, hash_values
 from splitcli.arrays.stacks import by_stacks
@@ -54,7 +55,10 @@ _NON_FINITE = re.compile(rb'("(?:[^"\\]|\\.)*")|-?Infinity|NaN')
 _ESCAPE = re.compile(rb"(?i)\\(?:ud[89ab]\w\w\\ud[c-f]\w\w|u(d[89a-f][0-9a-f]{2})|.)")
 _WRAPPED_HALF = rb"\u0000half"
 _TOO_DEEP = "a value is nested too deeply: the limit is about 900 levels."
-_dump = json.JSONEncoder(sort_keys=True).encode  # one spelling for each nested value
+# The canonical spelling of a nested value. Ledgers store hashes of it, so it must never change.
+_dump = json.JSONEncoder(sort_keys=True).encode
+_encode_sorted = msgspec.json.Encoder(order="sorted").encode
+_ASTRAL_ESCAPE = re.compile(rb"\\U([0-9a-f]{8})")
 _WHOLE_NUMBERS = r"\[(0|-?[1-9]\d*)(, (0|-?[1-9]\d*))*\]"  # in that spelling already
 
 
@@ -143,6 +147,7 @@ class JsonBatch(Batch):
         self.source = source
         self.records = records
         self.rows = len(records)
+        self._cells: dict[str, pa.Array] = {}  # from `_as_cells`, as several readers may ask
 
     @cached_property
     def _objects(self) -> list[dict[str, Any]]:
@@ -157,21 +162,29 @@ class JsonBatch(Batch):
         return [_unwrapped(list(map(attrgetter(fields[name]), rows))) for name in names]
 
     def stored(self, names: Sequence[str]) -> list[pa.Array]:
-        return self._cells(names, marks_strings=False)
+        return by_stacks(lambda cells, _: _unmarked(cells), self._marked_cells(names))
+
+    def raw_columns(self, names: Sequence[str]) -> list[pa.Array]:
+        if not names or not all(name in self.source.positions for name in names):
+            return self.columns(names)
+        return by_stacks(
+            lambda tokens, _: _unmarked(_as_cells(tokens, is_canonical=False)), self.tokens(names)
+        )
 
     def stored_hashes(self, names: Sequence[str], lanes: int, most: int | None) -> Hashes:
         """As for any batch, but a string differs from the number or list that it spells."""
-        cells = self._cells(names, marks_strings=self.source.compares_kinds)
+        cells = self._marked_cells(names) if self.source.compares_kinds else self.stored(names)
         parts = by_stacks(lambda values, _: hash_values(values, lanes, most).T, cells)
         return combine(part.T for part in parts)
 
-    def _cells(self, names: Sequence[str], marks_strings: bool) -> list[pa.Array]:
-        if not names:
-            return []
-        try:
-            return by_stacks(lambda tokens, _: _as_cells(tokens, marks_strings), self.tokens(names))
-        except RecursionError:
-            raise InputError(f"{self.source.name}: {_TOO_DEEP}") from None
+    def _marked_cells(self, names: Sequence[str]) -> list[pa.Array]:
+        if unread := [name for name in names if name not in self._cells]:
+            try:
+                cells = by_stacks(lambda tokens, _: _as_cells(tokens), self.tokens(unread))
+            except RecursionError:
+                raise InputError(f"{self.source.name}: {_TOO_DEEP}") from None
+            self._cells.update(zip(unread, cells, strict=True))
+        return [self._cells[name] for name in names]
 
     def rewritten(self, changes: Columns) -> pa.Array:
         """The records with values replaced or added. A null change leaves the old value."""
@@ -247,26 +260,64 @@ def _fault(record: bytes) -> str | None:
     return None
 
 
-def _as_cells(tokens: pa.Array, marks_strings: bool) -> pa.Array:
-    """JSON values in one spelling each. With `marks_strings`, a string keeps its opening quote."""
+def _as_cells(tokens: pa.Array, is_canonical: bool = True) -> pa.Array:
+    """JSON values as cells. A string is unescaped, and keeps its opening quote as a mark."""
     data, offsets = offsets_of(tokens)
     first = data[offsets[:-1]]
     is_string = first == ord('"')
-    starts = offsets[:-1] if marks_strings else offsets[:-1] + is_string
-    cells = from_spans(data, starts, offsets[1:] - is_string)
-    needs_decoding = np.isin(first, tuple(b"[{"))
-    if has_any(tokens, b"\\"):
-        needs_decoding |= matches(tokens, r"(?s).*\\.*")
+    cells = from_spans(data, offsets[:-1], offsets[1:] - is_string)
+    needs_decoding = np.zeros(len(tokens), bool)
+    if is_canonical:
+        is_nested = np.isin(first, tuple(b"[{"))
+        needs_decoding = is_nested & ~matches(tokens, _WHOLE_NUMBERS, among=is_nested)
+    if is_string.any() and has_any(tokens, b"\\"):
+        needs_decoding |= matches(tokens, r"(?s).*\\.*", among=is_string)
     if needs_decoding.any():
-        needs_decoding &= ~matches(tokens, _WHOLE_NUMBERS, among=needs_decoding)
         array = b"[%s]" % b",".join(keep(tokens, needs_decoding).to_pylist())
-        values = json.loads(array.decode("utf-8", "surrogateescape"))
-        mark = '"' if marks_strings else ""
-        texts = [mark + value if isinstance(value, str) else _dump(value) for value in values]
-        # Half of a surrogate pair becomes bytes that aren't UTF-8, so it is never converted.
-        encoded = from_bytes([text.encode("utf-8", "surrogatepass") for text in texts])
-        cells = replace_where(cells, needs_decoding, encoded)
+        cells = replace_where(cells, needs_decoding, from_bytes(_decoded_cells(array)))
     return pc.if_else(to_arrow(first == ord("n")), pa.nulls(len(cells), pa.binary()), cells)
+
+
+def _unmarked(cells: pa.Array) -> pa.Array:
+    """Cells from `_as_cells` without the quotes that mark strings."""
+    is_string = to_numpy(pc.starts_with(cells, '"'))
+    if not is_string.any():
+        return cells
+    data, offsets = offsets_of(cells)
+    plain = from_spans(data, offsets[:-1] + is_string, offsets[1:])
+    return pc.if_else(cells.is_valid(), plain, cells) if cells.null_count else plain
+
+
+def _decoded_cells(array: bytes) -> list[bytes]:
+    """The cell for each string or nested value in a JSON array."""
+    try:
+        values = msgspec.json.Decoder(float_hook=_python_float).decode(array)
+        return [
+            b'"' + value.encode() if isinstance(value, str) else _canonical(value)
+            for value in values
+        ]
+    except ValueError:  # NaN, infinity, half of a surrogate pair, or bytes that aren't UTF-8
+        values = json.loads(array.decode("utf-8", "surrogateescape"))
+        texts = ['"' + value if isinstance(value, str) else _dump(value) for value in values]
+        # Half of a surrogate pair becomes bytes that aren't UTF-8, so it is never converted.
+        return [text.encode("utf-8", "surrogatepass") for text in texts]
+
+
+def _python_float(text: str) -> float | msgspec.Raw:
+    """A number that msgspec will write as Python does. They differ only in exponents."""
+    number = float(text)
+    return number if 1e-4 <= abs(number) < 1e16 else msgspec.Raw(repr(number))
+
+
+def _canonical(value: object) -> bytes:
+    """What `_dump` gives, in less time."""
+    text = msgspec.json.format(_encode_sorted(value), indent=0).replace(b"\x7f", rb"\u007f")
+    if text.isascii():
+        return text
+    # Python's escapes are made into JSON's. Meanwhile NUL stands in for an escaped backslash.
+    text = text.replace(rb"\\", b"\0").decode().encode("ascii", "backslashreplace")
+    text = _ASTRAL_ESCAPE.sub(lambda code: _dump(chr(int(code[1], 16)))[1:-1].encode(), text)
+    return text.replace(rb"\x", rb"\u00").replace(b"\0", rb"\\")
 
 
 def _members(columns: Columns) -> list[Any]:

@@ -5,20 +5,15 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from splitcli.executors import Threads
 from splitcli.formats.files import File
-from splitcli.formats.opening import open_table
-from splitcli.recipe import Reading
-from splitcli.storage.inputs import InputFile
-from splitcli.storage.places import Place
+from tests.formats.helpers import opened
 
 
 @pytest.mark.parametrize("line_end", ["\n", "\r\n", "\n\n"])
 def test_a_few_rows_cost_only_their_bytes(tmp_path: Path, monkeypatch, line_end):
     path = tmp_path / "data.csv"
     path.write_bytes(line_end.join(["id,x", *(f"{n},{'x' * 50}" for n in range(30_000))]).encode())
-    files = [InputFile(Place(str(path)), {})]
-    table = open_table(files, Reading(), Place(str(tmp_path)), Threads())
+    table = opened(path)
     table.scan([])
     sizes = []
     read = File.read
