@@ -151,11 +151,15 @@ class File:
         # The limit counts UTF-8, and another encoding may take four bytes for each of those.
         is_utf8 = encoding is None and not block.startswith(tuple(_BOMS))
         limit = MOST_RECORD_BYTES if is_utf8 else 4 * MOST_RECORD_BYTES
+        # A JSON array may be one line, whose records end in braces.
+        is_array = block.lstrip(b"".join(_BOMS) + b" \t\r\n").startswith(b"[")
         line_bytes = 0
         while block:
             last_end = block.rfind(b"\n")
             if last_end < 0:
                 last_end = block.rfind(b"\r")
+            if is_array:
+                last_end = max(last_end, block.rfind(b"}"))
             line_bytes = line_bytes + len(block) if last_end < 0 else len(block) - last_end - 1
             if is_text and line_bytes > limit:
                 raise InputError(f"{self.name} unpacks to a line that is over the limit of 64 MiB.")

@@ -37,6 +37,9 @@ _CONLL = Foreign(
     "Convert it to JSON Lines with a sentence on each line. If each line does stand alone, "
     "give --delimiter.",
 )
+_BARE_VALUES = Foreign(
+    "a JSON array of bare values", 'Make each element an object, as in [{"text": "a"}].'
+)
 _BY_FIRST_BYTES = {
     rb"\xd0\xcf\x11\xe0": _WORKBOOK,
     rb"%PDF-": Foreign("a PDF document"),
@@ -73,11 +76,13 @@ def refuse_foreign_bytes(name: str, head: bytes) -> None:
 
 
 def refuse_foreign_text(name: str, head: bytes) -> None:
-    """Raise if the first lines of a file are ARFF or CoNLL, which pass for delimited text."""
+    """Raise if a file starts as ARFF, CoNLL or a JSON list, which pass for delimited text."""
     if _ARFF_START.match(head) and _ARFF_ATTRIBUTE.search(head):
         raise _ARFF.error(name)
     if re.search(r"(?i)\.conll[ux]?(\.\w+)?$", name) or _is_conll(head):
         raise _CONLL.error(name)
+    if re.search(r"(?i)\.json(\.\w+)?$", name) and head.lstrip().startswith(b"["):
+        raise _BARE_VALUES.error(name)
 
 
 def _is_conll(head: bytes) -> bool:

@@ -1,4 +1,4 @@
-"""JSON Lines: an object on each line, whose keys are the columns.
+"""Rows that are JSON objects, whose keys are the columns, and JSON Lines, which has one a line.
 
 Values are decoded no further than their JSON text, so that no number is rounded.
 """
@@ -7,7 +7,7 @@ import codecs
 import json
 import re
 from collections.abc import Sequence
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from operator import attrgetter
 from typing import Any
 
@@ -34,7 +34,7 @@ from splitcli.arrays.types import Hashes, RowIds
 from splitcli.arrays.written import as_json, has_any
 from splitcli.errors import InputError
 from splitcli.formats.base import Batch, Flaw, Piece, Source
-from splitcli.formats.file_source import limit_columns
+from splitcli.formats.file_source import FileSource, limit_columns
 from splitcli.formats.files import File
 from splitcli.formats.lines import (
     OPENING_FENCE,
@@ -62,57 +62,26 @@ _ASTRAL_ESCAPE = re.compile(rb"\\U([0-9a-f]{8})")
 _WHOLE_NUMBERS = r"\[(0|-?[1-9]\d*)(, (0|-?[1-9]\d*))*\]"  # in that spelling already
 
 
-class JsonLines(LineSource):
-    """A JSON Lines file. Opening it reads every line, since any may bring a new key."""
+class JsonSource(FileSource):
+    """A file of JSON objects, which lie between the byte offsets `start` and `stop`."""
 
-    formats = ("jsonl",)
-    format = "jsonl"
-    syntax = Syntax(None, quotes=False)
-
-    @staticmethod
-    def claims(file: File) -> bool:
-        head = file.head.removeprefix(codecs.BOM_UTF8)
-        if fence := OPENING_FENCE.match(head):
-            head = head[fence.end() :]
-        if re.match(rb'\s*(\[\s*[{\[]|\{\s*\n\s*")', head):
-            raise InputError(f"{file.name} is one JSON document, not JSON Lines: an object a line.")
-        is_named = re.search(r"\.(jsonl|ndjson)(\.\w+)?$", file.origin.name.lower())
-        return bool(is_named or re.match(rb'\s*\{\s*("[^"\n]*"\s*:|\})', head))
+    object_end: str  # a pattern for the end of a record, before which new keys are put
+    record_end: bytes  # what follows the closing brace in a record that is written anew
 
     def __init__(self, file: File, reading: Reading, like: Source | None) -> None:
         super().__init__(file, reading, like)
         self.names = []
+        self.reading = {"encoding": file.encoding}
         self.compares_kinds = reading.algorithm > 1  # whether 1 and "1" make rows differ
         self.bom = codecs.BOM_UTF8 if file.head.startswith(codecs.BOM_UTF8) else b""
         self.start = len(self.bom)
         self.stop = file.size
         if fence := OPENING_FENCE.match(file.head, self.start):
             self.start = fence.end()
-            self.first_line = 1 + count_lines(fence[0])
             self.stop = fence_start(file, self.start)
             self.notices = [title_notice(file, fence[0]), *footer_notices(file, self.stop)]
-        self.line_end = b"\r\n" if b"\r\n" in file.head else b"\n"
-        self.reading = {"encoding": file.encoding}
-        previous = None
-        for piece in self.pieces():
-            piece.follows(previous)
-            try:
-                for batch in piece.batches([]):
-                    assert isinstance(batch, JsonBatch)
-                    self._learn_keys(piece, batch.records)
-            except Flaw as flaw:
-                raise piece.blame(flaw) from None
-            previous = piece
 
-    def batch(self, index: RecordIndex, records: RowIds | slice) -> Batch:
-        lines = index.records()
-        return JsonBatch(self, lines if isinstance(records, slice) else take(lines, records))
-
-    def odd_records(self, index: RecordIndex) -> dict[str, RowIds]:
-        found = np.flatnonzero(index.data[index.offsets[:-1]] != ord("{"))
-        return {"blank-skipped": found[matches(take(index.records(), found), r"\s*")]}
-
-    def _learn_keys(self, piece: Piece, records: pa.Array) -> None:
+    def learn_keys(self, piece: Piece, records: pa.Array) -> None:
         """Add the new keys of a piece's records to `names`. Raise unless each is one object."""
         for keys in (tuple(self.names), None):  # the first is faster, and fails on a new key
             try:
@@ -129,21 +98,72 @@ class JsonLines(LineSource):
             if fault := _fault(record):
                 raise InputError(f"{self.name}, {piece.position(row)}: {fault}")
 
+
+def first_text(file: File) -> bytes:
+    """The first bytes of a file, past any byte-order mark and Markdown fence."""
+    head = file.head.removeprefix(codecs.BOM_UTF8)
+    fence = OPENING_FENCE.match(head)
+    return head[fence.end() :] if fence else head
+
+
+class JsonLines(JsonSource, LineSource):
+    """A JSON Lines file. Opening it reads every line, since any may bring a new key."""
+
+    formats = ("jsonl",)
+    format = "jsonl"
+    syntax = Syntax(None, quotes=False)
+    object_end = r"\}\s*$"
+    record_end = b"\n"
+
+    @staticmethod
+    def claims(file: File) -> bool:
+        head = first_text(file)
+        if re.match(rb'\s*\{\s*\n\s*"', head):
+            raise InputError(
+                f"{file.name} starts with a JSON object of several lines. Save the rows as one "
+                "array of objects, or as JSON Lines: an object a line."
+            )
+        is_named = re.search(r"\.(jsonl|ndjson)(\.\w+)?$", file.origin.name.lower())
+        return bool(is_named or re.match(rb'\s*\{\s*("[^"\n]*"\s*:|\})', head))
+
+    def __init__(self, file: File, reading: Reading, like: Source | None) -> None:
+        super().__init__(file, reading, like)
+        self.first_line = 1 + count_lines(file.head[: self.start])
+        self.line_end = b"\r\n" if b"\r\n" in file.head else b"\n"
+        previous = None
+        for piece in self.pieces():
+            piece.follows(previous)
+            try:
+                for batch in piece.batches([]):
+                    assert isinstance(batch, JsonBatch)
+                    self.learn_keys(piece, batch.records)
+            except Flaw as flaw:
+                raise piece.blame(flaw) from None
+            previous = piece
+
+    def batch(self, index: RecordIndex, records: RowIds | slice) -> Batch:
+        lines = index.records()
+        return JsonBatch(self, lines if isinstance(records, slice) else take(lines, records))
+
+    def odd_records(self, index: RecordIndex) -> dict[str, RowIds]:
+        found = np.flatnonzero(index.data[index.offsets[:-1]] != ord("{"))
+        return {"blank-skipped": found[matches(take(index.records(), found), r"\s*")]}
+
     def output(self, sources: Sequence[Source], changed: pa.Schema) -> Output:
         file = self.file
         return LineOutput("jsonl", self.bom, JsonBatch.rewritten, file.compression, file.encoding)
 
     @classmethod
     def conversion(cls, name: str, schema: pa.Schema, compression: str | None) -> Output:
-        return LineOutput(name, b"", _converted_records, compression)
+        return LineOutput(name, b"", partial(converted_records, cls.record_end), compression)
 
 
 class JsonBatch(Batch):
     """Some rows, given as a binary array of `records` that each hold one JSON object."""
 
-    source: JsonLines
+    source: JsonSource
 
-    def __init__(self, source: JsonLines, records: pa.Array) -> None:
+    def __init__(self, source: JsonSource, records: pa.Array) -> None:
         self.source = source
         self.records = records
         self.rows = len(records)
@@ -197,13 +217,15 @@ class JsonBatch(Batch):
                 tokens = keep(as_json(values), valid)
                 for row, token in zip(np.flatnonzero(valid), tokens.to_pylist(), strict=True):
                     self._objects[row][name] = msgspec.Raw(token)
-            records = _unwrapped([msgspec.json.encode(row) + b"\n" for row in self._objects])
+            end = self.source.record_end
+            records = _unwrapped([msgspec.json.encode(row) + end for row in self._objects])
         if not added:
             return records
-        opened = pc.replace_substring_regex(records, r"\}\s*$", "")
+        opened = pc.replace_substring_regex(records, self.source.object_end, "")
         comma = pc.if_else(to_arrow(matches(opened, r"\s*\{\s*")), scalar(b""), scalar(b","))
-        line_ends = pc.replace_substring_regex(records, r"(?s)^.*\}", "}")
-        return pc.binary_join_element_wise(opened, comma, *_members(added), line_ends, scalar(b""))
+        data, offsets = offsets_of(records)
+        endings = from_spans(data, offsets[:-1] + np.diff(offsets_of(opened)[1]), offsets[1:])
+        return pc.binary_join_element_wise(opened, comma, *_members(added), endings, scalar(b""))
 
 
 @lru_cache(maxsize=16)
@@ -329,8 +351,8 @@ def _members(columns: Columns) -> list[Any]:
     return members
 
 
-def _converted_records(_: Batch, columns: Columns) -> pa.Array:
-    """The lines for columns that come from another format."""
+def converted_records(record_end: bytes, _: Batch, columns: Columns) -> pa.Array:
+    """The objects for columns that come from another format."""
     return pc.binary_join_element_wise(
-        scalar(b"{"), *_members(columns), scalar(b"}\n"), scalar(b"")
+        scalar(b"{"), *_members(columns), scalar(b"}" + record_end), scalar(b"")
     )

@@ -94,7 +94,15 @@ class LineSource(FileSource):
         raise InputError(f"{self.name}, line {line}: {TOO_LONG}")
 
 
-class LinePiece(Piece):
+class TextPiece(Piece):
+    """A piece whose rows can be copied as bytes."""
+
+    @abstractmethod
+    def records(self) -> pa.Array:
+        """Every row's bytes, as a binary array."""
+
+
+class LinePiece(TextPiece):
     """The records between two byte offsets. The first reading finds where each one starts."""
 
     source: LineSource
@@ -252,7 +260,7 @@ class LineOutput(Output):
 
     def payloads(self, piece: Piece, edit: Edit | None) -> Iterator[pa.RecordBatch]:
         if edit is None:
-            assert isinstance(piece, LinePiece)
+            assert isinstance(piece, TextPiece)
             yield _payload(piece.records())
             return
         done = 0
@@ -261,9 +269,9 @@ class LineOutput(Output):
             done += batch.rows
 
     def prepare(self, payload: pa.RecordBatch) -> Any:
-        return self._stored(offsets_of(payload.column(0))[0].data)
+        return self.stored(offsets_of(payload.column(0))[0].data)
 
-    def _stored(self, text: Any) -> Any:
+    def stored(self, text: Any) -> Any:
         """UTF-8 bytes in the output's encoding and compression."""
         if self.encoding != "utf-8":
             errors = error_handler(self.encoding)
@@ -271,7 +279,7 @@ class LineOutput(Output):
         return compress(text, self.compression)
 
     def writer(self, stream: Tap) -> Writer:
-        stream.write(self._stored(self.header))
+        stream.write(self.stored(self.header))
         return stream
 
 

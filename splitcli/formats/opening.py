@@ -11,14 +11,16 @@ from splitcli.formats.base import Piece, Source
 from splitcli.formats.csv.source import Delimited
 from splitcli.formats.file_source import FileSource
 from splitcli.formats.files import File
-from splitcli.formats.json import JsonLines
+from splitcli.formats.json import JsonLines, JsonSource
+from splitcli.formats.json_array import JsonArray
 from splitcli.formats.parquet.source import Parquet
 from splitcli.formats.table import Table
 from splitcli.recipe import Reading, flag
 from splitcli.storage.inputs import InputFile
 from splitcli.storage.places import Place
 
-FORMATS: tuple[type[FileSource], ...] = (Parquet, JsonLines, Delimited)  # asked in this order
+# In the order in which they are asked to claim a file.
+FORMATS: tuple[type[FileSource], ...] = (Parquet, JsonArray, JsonLines, Delimited)
 
 
 class _Opened(NamedTuple):
@@ -39,6 +41,8 @@ def _open(
     source = source_type(file, reading, like)
     source.hive = {name: value for name, value in found.hive.items() if name not in source.names}
     pieces = source.pieces()
+    if isinstance(source, JsonArray) and not pieces:
+        return _Opened(file, None, [])
     if like:
         file.head = file.head[:4]  # a thousand shards need not keep theirs
     return _Opened(file, source, pieces)
@@ -76,8 +80,9 @@ def refuse_idle_reading_options(table: Table, given: Mapping[str, object]) -> No
     formats = {source.format for source in table.sources}
     if formats & set(Delimited.formats):
         return
+    has_json = any(isinstance(source, JsonSource) for source in table.sources)
     for option in given:
-        if option in Reading._fields and not (option == "encoding" and "jsonl" in formats):
+        if option in Reading._fields and not (option == "encoding" and has_json):
             typed = flag(f"no_{option}" if given[option] is False else option)
             raise UsageError(f"{typed} has no effect on {table.name}: it is for CSV.")
 
@@ -91,7 +96,7 @@ def require_same_columns(table: Table, converting: bool) -> None:
             raise InputError(f"{both} are in different formats. Give --format to write one.")
         if odd := sorted(set(first.columns) ^ set(other.columns)):
             raise InputError(f"{both} have different columns: only one has {listing(odd)}.")
-        if converting or first.format == "jsonl":
+        if converting or isinstance(first, JsonSource):
             continue
         if other.columns != first.columns:
             raise InputError(f"{both} have their columns in different orders. Give --format.")

@@ -43,7 +43,7 @@ def test_broken_rows_give_their_line(cli, request, pieces, row, rest, cause):
         ("data.csv", "a,b\n1,2\n".encode("utf-16-le"), "--encoding"),
         ("data.csv", "\ufeffa,b\n1,2\n".encode("utf-16-le")[:-1], "cut off"),
         ("data.csv", b"<!DOCTYPE html>\n<p>\n<p>\n", "HTML"),
-        ("data.json", b'[{"a": 1},\n{"a": 2}]', "JSON Lines"),
+        ("data.json", b'{\n "rows": [{"a": 1}]\n}', "one array of objects"),
         ("data.jsonl", b'{"a": 1}\n{"a": 2}\n{"a"', "line 3"),
         ("data.jsonl", b'{"a": 1}\n[2]\n', "line 2"),
         ("data.parquet", b"PAR1" + bytes(50), "Parquet"),
