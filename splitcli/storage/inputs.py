@@ -22,7 +22,7 @@ MANIFEST = "manifest.json"
 # Every name that a split writes into its folder, but for the manifest.
 OUR_NAMES = re.compile(
     r"\.splitcli-ledger|(fold-\d+/)?(train|val|test|data)(/part-\d+)?"
-    r"\.(csv|tsv|jsonl|parquet)(\.(gz|zst|bz2|xz))?"
+    r"\.(csv|tsv|jsonl?|parquet)(\.(gz|zst|bz2|xz))?"
 )
 _NOT_DATA = re.compile(r"(^|/)([._](?![^/]*=)|[^/]*\.(crc|md)$|[^/]*\$folder\$$|manifest\.json$)")
 # What writers leave beside their data. A shell's `folder/*` names these too.
