@@ -1,18 +1,21 @@
-"""A flag for each byte of a block, 64 to a word. There is room for at least one more."""
+"""Bitmaps with a bit for each byte of a block of text, as in simdjson.
+
+A bitmap is little-endian uint64 of shape (bytes // 64 + 1,), so it has at least one spare bit.
+"""
 
 import numpy as np
 
-from splitcli.arrays.types import Array
+from splitcli.arrays.types import Array, Mask
 
 
-def pack(flags: Array) -> Array:
+def pack(flags: Mask) -> Array:
     words = np.zeros(len(flags) // 64 + 1, "<u8")
     packed = np.packbits(flags, bitorder="little")
     words.view(np.uint8)[: len(packed)] = packed
     return words
 
 
-def unpack(words: Array) -> Array:
+def unpack(words: Array) -> Mask:
     return np.unpackbits(words.view(np.uint8), bitorder="little").view(bool)
 
 
@@ -21,7 +24,7 @@ def count(words: Array) -> int:
 
 
 def positions(words: Array) -> Array:
-    """Where the flags are, ascending."""
+    """The positions of the set bits, ascending."""
     if count(words) > 2 * len(words):
         return np.flatnonzero(unpack(words))
     octets = words.view(np.uint8)
@@ -31,14 +34,14 @@ def positions(words: Array) -> Array:
 
 
 def after(words: Array) -> Array:
-    """Flags the byte that follows each flagged one."""
+    """Move every bit to the next position."""
     moved = words << 1
     moved[1:] |= words[:-1] >> 63
     return moved
 
 
 def between(toggles: Array) -> Array:
-    """Flags from each odd toggle up to, but not with, the next."""
+    """Prefix XOR: set the bits from each opening toggle up to, but excluding, its closing one."""
     inside = toggles.copy()
     for shift in (1, 2, 4, 8, 16, 32):
         inside ^= inside << shift

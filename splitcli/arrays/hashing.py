@@ -1,14 +1,26 @@
-"""Hashes of Arrow values, as one or two 64-bit lanes. Ledgers store them: they must not change."""
+"""Vectorised hashes of Arrow values. Ledgers store them, so they must never change.
+
+A hash is one or two independent 64-bit words, called lanes, and every function returns uint64 of
+shape (lanes, values). Short values go through a multiply-xorshift mixer eight bytes at a time,
+and long ones through XXH3-128. The cost is linear in the bytes.
+"""
 
 from collections.abc import Iterable
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 import xxhash
 
-from splitcli.arrays.bridge import offsets_of, present, ranges, running_total, take, to_numpy
-from splitcli.arrays.types import Array
+from splitcli.arrays.interop import (
+    list_items,
+    offsets_of,
+    present,
+    ranges,
+    running_total,
+    take,
+    to_numpy,
+)
+from splitcli.arrays.types import Array, Counts, Hashes
 
 _LANE_SEEDS = np.array([[0x243F6A8885A308D3], [0x13198A2E03707344]], np.uint64)
 _LOW_BYTES = np.array([(1 << 8 * count) - 1 for count in range(9)], np.uint64)
@@ -17,7 +29,7 @@ _ZEROS = np.zeros(_LONG, np.uint8)
 _NULL = np.uint64(0xA4093822299F31D0)
 
 
-def mix(state: Array) -> Array:
+def mix(state: Hashes) -> Hashes:
     """Scramble 64-bit words in place, so that each bit depends on all."""
     state *= np.uint64(0xBF58476D1CE4E5B9)
     state ^= state >> 32
@@ -26,7 +38,8 @@ def mix(state: Array) -> Array:
     return state
 
 
-def hash_words(words: Array, lanes: int = 1) -> Array:
+def hash_words(words: Array, lanes: int = 1) -> Hashes:
+    """Hash integers of shape (values,)."""
     return mix(words.astype(np.uint64, copy=False) ^ _LANE_SEEDS[:lanes])
 
 
@@ -34,29 +47,30 @@ _BY_LENGTH = hash_words(np.arange(_LONG + 1), 2)
 
 
 def _windows(data: Array, starts: Array, size: int) -> Array:
-    """So many bytes from each start, as a row of words. Past the data's end they are 0."""
+    """Read `size` bytes at each start as uint64 of shape (starts, size / 8), padded with zeros."""
     fits = len(data) - size + 1
     if starts.max(initial=0) < fits:
         kind = "<u8" if size == 8 else f"V{size}"
         windows = np.ndarray(fits, kind, data, strides=(1,))[starts.astype(np.intp, copy=False)]
         return np.asarray(windows.view("<u8").reshape(len(starts), size // 8))
     # Only the end is padded, since a copy of it all would cost more than the rest of the work.
-    late, end = np.flatnonzero(starts >= fits), np.append(data[-size:], _ZEROS[:size])
+    late = np.flatnonzero(starts >= fits)
+    end = np.append(data[-size:], _ZEROS[:size])
     words = _windows(data if fits > 0 else end, np.minimum(starts, max(fits - 1, 0)), size)
     words[late] = _windows(end, starts[late] - max(fits - 1, 0), size)
     return words
 
 
-def first_bytes(data: Array, starts: Array, lengths: Array) -> Array:
-    """Up to eight bytes from each start, as a word."""
+def first_bytes(data: Array, starts: Array, lengths: Counts) -> Array:
+    """Read up to eight bytes of each span of uint8 `data`, as uint64 of shape (spans,)."""
     words = _windows(data, starts, 8)[:, 0]
     if lengths.min(initial=8) < 8:
         words &= _LOW_BYTES.take(lengths, mode="clip")
     return words
 
 
-def _hash_beginnings(data: Array, starts: Array, lengths: Array, most: int) -> Array:
-    """One lane, from one look at each value. It is weaker, and only has to clear most rows."""
+def _hash_beginnings(data: Array, starts: Array, lengths: Counts, most: int) -> Hashes:
+    """A weaker one-lane hash of the first `most` bytes of each span."""
     size = max(8, -(-min(most, int(lengths.max(initial=0))) // 8) * 8)
     words = _windows(data, starts, size)
     masks = _LOW_BYTES.take(np.arange(size + 1)[:, None] - np.arange(0, size, 8), mode="clip")
@@ -69,12 +83,14 @@ def _hash_beginnings(data: Array, starts: Array, lengths: Array, most: int) -> A
 
 
 def hash_spans(
-    data: Array, starts: Array, lengths: Array, lanes: int = 1, most: int | None = None
-) -> Array:
+    data: Array, starts: Array, lengths: Counts, lanes: int = 1, most: int | None = None
+) -> Hashes:
+    """Hash each span of uint8 `data`. With `most`, hash only that many bytes, in one lane."""
     if most:
         return _hash_beginnings(data, starts, lengths, most)
     hashes: Array = _BY_LENGTH[:lanes].take(lengths, axis=1, mode="clip")
-    if len(long := np.flatnonzero(lengths > _LONG)):
+    long = np.flatnonzero(lengths > _LONG)
+    if len(long):
         view = data.data
         spans = zip(starts[long].tolist(), (starts + lengths)[long].tolist(), strict=True)
         digests = b"".join([xxhash.xxh3_128_digest(view[start:end]) for start, end in spans])
@@ -96,8 +112,8 @@ def hash_spans(
     return hashes
 
 
-def combine(hashes: Iterable[Array]) -> Array:
-    """One hash from several, in which their order counts."""
+def combine(hashes: Iterable[Hashes]) -> Hashes:
+    """Combine hashes of one shape into one, which depends on their order."""
     columns = iter(hashes)
     state = next(columns)
     for column in columns:
@@ -105,24 +121,24 @@ def combine(hashes: Iterable[Array]) -> Array:
     return state
 
 
-def hash_values(array: pa.Array, lanes: int = 1, most: int | None = None) -> Array:
-    """Equal values of a type hash alike, a row a lane. `most` looks only at their beginnings."""
+def hash_values(array: pa.Array, lanes: int = 1, most: int | None = None) -> Hashes:
+    """Hash an array of any type. With `most`, only about that many bytes of a value count."""
     hashes = _hash_present(array, lanes, most)
     if array.null_count:
         hashes[:, ~present(array)] = _NULL
     return hashes
 
 
-def _hash_present(array: pa.Array, lanes: int, most: int | None) -> Array:
+def _hash_present(array: pa.Array, lanes: int, most: int | None) -> Hashes:
+    """Hash by the array's type. What a null gets is arbitrary."""
     kind, types = array.type, pa.types
     if array.null_count == len(array):
         return np.zeros((lanes, len(array)), np.uint64)
     if isinstance(kind, pa.BaseExtensionType):
         return hash_values(array.storage, lanes, most)
     if types.is_dictionary(kind):
-        return hash_values(array.dictionary, lanes, most).take(
-            to_numpy(array.indices), 1, mode="clip"
-        )
+        by_value = hash_values(array.dictionary, lanes, most)
+        return by_value.take(to_numpy(array.indices), axis=1, mode="clip")
     if types.is_struct(kind):
         return combine(hash_values(child, lanes, most) for child in array.flatten())
     if types.is_nested(kind):
@@ -138,14 +154,8 @@ def _hash_present(array: pa.Array, lanes: int, most: int | None) -> Array:
     return hash_spans(data, offsets[:-1], np.diff(offsets), lanes, most)
 
 
-def list_items(array: pa.Array) -> tuple[pa.Array, Array]:
-    """The items of a list or map array, and how many each row has."""
-    if pa.types.is_map(kind := array.type):
-        array = array.cast(pa.list_(pa.struct([kind.key_field, kind.item_field])))
-    return pc.list_flatten(array), to_numpy(pc.list_value_length(array)) * present(array)
-
-
-def _hash_lists(array: pa.Array, lanes: int, most: int | None) -> Array:
+def _hash_lists(array: pa.Array, lanes: int, most: int | None) -> Hashes:
+    """Hash each list as the sum of its items' hashes, each mixed with its position."""
     items, lengths = list_items(array)
     if most:
         starts, lengths = running_total(lengths)[:-1], np.minimum(lengths, most // 2)

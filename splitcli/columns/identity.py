@@ -1,7 +1,8 @@
-"""Which rows are the same. `--duplicates`, `--extend` and `check` all ask here.
+"""Finding equal rows, for `--duplicates`, `--extend` and `check`.
 
-A 64-bit hash of a few telling columns clears most rows. Only those that share it are read
-again, for a 128-bit hash of every compared column.
+A probe, the 64-bit hash of a few high-entropy columns, shows most rows to be unique. Only rows
+that share it are read again, for a 128-bit hash of every compared column. Ledgers store the
+hashes, so the rules that normalise a cell here must never change.
 """
 
 from collections.abc import Callable, Collection, Sequence
@@ -11,27 +12,155 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from splitcli.arrays.hashing import combine, hash_values
+from splitcli.arrays.hashing import combine, hash_values, hash_words
+from splitcli.arrays.interop import (
+    by_stacks,
+    encode,
+    from_offsets,
+    keep,
+    matches,
+    offsets_of,
+    present,
+    replace_where,
+    scalar,
+    to_numpy,
+)
 from splitcli.arrays.sorting import first_alike, run_starts, shared_hashes, tied_rows
-from splitcli.arrays.stacks import by_stacks
-from splitcli.arrays.types import Array
-from splitcli.columns.spelling import beginnings, hash_by_value
+from splitcli.arrays.text import MISSING, as_text, is_ascii, plain
+from splitcli.arrays.types import Array, Hashes, Mask, RowIds
 from splitcli.formats.base import Batch
 from splitcli.formats.table import Reader, Table
 
-_MOST_PROBED, _PROBED_BYTES = 48, (8, 32)
+_NUMBER = r"[-+]?((\d+\.?\d*|\.\d+)([eE][-+]?\d+)?|(?i:inf|infinity|nan))"
+_LONGEST_NUMBER = 40  # characters; a date or a time is no longer
+_MISSING_HASH = np.uint64(0x082EFA98EC4E6C89)
+_BEGINS_NUMBER = np.isin(np.arange(256), tuple(b"+-.0123456789iInN"))
+_FLAG_RULES = (("^true$", "true"), ("^false$", "false"))
+_TIME = r"(?i)\d{4}-\d\d-\d\d[t ]\d\d:\d\d:\d\d.*"
+_TIME_RULES = (
+    (r"^(.{10})[T ](\d\d:\d\d:\d\d)(?:(\.\d*[1-9])0*|\.0*)?(?:Z|\+00:?00)?$", r"\1 \2\3"),
+    (r"^(.{10}) 00:00:00$", r"\1"),
+)
+_MOST_PROBED = 48  # columns
+_PROBED_BYTES = (8, 32)
 _LEAST_PROBED_ROWS = 20_000
 
 
+def _hash_numbers(values: Array, lanes: int) -> Hashes:
+    hashes = hash_words((values.astype(np.float64) + 0.0).view(np.uint64), lanes)
+    hashes[:, values != values] = _MISSING_HASH
+    return hashes
+
+
+def _are_codes(text: pa.Array, loose: bool) -> Mask:
+    """Flag digits that a float would spoil: long ids and, unless `loose`, the likes of `007`."""
+    data, offsets = offsets_of(text)
+    lengths = np.diff(offsets)
+    maybe = lengths > 15
+    if not loose:
+        first, second = (data.take(offsets[:-1] + at, mode="clip") for at in (0, 1))
+        maybe |= (lengths > 1) & (first == ord("0")) & (second != ord("."))
+    return matches(text, r"-?\d+", among=maybe)
+
+
+def _loosened(text: pa.Array) -> pa.Array:
+    """Lower-case the text, remove its spaces, and turn decimal commas into points."""
+    text = pc.ascii_lower(pc.coalesce(text, scalar("")))
+    if not is_ascii(text):
+        # Unicode folding is slow, and long texts are also compared word by word.
+        is_short = np.diff(offsets_of(text)[1]) < 256
+        folded = pc.utf8_lower(pc.utf8_normalize(keep(text, is_short), "NFKC"))
+        text = replace_where(text, is_short, folded)
+    data, offsets = offsets_of(text)
+    is_space = data <= ord(" ")
+    offsets = offsets - np.searchsorted(np.flatnonzero(is_space), offsets)
+    text = from_offsets(data[~is_space], offsets).view(pa.string())
+    has_comma = matches(text, r"[-+]?\d+,\d+")
+    return replace_where(text, has_comma, pc.replace_substring(keep(text, has_comma), ",", "."))
+
+
+def _respelled(text: pa.Array, flags: Mask, rules: Sequence[tuple[str, str]]) -> pa.Array:
+    """Apply each (pattern, replacement) to the flagged cells, ignoring case."""
+    if not flags.any():
+        return text
+    some = keep(text, flags)
+    for pattern, replacement in rules:
+        some = pc.replace_substring_regex(some, f"(?i){pattern}", replacement)
+    return replace_where(text, flags, some)
+
+
+def _hash_text(text: pa.Array, lanes: int, loose: bool) -> Hashes:
+    """Hash strings, with one spelling for each number, time, boolean and missing value."""
+    data, offsets = offsets_of(text)
+    lengths = np.diff(offsets)
+    if not len(data):
+        data = np.zeros(1, np.uint8)
+    # Patterns are slow, so a few bytes of each cell rule most of them out.
+    first, fifth, eleventh = (data.take(offsets[:-1] + at, mode="clip") for at in (0, 4, 10))
+    has_date = (lengths >= 19) & (fifth == ord("-"))
+    is_usual = has_date & (lengths == 19) & (eleventh == ord(" "))
+    is_number = matches(text, _NUMBER, among=_BEGINS_NUMBER.take(first) & ~is_usual)
+    if is_number.any():
+        is_number[is_number] = ~_are_codes(keep(text, is_number), loose)
+    has_date &= ~is_usual | to_numpy(pc.ends_with(text, "00:00:00"))
+    spelled = _respelled(text, matches(text, _TIME, among=has_date), _TIME_RULES)
+    spelled = _respelled(spelled, matches(text, "(?i)true|false", among=lengths < 7), _FLAG_RULES)
+    hashes = hash_values(spelled, lanes)
+    hashes[:, is_number] = _hash_numbers(to_numpy(keep(text, is_number).cast(pa.float64())), lanes)
+    hashes[:, matches(text, MISSING, among=lengths < 5) | ~present(text)] = _MISSING_HASH
+    return hashes
+
+
+def hash_by_value(array: pa.Array, lanes: int, loose: bool = False) -> Hashes:
+    """Hash cells so that `1.50` equals 1.5, `NA` equals null, and a date equals its text.
+
+    `loose` also ignores case and spaces. Returns uint64 of shape (lanes, cells).
+    """
+    array = plain(array)
+    if pa.types.is_float64(array.type) or pa.types.is_integer(array.type):
+        values = np.where(present(array), to_numpy(array), np.nan)
+        if pa.types.is_float64(array.type) or not (np.abs(values) >= 1e14).any():
+            return _hash_numbers(values, lanes)
+    if pa.types.is_timestamp(array.type) and array.type.tz:
+        array = array.cast(pa.timestamp(array.type.unit))
+    text = as_text(array)
+    try:
+        text[:16].cast(pa.float64())  # a failed cast is slow on many values
+        if not text.null_count and not _are_codes(text, loose).any():
+            return _hash_numbers(to_numpy(text.cast(pa.float64())), lanes)
+    except pa.ArrowInvalid:
+        pass
+    codes, text = encode(text)
+    text = _loosened(text) if loose else text
+    return _hash_text(text, lanes, loose).take(codes, axis=1)
+
+
+def _loose_prefixes(array: pa.Array, most: int) -> pa.Array:
+    """Long texts cut to about `most` characters, so that loosely equal ones stay loosely equal."""
+    array = plain(array)
+    if array.type not in (pa.binary(), pa.string()) or not len(array):
+        return array
+    if np.diff(offsets_of(array)[1]).max() <= _LONGEST_NUMBER:
+        return array
+    text = as_text(array)
+    cut = _loosened(pc.utf8_slice_codeunits(text, 0, 4 * _LONGEST_NUMBER))
+    is_mostly_spaces = to_numpy(pc.utf8_length(cut)) <= _LONGEST_NUMBER + most
+    cut = replace_where(cut, is_mostly_spaces, _loosened(keep(text, is_mostly_spaces)))
+    return pc.utf8_slice_codeunits(cut, 0, _LONGEST_NUMBER + most)
+
+
 class Comparison(NamedTuple):
+    """What makes two rows equal: which columns, and how much their spelling may differ."""
+
     columns: Sequence[str]
     spelling: Literal["exact", "value", "loose"]
     most_bytes: int | None = None  # of each cell; only a probe may look at less than all
     as_stored: Collection[str] = ()  # columns in which spelling can't vary
 
-    def hashes(self, lanes: int, batch: Batch) -> Array:
-        """A row of lanes for each row."""
+    def hashes(self, lanes: int, batch: Batch) -> Hashes:
+        """Hash a batch's rows. Returns uint64 of shape (rows, lanes)."""
         if self.spelling == "exact":
             return np.ascontiguousarray(batch.hashes(self.columns, lanes, self.most_bytes).T)
 
@@ -39,18 +168,18 @@ class Comparison(NamedTuple):
             if self.columns[at] in self.as_stored:
                 return hash_values(cells, lanes, self.most_bytes).T
             if self.most_bytes and self.spelling == "loose":
-                cells = beginnings(cells, self.most_bytes)
+                cells = _loose_prefixes(cells, self.most_bytes)
             return hash_by_value(cells, lanes, loose=self.spelling == "loose").T
 
         parts = by_stacks(hashed, batch.columns(self.columns))
         return np.ascontiguousarray(combine(part.T for part in parts).T)
 
-    def reader(self, lanes: int = 2) -> Reader[Array]:
+    def reader(self, lanes: int = 2) -> Reader[Hashes]:
         return Reader(self.columns, partial(self.hashes, lanes))
 
 
 def identical(table: Table, columns: Sequence[str]) -> Comparison:
-    """Cell for cell, unless the files store a value in different ways."""
+    """Compare cells exactly, or by value if the table's files store them in different types."""
     ways = {
         (type(source), *((source.types.get(name), name in source.hive) for name in columns))
         for source in table.sources
@@ -67,7 +196,7 @@ def _has_one_spelling(kind: pa.DataType) -> bool:
 
 
 def loosely(table: Table, columns: Sequence[str]) -> Comparison:
-    """Whatever the case, spaces and spelling of numbers."""
+    """Compare cells whatever their case, spaces and spelling of numbers."""
     kinds = {name: {source.types.get(name) for source in table.sources} for name in columns}
     nested = {
         name
@@ -77,29 +206,30 @@ def loosely(table: Table, columns: Sequence[str]) -> Comparison:
     return Comparison(columns, "loose", as_stored=nested)
 
 
-def telling_bits(hashes: Array) -> float:
-    """How unlikely two rows are to agree on a column by chance, from a sample of it."""
+def telling_bits(hashes: Hashes) -> float:
+    """The collision entropy of a sample's hashes: -log2 of the chance that two rows agree."""
     starts = np.flatnonzero(run_starts(np.sort(hashes)))
     counts = np.diff(starts, append=len(hashes))
     return log2((len(hashes) * (len(hashes) - 1) + 2) / (int(counts @ (counts - 1)) + 2))
 
 
-def _telling(
-    head: Batch, glance: Comparison, needed: float, is_usable: Callable[[str], bool]
+def _choose_columns(
+    head: Batch, truncated: Comparison, needed: float, is_usable: Callable[[str], bool]
 ) -> tuple[Comparison, float]:
-    """The cheapest columns that have so many bits together, and the bits still lacking."""
+    """Pick the cheapest columns with `needed` bits of entropy. Also returns the bits lacking."""
     options: list[tuple[float, float, str]] = []
-    for name in filter(is_usable, glance.columns[:_MOST_PROBED]):
-        bits = telling_bits(glance._replace(columns=[name]).hashes(1, head)[:, 0])
+    for name in filter(is_usable, truncated.columns[:_MOST_PROBED]):
+        bits = telling_bits(truncated._replace(columns=[name]).hashes(1, head)[:, 0])
         options.append((bits / (16 + head.columns([name])[0].nbytes / head.rows), bits, name))
         if sum(bits for _, bits, _ in options) > 2 * needed:
             break
     chosen: list[str] = []
     for _, bits, name in sorted(options, reverse=True):
         chosen.append(name)
-        if (needed := needed - bits) <= 0:
+        needed -= bits
+        if needed <= 0:
             break
-    return glance._replace(columns=chosen), needed
+    return truncated._replace(columns=chosen), needed
 
 
 class Probe:
@@ -109,7 +239,7 @@ class Probe:
         self.columns = comparison.columns
         self.reader = comparison.reader(1)
 
-    def suspects(self) -> Array:
+    def suspects(self) -> RowIds:
         """After the scan: the rows whose hash another row has too, ascending."""
         rows, hashes = shared_hashes(self.reader.drain())
         return np.asarray(rows[tied_rows(first_alike(hashes))]) if len(rows) else rows
@@ -119,19 +249,20 @@ def choose_probe(
     table: Table, comparison: Comparison, is_usable: Callable[[str], bool] = lambda name: True
 ) -> Probe | None:
     """The fewest bytes of the fewest columns that tell nearly all rows apart, if there are such."""
-    if table.expected_rows < _LEAST_PROBED_ROWS or (head := table.head) is None:
+    if table.expected_rows < _LEAST_PROBED_ROWS or table.head is None:
         return None
+    head = table.head
     # About one pair of rows may agree by chance, or none where a second look costs a row group.
     needed = 2 * log2(table.expected_rows) + (4 if head.source.types else -1)
     for most_bytes in _PROBED_BYTES:
-        glance = comparison._replace(most_bytes=most_bytes)
-        probe, lacking = _telling(head, glance, needed, is_usable)
+        truncated = comparison._replace(most_bytes=most_bytes)
+        probe, lacking = _choose_columns(head, truncated, needed, is_usable)
         if not probe.columns:
             return None
-        is_sharp = run_starts(np.sort(probe.hashes(1, head)[:, 0])).mean() > 0.5
-        if is_sharp and lacking <= 0 and len(probe.columns) <= 2:
+        is_selective = run_starts(np.sort(probe.hashes(1, head)[:, 0])).mean() > 0.5
+        if is_selective and lacking <= 0 and len(probe.columns) <= 2:
             break
-    return Probe(probe) if is_sharp and lacking < log2(table.expected_rows) - 2 else None
+    return Probe(probe) if is_selective and lacking < log2(table.expected_rows) - 2 else None
 
 
 class Repeats:
@@ -142,15 +273,20 @@ class Repeats:
         self.probe = choose_probe(table, comparison)
         self.reader = self.probe.reader if self.probe else comparison.reader()
 
-    def first(self) -> Array | None:
-        """For each row, the first that is the same. None if no row is repeated."""
+    def first(self) -> RowIds | None:
+        """Component ids of shape (rows,) that group equal rows. None if no row is repeated."""
         if self.probe is None:
             rows, hashes = shared_hashes(self.reader.drain())
-        elif len(rows := self.probe.suspects()):
-            self.table.scan([whole := self.comparison.reader()], rows)
-            hashes = np.concatenate(whole.drain())
-        if not len(rows) or not tied_rows(alike := first_alike(hashes)).any():
+        else:
+            rows = self.probe.suspects()
+        if not len(rows):
             return None
-        first = np.arange(self.table.rows, dtype=np.int32)
-        first[rows] = rows[alike]
-        return first
+        if self.probe is not None:
+            hash_rows = partial(self.comparison.hashes, 2)
+            hashes = np.concatenate(self.table.read(self.comparison.columns, hash_rows, rows))
+        equal = first_alike(hashes)
+        if not tied_rows(equal).any():
+            return None
+        component_ids = np.arange(self.table.rows, dtype=np.int32)
+        component_ids[rows] = rows[equal]
+        return component_ids

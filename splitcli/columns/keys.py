@@ -10,7 +10,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import xxhash
 
-from splitcli.arrays.bridge import (
+from splitcli.arrays.hashing import hash_values
+from splitcli.arrays.interop import (
     encode,
     keep,
     matches,
@@ -21,11 +22,9 @@ from splitcli.arrays.bridge import (
     to_arrow,
     to_numpy,
 )
-from splitcli.arrays.hashing import hash_values
 from splitcli.arrays.sorting import first_alike, linked, merged
-from splitcli.arrays.text import MISSING, as_text, is_ascii, trimmed
-from splitcli.arrays.types import Array
-from splitcli.arrays.written import as_written, has_any
+from splitcli.arrays.text import MISSING, as_text, as_written, has_any, is_ascii, trimmed
+from splitcli.arrays.types import Hashes, Mask, RowIds
 from splitcli.errors import InputError, Notice, quote
 from splitcli.formats.base import Batch
 from splitcli.formats.table import Reader, Table
@@ -46,7 +45,7 @@ def name_words(name: str) -> list[str]:
     return [word.lower() for word in re.findall(r"[A-Z]{2,}(?![a-z])|[A-Z]?[a-z]+|\d+", name)]
 
 
-def _as_typed(values: pa.Array) -> pa.Array:
+def _literal_text(values: pa.Array) -> pa.Array:
     """Trimmed text, as a CSV of the same table spells it. A missing value is empty."""
     if not pa.types.is_floating(values.type):
         return trimmed(values)
@@ -54,9 +53,9 @@ def _as_typed(values: pa.Array) -> pa.Array:
     return pc.if_else(pc.equal(text, scalar("nan")), scalar(""), text)
 
 
-def _as_meant(values: pa.Array) -> pa.Array:
+def _normalised_text(values: pa.Array) -> pa.Array:
     """Text in which `P001` is `p001` and `17.0` is `17`. `007` is still not `7`."""
-    text = _as_typed(values)
+    text = _literal_text(values)
     if pa.types.is_floating(values.type):
         # Arrow spells a large float with an exponent.
         numbers = to_numpy(values)
@@ -74,9 +73,9 @@ def _as_meant(values: pa.Array) -> pa.Array:
 class KeyColumn:
     """A column whose equal values tie rows together. Scan with `reader`, then call `read`."""
 
-    hashes: Array  # uint64 of shape (rows,), NO_VALUE for an empty cell
-    first: Array  # int32 of shape (rows,): the first row that has each row's value
-    is_distinctive: Array  # bool of shape (rows,), if `may_link`: text or a long id
+    hashes: Hashes  # uint64 of shape (rows,), NO_VALUE for an empty cell
+    first: RowIds  # component ids: the first row that has each row's value
+    is_distinctive: Mask  # bool of shape (rows,), if `may_link`: text or a long id
 
     def __init__(
         self,
@@ -87,7 +86,7 @@ class KeyColumn:
     ) -> None:
         """With `missing_words`, cells such as NA count as empty."""
         self.name = name
-        self.reader = Reader([name], partial(_hashed, name, algorithm, missing_words, may_link))
+        self.reader = Reader([name], partial(_hash_keys, name, algorithm, missing_words, may_link))
 
     def unread_copy(self) -> "KeyColumn":
         """The same column, to be read from another table."""
@@ -96,6 +95,7 @@ class KeyColumn:
         return other
 
     def read(self, empty_is_a_value: bool = False) -> "KeyColumn":
+        """Collect the scan's results. An empty cell ties no rows, unless `empty_is_a_value`."""
         self.hashes, self.is_distinctive = map(
             np.concatenate, zip(*self.reader.drain(), strict=True)
         )
@@ -106,11 +106,12 @@ class KeyColumn:
         return self
 
 
-def _hashed(
+def _hash_keys(
     name: str, algorithm: int, missing_words: bool, may_link: bool, batch: Batch
-) -> tuple[Array, Array]:
+) -> tuple[Hashes, Mask]:
+    """A batch's share of `KeyColumn.hashes` and `KeyColumn.is_distinctive`."""
     (values,) = batch.columns([name])
-    text = _as_typed(values) if algorithm == 1 else _as_meant(values)
+    text = _literal_text(values) if algorithm == 1 else _normalised_text(values)
     lengths = np.diff(offsets_of(text)[1])
     hashes = hash_values(text)[0]
     hashes[matches(text, MISSING, among=lengths < 5) if missing_words else lengths == 0] = NO_VALUE
@@ -137,7 +138,7 @@ def _name_the_same_things(left: str, right: str) -> bool:
     )
 
 
-def group_values(columns: Sequence[KeyColumn]) -> list[Array]:
+def group_values(columns: Sequence[KeyColumn]) -> list[Hashes]:
     """For each column, a hash of each row's group, which is equal across linked columns.
 
     Text and long ids mean the same in any column. Small numbers do only under related names.
@@ -157,8 +158,8 @@ def group_values(columns: Sequence[KeyColumn]) -> list[Array]:
     return values
 
 
-def groups_of(columns: Sequence[KeyColumn]) -> Array | None:
-    """int32 of shape (rows,): the first row of each row's group. None if there is no column."""
+def groups_of(columns: Sequence[KeyColumn]) -> RowIds | None:
+    """Component ids that join rows which share a value. None if there is no column."""
     groups = reduce(merged, [column.first for column in columns], None)
     if groups is None or not len(columns[0].is_distinctive):
         return groups
@@ -169,7 +170,7 @@ def groups_of(columns: Sequence[KeyColumn]) -> Array | None:
     return linked(groups, holders, holders[first_alike(np.concatenate(values)[:, None])])
 
 
-def require_filled_groups(table: Table, columns: Sequence[KeyColumn], groups: Array) -> None:
+def require_filled_groups(table: Table, columns: Sequence[KeyColumn], groups: RowIds) -> None:
     """Refuse groups that are named on their first row only, as merged cells are saved."""
     is_empty = np.all([column.hashes == NO_VALUE for column in columns], axis=0)
     empty = int(np.count_nonzero(is_empty))
@@ -184,9 +185,11 @@ def require_filled_groups(table: Table, columns: Sequence[KeyColumn], groups: Ar
 
 
 def case_notices(column: str, values: list[str]) -> list[Notice]:
+    """Warn of the first two values that differ only in case."""
     seen: dict[str, str] = {}
     for value in values:
-        if (other := seen.setdefault(value.lower(), value)) != value:
+        other = seen.setdefault(value.lower(), value)
+        if other != value:
             message = (
                 f"In {quote(column)}, {quote(other)} and {quote(value)} differ only in case. "
                 "They count as two values."
@@ -195,12 +198,12 @@ def case_notices(column: str, values: list[str]) -> list[Notice]:
     return []
 
 
-def _draws(name: str, seed: int, batch: Batch) -> Array:
-    codes, distinct = encode(_as_typed(batch.columns([name])[0]))
+def _draws(name: str, seed: int, batch: Batch) -> Hashes:
+    codes, distinct = encode(_literal_text(batch.columns([name])[0]))
     keys = distinct.view(pa.binary()).to_pylist()
     return np.fromiter(map(xxhash.xxh3_64_intdigest, keys, repeat(seed)), np.uint64)[codes]
 
 
-def draw_reader(name: str, seed: int) -> Reader[Array]:
+def draw_reader(name: str, seed: int) -> Reader[Hashes]:
     """The documented hash of `--key`: XXH3-64 of the trimmed text, with the seed."""
     return Reader([name], partial(_draws, name, seed))

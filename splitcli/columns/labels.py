@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from splitcli.arrays.bridge import encode, narrowed, present, take, to_arrow, to_numpy
+from splitcli.arrays.interop import encode, narrowed, present, take, to_arrow, to_numpy
 from splitcli.arrays.sorting import run_starts, tally
 from splitcli.arrays.text import trimmed
 from splitcli.arrays.types import Array

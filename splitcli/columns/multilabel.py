@@ -8,10 +8,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from splitcli.arrays.bridge import (
+from splitcli.arrays.interop import (
     encode,
     from_strings,
     keep,
+    list_items,
     matches,
     narrowed,
     offsets_of,
@@ -20,7 +21,6 @@ from splitcli.arrays.bridge import (
     to_arrow,
     to_numpy,
 )
-from splitcli.arrays.hashing import list_items
 from splitcli.arrays.sorting import run_starts
 from splitcli.arrays.text import plain, trimmed
 from splitcli.arrays.types import Array

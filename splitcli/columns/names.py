@@ -8,7 +8,7 @@ from typing import Any
 from unicodedata import normalize
 
 from splitcli.arrays.text import is_undecoded
-from splitcli.columns.time_columns import time_expression
+from splitcli.columns.times import time_expression
 from splitcli.errors import UsageError, listing, quote
 from splitcli.expressions import Argument, Call, parse_call
 from splitcli.formats.table import Table
@@ -46,7 +46,9 @@ def find_columns(table: Table, asked: str, option: str) -> list[str]:
         return -SequenceMatcher(None, _folded(name)[:80], _folded(asked)[:80]).ratio()
 
     nearest = sorted(names[:5000], key=distance) + names[5000:]
-    advice = " Some names are not UTF-8: give --encoding." * any(map(is_undecoded, names))
+    advice = ""
+    if any(map(is_undecoded, names)):
+        advice = " Some names are not UTF-8: give --encoding."
     if len(names) == 1 and not table.sources[0].types:
         advice += " If there should be more than one, give --delimiter or --skip-rows."
     raise UsageError(
@@ -75,6 +77,7 @@ def _time_of(table: Table, call: Call, option: str) -> str:
 
 
 def with_real_names(recipe: Recipe, table: Table) -> Recipe:
+    """Return the recipe with each column option spelled as the table spells it."""
     changes: dict[str, Any] = {}
     for option in COLUMN_OPTIONS:
         asked = getattr(recipe, option)

@@ -8,11 +8,18 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from splitcli.arrays.bridge import keep, matches, offsets_of, present, to_arrow, to_numpy
+from splitcli.arrays.interop import (
+    by_stacks,
+    keep,
+    matches,
+    offsets_of,
+    present,
+    to_arrow,
+    to_numpy,
+)
 from splitcli.arrays.sorting import distinct
-from splitcli.arrays.stacks import by_stacks
 from splitcli.arrays.text import MISSING, is_ascii, plain, trimmed
-from splitcli.arrays.types import Array
+from splitcli.arrays.types import Array, Floats, Mask, RowIds
 from splitcli.errors import InputError, quote
 from splitcli.formats.base import Batch
 from splitcli.formats.table import Table
@@ -34,12 +41,14 @@ MOST_NUMERIC_CLASSES = 20  # so few values are classes, whose order does not mat
 
 
 class Numbers(NamedTuple):
+    """Parsed cells. Each array has shape (cells,)."""
+
     values: Array  # int64 when all are whole, so that large ones stay apart; else float64
-    missing: Array
-    unread: Array  # neither a number nor missing
+    missing: Mask
+    unread: Mask  # neither a number nor missing
     decimal: str = "."
 
-    def floats(self) -> Array:
+    def floats(self) -> Floats:
         return np.where(self.missing | self.unread, np.nan, self.values)
 
 
@@ -51,6 +60,7 @@ def _from_typed(array: pa.Array) -> Numbers:
 
 
 def _from_plain_text(text: pa.Array, as_floats: bool) -> Numbers:
+    """Parse text that Arrow can cast. Raises `pa.ArrowInvalid` for any other."""
     numbers = _from_typed(pc.cast(text, pa.float64()))
     if not as_floats and np.abs(numbers.values).max(initial=0) >= 2**53:
         try:
@@ -61,7 +71,10 @@ def _from_plain_text(text: pa.Array, as_floats: bool) -> Numbers:
     return numbers
 
 
-def _spelled(text: pa.Array, fits: Array, missing: Array, point: str, as_floats: bool) -> Numbers:
+def _from_marked_text(
+    text: pa.Array, fits: Mask, missing: Mask, point: str, as_floats: bool
+) -> Numbers:
+    """Parse the cells in `fits`, whose decimal mark is `point`, dropping thousands marks."""
     digits = pc.replace_substring_regex(keep(text, fits), "[, ']" if point == "." else "[. ']", "")
     read = _from_plain_text(pc.replace_substring(digits, point, "."), as_floats)
     values, unread = np.zeros(len(text), read.values.dtype), ~fits & ~missing
@@ -72,8 +85,9 @@ def _spelled(text: pa.Array, fits: Array, missing: Array, point: str, as_floats:
 def read_numbers(
     array: pa.Array, decimal: str | None = None, column: str | None = None, as_floats: bool = False
 ) -> Numbers:
-    """One reading for the whole array. With `column`, a doubt that matters is an error.
+    """Parse cells as numbers, with the given decimal mark or else the one that fits most cells.
 
+    With `column`, the name for messages, it is an error if both marks fit but sort differently.
     With `decimal` and `as_floats`, no cell bears on how another is read.
     """
     array = plain(array)
@@ -99,15 +113,17 @@ def read_numbers(
             text = pc.replace_substring_regex(text, pattern, replacement)
     fits = {point: matches(text, _SPELLINGS[point]) for point in decimal or ".,"}
     best = max(fit.sum() for fit in fits.values())
-    readings = [
-        _spelled(text, fit, missing, p, as_floats) for p, fit in fits.items() if fit.sum() == best
+    candidates = [
+        _from_marked_text(text, fit, missing, p, as_floats)
+        for p, fit in fits.items()
+        if fit.sum() == best
     ]
-    if column and len(readings) == 2:
-        _refuse_doubt(text, column, *readings)
-    return readings[0]
+    if column and len(candidates) == 2:
+        _refuse_ambiguous_mark(text, column, *candidates)
+    return candidates[0]
 
 
-def _refuse_doubt(text: pa.Array, column: str, point: Numbers, comma: Numbers) -> None:
+def _refuse_ambiguous_mark(text: pa.Array, column: str, point: Numbers, comma: Numbers) -> None:
     read = ~point.missing & ~point.unread
     in_order = comma.values[read][np.argsort(point.values[read], kind="stable")]
     if (np.diff(in_order) < 0).any() and len(distinct(in_order)) > MOST_NUMERIC_CLASSES:
@@ -118,8 +134,8 @@ def _refuse_doubt(text: pa.Array, column: str, point: Numbers, comma: Numbers) -
         )
 
 
-def read_floats(columns: Sequence[pa.Array], decimals: Sequence[str]) -> tuple[Array, Array]:
-    """A row for each column: its floats, NaN for no number, and which cells are words."""
+def read_floats(columns: Sequence[pa.Array], decimals: Sequence[str]) -> tuple[Floats, Mask]:
+    """Return floats of shape (columns, rows), NaN for no number, and a mask of unread cells."""
 
     def read(cells: pa.Array, at: int) -> Array:
         numbers = read_numbers(cells, decimals[at], as_floats=True)
@@ -129,22 +145,21 @@ def read_floats(columns: Sequence[pa.Array], decimals: Sequence[str]) -> tuple[A
     return floats, unread != 0
 
 
-def _float_columns(decimals: Mapping[str, str], batch: Batch) -> Array:
+def _float_columns(decimals: Mapping[str, str], batch: Batch) -> Floats:
     return read_floats(batch.columns(list(decimals)), list(decimals.values()))[0].copy()
 
 
 def float_blocks(
-    table: Table, decimals: Mapping[str, str], rows: Array | None = None
-) -> Iterator[tuple[list[str], Array]]:
-    """A few columns at a time: their names, and a row of floats for each, NaN for no number.
+    table: Table, decimals: Mapping[str, str], rows: RowIds | None = None
+) -> Iterator[tuple[list[str], Floats]]:
+    """Yield a few columns at a time: their names, and floats of shape (columns, rows).
 
     `decimals` names the columns, each with its decimal mark.
     """
-    columns, at_once = (
-        list(decimals),
-        max(1, _MOST_VALUES // (table.rows if rows is None else len(rows))),
-    )
-    for names in (columns[at : at + at_once] for at in range(0, len(columns), at_once)):
+    columns = list(decimals)
+    at_once = max(1, _MOST_VALUES // (table.rows if rows is None else len(rows)))
+    for start in range(0, len(columns), at_once):
+        names = columns[start : start + at_once]
         read = partial(_float_columns, {name: decimals[name] for name in names})
         yield names, np.concatenate(table.read(names, read, rows), axis=1)
 

@@ -9,26 +9,33 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from splitcli.arrays.bridge import encode, matches, offsets_of, take, to_numpy
 from splitcli.arrays.hashing import hash_values
+from splitcli.arrays.interop import encode, matches, offsets_of, take, to_numpy
 from splitcli.arrays.text import MISSING, trimmed
-from splitcli.arrays.types import Array
+from splitcli.arrays.types import Array, Codes, Floats, Hashes, RowIds
 from splitcli.columns.coded import joined, one_spelling
+from splitcli.columns.free_text import word_counts
 from splitcli.columns.numbers import Numbers, read_numbers
-from splitcli.columns.prose import word_counts
+from splitcli.columns.time_parser import are_dates
 from splitcli.formats.table import Table
 
 _ID_NAME = re.compile(
     r"(?i:(^|[\W_])(id|uuid|guid|key|index|idx|no|nr|row|rowid)\W*$|^(id|unnamed)[\W_])"
     r"|[a-z](Id|ID)$"
 )
-_DATE = r"\d{4}[-/]\d\d([-/]\d\d.*)?|\d\d?[-/.]\d\d?[-/.]\d{2,4}([ T].*)?"
+_DATE_SAMPLE = 100  # cells, since the parser takes dates one at a time
 _VECTOR = r'(?s)(?:[\[{]|"\w+": ?)+-?\d+\.\d.*'
 SAMPLE_ROWS = 20_000
-_MOST_CELLS, _MOST_BYTES = 2_000_000, 64 << 20
+_MOST_CELLS = 2_000_000
+_MOST_BYTES = 64 << 20
 
 
 class Profile:
+    """A sample of one column, as trimmed `text`, with statistics that are computed on demand.
+
+    `values` holds the distinct strings. `codes` and `missing` have shape (sampled rows,).
+    """
+
     def __init__(self, name: str, text: pa.Array, table_rows: int) -> None:
         self.name, self.text, self.table_rows = name, text, table_rows
         self.codes, self.values = encode(text)
@@ -41,6 +48,7 @@ class Profile:
         return cls(name, trimmed(cells), table_rows)
 
     def _share(self, by_value: Array) -> float:
+        """The mean over filled cells of an array of shape (len(values),)."""
         return float(by_value[self.codes][~self.missing].sum() / max(1, self.filled))
 
     @cached_property
@@ -53,7 +61,7 @@ class Profile:
         return 0.0 if is_hopeless else self._share(~self._read.unread)
 
     @cached_property
-    def numbers(self) -> Array | None:
+    def numbers(self) -> Floats | None:
         """Floats, NaN where missing. None if the column is not numeric."""
         if self.numeric_share < 0.99:
             return None
@@ -62,7 +70,11 @@ class Profile:
 
     @cached_property
     def is_date(self) -> bool:
-        return self._share(matches(self.values, _DATE)) > 0.9
+        """Whether the time parser finds a date in over 90% of some evenly spaced cells."""
+        if not self.filled:
+            return False
+        cells = np.linspace(0, self.filled - 1, min(self.filled, _DATE_SAMPLE)).astype(np.intp)
+        return bool(are_dates(take(self.values, self.codes[~self.missing][cells])).mean() > 0.9)
 
     @cached_property
     def words(self) -> float:
@@ -83,9 +95,8 @@ class Profile:
     @property
     def is_nested(self) -> bool:
         """Whether it holds lists or records, which a profile sees as JSON."""
-        return (
-            self._share(matches(pc.utf8_slice_codeunits(self.values, 0, 2), r'[\[{]["\[\]{]')) > 0.5
-        )
+        openings = pc.utf8_slice_codeunits(self.values, 0, 2)
+        return self._share(matches(openings, r'[\[{]["\[\]{]')) > 0.5
 
     @property
     def is_title_case(self) -> bool:
@@ -130,22 +141,24 @@ class Profile:
         return self._read.decimal
 
     @cached_property
-    def measure(self) -> Array | None:
+    def measure(self) -> Floats | None:
         """The numbers or, for prose, the lengths."""
         if self.numbers is None and self.is_text:
             return np.where(self.missing, np.nan, to_numpy(pc.utf8_length(self.text)))
         return self.numbers
 
-    def categories(self, most: int) -> tuple[Array, list[str]]:
+    def categories(self, most: int) -> tuple[Codes, list[str]]:
         """Each row's category and the categories' names, with the rarest pooled."""
         # Ties go by hash, since the values that appear first are train's.
         common = np.lexsort((hash_values(self.values)[0], -np.bincount(self.codes)))[:most]
         ids = np.full(len(self.values), len(common))
         ids[common] = np.arange(len(common))
-        names = take(self.values, common).to_pylist() + ["(other)"] * (len(self.values) > most)
+        names = take(self.values, common).to_pylist()
+        if len(self.values) > most:
+            names.append("(other)")
         return ids[self.codes], names
 
-    def hashes(self) -> Array:
+    def hashes(self) -> Hashes:
         hashes: Array = hash_values(self.values)[0][self.codes]
         return hashes
 
@@ -156,10 +169,11 @@ def sample_size(table: Table, most: int = SAMPLE_ROWS) -> int:
     return max(500, min(most, _MOST_CELLS // len(table.columns), int(_MOST_BYTES / row_bytes)))
 
 
-def profiles(table: Table, names: Sequence[str], rows: Array) -> dict[str, Profile]:
+def profiles(table: Table, names: Sequence[str], rows: RowIds) -> dict[str, Profile]:
+    """Profile the named columns from the rows at the given ascending positions."""
     batches = table.read(names, methodcaller("columns", names), rows)
     columns = (
-        one_spelling(table, trimmed(joined(chunks))) for chunks in zip(*batches, strict=True)
+        one_spelling(table, trimmed(joined(arrays))) for arrays in zip(*batches, strict=True)
     )
     return {
         name: Profile(name, text, table.rows) for name, text in zip(names, columns, strict=True)

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from splitcli.arrays.bridge import take
+from splitcli.arrays.interop import take
 from splitcli.arrays.sorting import merged
 from splitcli.arrays.types import Array
+from splitcli.columns.free_text import LEAST_WORDS, folded, near_texts, sketch, sketch_reader
 from splitcli.columns.identity import Repeats, loosely, telling_bits
-from splitcli.columns.near_text import LEAST_WORDS, folded, near_texts, sketch, sketch_reader
 from splitcli.columns.profile import Profile, sample_size
 from splitcli.formats.table import Table
 

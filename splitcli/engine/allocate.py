@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from splitcli.arrays.bridge import narrowed, ranges, running_total
+from splitcli.arrays.interop import narrowed, ranges, running_total
 from splitcli.arrays.sorting import chunks, place_in_run, stable_order, tally
 from splitcli.arrays.types import Array, Codes, Counts, Mask, RowIds
 from splitcli.engine.rounding import round_table

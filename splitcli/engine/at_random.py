@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from splitcli.arrays.bridge import narrowed
+from splitcli.arrays.interop import narrowed
 from splitcli.arrays.sorting import among, numbered
 from splitcli.arrays.types import Codes, Hashes, Mask, RowIds
 from splitcli.engine.allocate import UNPLACED, Problem, Strata

@@ -9,7 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from splitcli.arrays.bridge import narrowed
+from splitcli.arrays.interop import narrowed
 from splitcli.arrays.sorting import (
     among,
     distinct,

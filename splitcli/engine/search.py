@@ -9,7 +9,7 @@ from math import isqrt
 
 import numpy as np
 
-from splitcli.arrays.bridge import ranges, running_total
+from splitcli.arrays.interop import ranges, running_total
 from splitcli.arrays.sorting import distinct, run_starts, stable_order
 from splitcli.arrays.types import Array, Codes, Counts
 from splitcli.engine.seeded import Generator

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from splitcli.arrays.bridge import running_total
+from splitcli.arrays.interop import running_total
 from splitcli.arrays.sorting import is_sorted, stable_order
 from splitcli.arrays.types import Array, Codes, Counts
 from splitcli.errors import UsageError

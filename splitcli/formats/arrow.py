@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from splitcli.arrays.bridge import take
-from splitcli.arrays.hashing import list_items
+from splitcli.arrays.interop import list_items, take
 from splitcli.arrays.types import RowIds
 from splitcli.formats.base import Batch, Piece, Source, distinct_names
 

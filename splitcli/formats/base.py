@@ -13,9 +13,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from splitcli.arrays.bridge import from_strings, take
 from splitcli.arrays.hashing import combine, hash_values
-from splitcli.arrays.stacks import by_stacks
+from splitcli.arrays.interop import by_stacks, from_strings, take
 from splitcli.arrays.types import Codes, Hashes, RowIds
 from splitcli.errors import InputError, Notice
 from splitcli.formats.derived import derived_column

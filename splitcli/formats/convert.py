@@ -13,7 +13,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from splitcli.arrays.bridge import (
+from splitcli.arrays.interop import (
+    by_stacks,
     from_strings,
     joined_runs,
     keep,
@@ -22,9 +23,7 @@ from splitcli.arrays.bridge import (
     present,
     scalar,
 )
-from splitcli.arrays.stacks import by_stacks
-from splitcli.arrays.text import as_text, is_bytes, plain
-from splitcli.arrays.written import as_written
+from splitcli.arrays.text import as_text, as_written, is_bytes, plain
 from splitcli.errors import InputError, quote
 from splitcli.formats.arrow import with_wide_codes
 from splitcli.formats.base import Batch, Source

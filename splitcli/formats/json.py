@@ -16,7 +16,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from splitcli.arrays.bridge import (
+from splitcli.arrays.hashing import combine, hash_values
+from splitcli.arrays.interop import (
+    by_stacks,
     from_bytes,
     from_spans,
     keep,
@@ -28,10 +30,8 @@ from splitcli.arrays.bridge import (
     to_arrow,
     to_numpy,
 )
-from splitcli.arrays.hashing import combine, hash_values
-from splitcli.arrays.stacks import by_stacks
+from splitcli.arrays.text import as_json, has_any
 from splitcli.arrays.types import Hashes, RowIds
-from splitcli.arrays.written import as_json, has_any
 from splitcli.errors import InputError
 from splitcli.formats.base import Batch, Flaw, Piece, Source
 from splitcli.formats.file_source import FileSource, limit_columns

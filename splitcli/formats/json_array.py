@@ -13,7 +13,7 @@ import numpy as np
 import pyarrow as pa
 
 from splitcli.arrays import bitmaps
-from splitcli.arrays.bridge import from_spans, joined_runs, matches, offsets_of
+from splitcli.arrays.interop import from_spans, joined_runs, matches, offsets_of
 from splitcli.arrays.types import Array, RowIds
 from splitcli.errors import InputError
 from splitcli.formats import lines

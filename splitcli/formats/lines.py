@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from splitcli.arrays.bridge import from_offsets, offsets_of, running_total, take
+from splitcli.arrays.interop import from_offsets, offsets_of, running_total, take
 from splitcli.arrays.types import Array, RowIds
 from splitcli.errors import InputError, Notice, counted, quote
 from splitcli.formats.base import Batch, Flaw, Oddity, Piece

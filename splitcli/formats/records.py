@@ -15,7 +15,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from splitcli.arrays import bitmaps
-from splitcli.arrays.bridge import (
+from splitcli.arrays.interop import (
     from_bytes,
     from_offsets,
     from_spans,

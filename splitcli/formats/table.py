@@ -13,7 +13,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 import numpy as np
 import pyarrow as pa
 
-from splitcli.arrays.bridge import running_total
+from splitcli.arrays.interop import running_total
 from splitcli.arrays.text import as_text
 from splitcli.arrays.types import RowIds
 from splitcli.errors import InputError, Notice, counted

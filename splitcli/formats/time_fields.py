@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from splitcli.arrays.bridge import encode, matches, scalar, take, to_arrow
+from splitcli.arrays.interop import encode, matches, scalar, take, to_arrow
 from splitcli.arrays.text import MISSING, trimmed
 
 DATE_FIELDS = ("date", "year", "quarter", "month", "week", "dayofyear", "day")

@@ -6,15 +6,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow.compute as pc
 
-from splitcli.arrays.bridge import keep, matches, present, to_arrow
-from splitcli.arrays.stacks import by_stacks
-from splitcli.arrays.text import MISSING
+from splitcli.arrays.interop import by_stacks, keep, matches, present, to_arrow
+from splitcli.arrays.text import MISSING, as_written
 from splitcli.arrays.types import Array
-from splitcli.arrays.written import as_written
 from splitcli.columns.names import compared_columns, find_columns
 from splitcli.columns.numbers import float_blocks, read_floats
 from splitcli.columns.profile import Profile, profiles, sample_size
-from splitcli.columns.time_text import try_parse_times
+from splitcli.columns.time_parser import try_parse_times
 from splitcli.engine.seeded import sample_of
 from splitcli.errors import InputError, quote
 from splitcli.formats.base import Batch

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from splitcli import manifest as manifests
-from splitcli.arrays.bridge import narrowed
+from splitcli.arrays.interop import narrowed
 from splitcli.arrays.text import trimmed
 from splitcli.arrays.types import Array
 from splitcli.columns.labels import coded_columns, label_reader

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 import pyarrow as pa
 
-from splitcli.arrays.bridge import from_strings, to_arrow
+from splitcli.arrays.interop import from_strings, to_arrow
 from splitcli.engine.plan import Plan
 from splitcli.errors import UsageError, quote
 from splitcli.executors import Threads

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 import pyarrow as pa
 
-from splitcli.arrays.bridge import keep, take
+from splitcli.arrays.interop import keep, take
 from splitcli.executors import Threads
 from splitcli.formats.writing import Output
 from splitcli.recipe import ROLES

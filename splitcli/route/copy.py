@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from splitcli.arrays.bridge import running_total, take
+from splitcli.arrays.interop import running_total, take
 from splitcli.arrays.types import Array
 from splitcli.executors import Threads
 from splitcli.formats.base import Batch, Piece

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from splitcli.arrays.bridge import matches
+from splitcli.arrays.interop import matches
 from splitcli.arrays.sorting import distinct, merged
 from splitcli.arrays.types import Array
 from splitcli.columns.keys import KeyColumn, name_words

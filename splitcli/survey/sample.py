@@ -10,7 +10,7 @@ from operator import methodcaller
 import numpy as np
 import pyarrow as pa
 
-from splitcli.arrays.bridge import ranges
+from splitcli.arrays.interop import ranges
 from splitcli.arrays.types import Array
 from splitcli.columns.profile import Profile, profiles
 from splitcli.formats.arrow import leaves

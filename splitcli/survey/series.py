@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from splitcli.arrays.bridge import keep, matches
+from splitcli.arrays.interop import keep, matches
 from splitcli.arrays.sorting import distinct
 from splitcli.arrays.text import MISSING
 from splitcli.arrays.types import Array
 from splitcli.columns.keys import name_words
 from splitcli.columns.profile import Profile
-from splitcli.columns.time_text import try_parse_times, try_reading
+from splitcli.columns.time_parser import try_parse_times, try_reading
 from splitcli.engine.timeline import Times
 from splitcli.survey.agreement import GIVES_AWAY, Target, agreement, shuffled
 from splitcli.survey.entities import holds_codes

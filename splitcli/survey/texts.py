@@ -13,21 +13,25 @@ import numpy as np
 import pyarrow as pa
 from msgspec.structs import replace
 
-from splitcli.arrays.bridge import encode, offsets_of, running_total, take, to_arrow
 from splitcli.arrays.hashing import hash_values
+from splitcli.arrays.interop import encode, offsets_of, running_total, take, to_arrow
 from splitcli.arrays.sorting import distinct, first_alike, linked, merged, tied_rows
 from splitcli.arrays.types import Array
-from splitcli.columns.keys import name_words
-from splitcli.columns.near_text import LEAST_WORDS, Sketch, folded, near_texts, sketch
-from splitcli.columns.profile import Profile, sample_size
-from splitcli.columns.prose import (
+from splitcli.columns.free_text import (
+    LEAST_WORDS,
+    Sketch,
     Texts,
     common_sentences,
+    folded,
+    near_texts,
     sentence_hashes,
+    sketch,
     texts_in,
     without_sentences,
     word_counts,
 )
+from splitcli.columns.keys import name_words
+from splitcli.columns.profile import Profile, sample_size
 from splitcli.formats.base import Batch
 from splitcli.formats.table import Table
 from splitcli.inferred import TextRule

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from splitcli.arrays.bridge import from_bytes, keep, matches, to_numpy
+from splitcli.arrays.interop import from_bytes, keep, matches, to_numpy
 from splitcli.arrays.types import Floats, Mask
 from splitcli.errors import Notice, quote
 from splitcli.formats.csv.layout import Layout

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from splitcli.arrays.bridge import matches
+from splitcli.arrays.interop import matches
 from splitcli.arrays.text import MISSING
 from splitcli.formats.file_source import MOST_COLUMNS
 from splitcli.formats.records import RecordIndex, Syntax

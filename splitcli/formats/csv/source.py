@@ -9,7 +9,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from splitcli.arrays.bridge import (
+from splitcli.arrays.hashing import combine, first_bytes, hash_spans, hash_values
+from splitcli.arrays.interop import (
+    by_stacks,
     encode,
     from_offsets,
     from_spans,
@@ -22,10 +24,8 @@ from splitcli.arrays.bridge import (
     to_arrow,
     to_numpy,
 )
-from splitcli.arrays.hashing import combine, first_bytes, hash_spans, hash_values
-from splitcli.arrays.stacks import by_stacks
+from splitcli.arrays.text import as_written, has_any
 from splitcli.arrays.types import Array, Codes, Hashes, RowIds
-from splitcli.arrays.written import as_written, has_any
 from splitcli.errors import InputError, counted, quote
 from splitcli.formats.base import Batch, Flaw, Source, distinct_names
 from splitcli.formats.csv.footer import doubtful_total_notices, find_end

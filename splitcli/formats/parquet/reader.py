@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from splitcli.arrays.bridge import encode, present, to_numpy
+from splitcli.arrays.interop import encode, present, to_numpy
 from splitcli.arrays.types import Array, RowIds
 from splitcli.errors import InputError
 from splitcli.executors import thread_count

@@ -15,12 +15,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from splitcli.arrays.bridge import present, to_arrow, to_numpy
+from splitcli.arrays.chunked_take import Pile, is_text, piled
 from splitcli.arrays.hashing import hash_values
-from splitcli.arrays.pile import Pile, piled
+from splitcli.arrays.interop import present, to_arrow, to_numpy
 from splitcli.arrays.sorting import run_starts
 from splitcli.arrays.types import Array, RowIds
-from splitcli.arrays.views import is_text
 from splitcli.errors import InputError
 from splitcli.executors import Threads, in_background
 from splitcli.formats.arrow import leaf_count, leaves

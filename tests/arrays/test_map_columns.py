@@ -6,9 +6,9 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from splitcli.arrays.stacks import by_stacks
+from splitcli.arrays.interop import by_stacks
+from splitcli.columns.identity import hash_by_value
 from splitcli.columns.numbers import read_floats
-from splitcli.columns.spelling import hash_by_value
 from splitcli.formats.convert import common_type, text_fits
 
 COLUMNS = [

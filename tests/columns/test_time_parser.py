@@ -3,7 +3,8 @@
 import pyarrow as pa
 import pytest
 
-from splitcli.columns.time_text import try_parse_times
+from splitcli.columns.profile import Profile
+from splitcli.columns.time_parser import try_parse_times
 
 
 @pytest.mark.parametrize(
@@ -44,3 +45,22 @@ def test_dates_are_recognised(cells, first):
 )
 def test_other_columns_are_not_dates(cells):
     assert try_parse_times(pa.array(cells, pa.string())) is None
+
+
+@pytest.mark.parametrize(
+    ("pattern", "is_date"),
+    [
+        ("2023-01-{:02}", True),
+        ("{}/1/23 9:05 PM", True),
+        ("Jan {}, 2020", True),
+        ("2023-01-{:02} 10:00:00 EST", True),
+        ("{}-77-88", False),
+        ("20{:02}", False),
+        ("20{:02}.10", False),
+        ("10{:02}-2", False),
+        ("day {:02}", False),
+    ],
+)
+def test_a_profile_calls_a_date_what_the_parser_can_read(pattern, is_date):
+    cells = [pattern.format(number) for number in range(1, 29)]
+    assert Profile.of("x", pa.array([*cells, "", "NA"]), 30).is_date == is_date

@@ -1,4 +1,4 @@
-"""Rows taken from a pile are those that Arrow would take."""
+"""A chunked take gives the rows that Arrow would take."""
 
 import random
 
@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from splitcli.arrays.pile import Pile, piled
+from splitcli.arrays.chunked_take import Pile, piled
 
 KINDS = [
     pa.list_(pa.int64()),
