@@ -5,6 +5,7 @@ if nothing is lost: `007` stays text, and so does `1.10` beside `1.1`.
 """
 
 import json
+import math
 from collections.abc import Sequence
 from functools import partial
 from typing import NamedTuple
@@ -25,7 +26,7 @@ from splitcli.arrays.interop import (
 )
 from splitcli.arrays.text import as_text, as_written, is_bytes, plain
 from splitcli.errors import InputError, quote
-from splitcli.formats.arrow import with_wide_codes
+from splitcli.formats.arrow import leaf_count, with_wide_codes
 from splitcli.formats.base import Batch, Source
 from splitcli.formats.file_source import FileSource
 from splitcli.formats.json import JsonBatch
@@ -36,6 +37,10 @@ from splitcli.formats.writing import Columns, Edit, Output
 from splitcli.storage.inputs import null_hive_columns
 
 _MOST_PARQUET_LEVELS = 100  # Arrow reads no deeper schema
+# A typed table has a cell for every row and key, so rare keys would make it quadratic in size.
+_ALWAYS_ALLOWED_KEYS = 1000
+_ALWAYS_ALLOWED_CELLS = 1 << 24
+_MOST_CELLS_PER_BYTE = 4
 _BIG_INTEGER = pa.decimal128(19, 0)  # stands for an int64 that a float would round
 _EXACT_CHARACTERS = 15  # a float holds any number that is this short and has no exponent
 _MOST_DECIMALS = 40
@@ -87,7 +92,9 @@ def hive_schema(table: Table) -> pa.Schema:
 
 def _infer_schema(table: Table, target: str) -> pa.Schema:
     """Scan the table for the types that hold its columns in the `target` format."""
-    batches = table.read(table.columns, partial(_batch_fits, table.columns))
+    most_keys = _most_keys(table)
+    _limit_keys(table.name, len(table.columns), most_keys)
+    batches = table.read(table.columns, partial(_batch_fits, table.columns, most_keys))
     is_json = all(source.format == "jsonl" for source in table.sources)
     fields = []
     for at, column in enumerate(table.columns):
@@ -106,7 +113,28 @@ def _infer_schema(table: Table, target: str) -> pa.Schema:
                 f"{table.name}: column {quote(column)} {problem}. Leave out --format, or use csv."
             )
         fields.append((column, kind))
+    _limit_keys(table.name, sum(leaf_count(kind) for _, kind in fields), most_keys)
     return pa.schema(fields)
+
+
+def _most_keys(table: Table) -> float:
+    """Return how many different keys, nested or not, a table of JSON may be converted with."""
+    first = table.sources[0]
+    has_json = any(source.format == "jsonl" for source in table.sources)
+    if not has_json or (isinstance(first, FileSource) and first.algorithm == 1):
+        return math.inf
+    size = sum(piece.size for piece in table.pieces)
+    cells = max(_ALWAYS_ALLOWED_CELLS, _MOST_CELLS_PER_BYTE * size)
+    return max(_ALWAYS_ALLOWED_KEYS, cells / max(table.rows, 1))
+
+
+def _limit_keys(name: str, keys: int, most_keys: float) -> None:
+    if keys > most_keys:
+        raise InputError(
+            f"{name} has at least {keys:,} different keys, and most rows lack most of them. Each "
+            "would become a column that is nearly all null. Leave out --format, or store such "
+            "objects as lists of keys and values."
+        )
 
 
 def _is_too_deep(kind: pa.DataType) -> bool:
@@ -130,7 +158,7 @@ def common_type(fits: Sequence[Fit]) -> pa.DataType | None:
         return None
 
 
-def _batch_fits(names: Sequence[str], batch: Batch) -> list[list[Fit]]:
+def _batch_fits(names: Sequence[str], most_keys: float, batch: Batch) -> list[list[Fit]]:
     """Return, for each named column, a fit for each kind of value that the batch has in it."""
     source = batch.source
     own = [name for name in names if name not in source.hive]
@@ -138,13 +166,14 @@ def _batch_fits(names: Sequence[str], batch: Batch) -> list[list[Fit]]:
     if source.types:
         fits |= {name: [Fit(with_wide_codes(source.types[name]))] for name in own}
     elif isinstance(batch, JsonBatch):
-        fits |= dict(zip(own, map(_json_fits, batch.tokens(own)), strict=True))
+        for name, tokens in zip(own, batch.tokens(own), strict=True):
+            fits[name] = _json_fits(tokens, source.name, most_keys)
     else:
         fits |= {name: [fit] for name, fit in zip(own, text_fits(batch.stored(own)), strict=True)}
     return [fits[name] for name in names]
 
 
-def _json_fits(tokens: pa.Array) -> list[Fit]:
+def _json_fits(tokens: pa.Array, file_name: str, most_keys: float) -> list[Fit]:
     """Return a fit for each kind of value in a column of JSON texts."""
     tokens = as_text(tokens)
     data, offsets = offsets_of(tokens)
@@ -160,7 +189,11 @@ def _json_fits(tokens: pa.Array) -> list[Fit]:
         kinds.append(pa.bool_())
     if len(nested := starting_with(b"[{")):
         try:
-            kinds.append(pa.array([json.loads(token) for token in nested.to_pylist()]).type)
+            values = [json.loads(token) for token in nested.to_pylist()]
+            kind = pa.infer_type(values)
+            _limit_keys(file_name, leaf_count(kind), most_keys)
+            pa.array(values, kind)  # raises if a value does not fit
+            kinds.append(kind)
         except UnicodeError:
             raise InputError(
                 "A nested JSON value holds half of a surrogate pair, so it can't be "

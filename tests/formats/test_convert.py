@@ -1,0 +1,42 @@
+"""Types and limits when --format changes the format."""
+
+import json
+from pathlib import Path
+
+import pyarrow.parquet as pq
+import pytest
+
+RARE_KEYS = {
+    "nested": lambda n: {"id": n, "meta": {f"k{n}": n}},
+    "in a list": lambda n: {"id": n, "meta": [{f"k{n}": n}]},
+    "spread over columns": lambda n: {"id": n, f"meta{n % 10}": {f"k{n}": n}},
+    "at the top": lambda n: {"id": n, f"k{n}": n},
+}
+
+
+def write_lines(rows):
+    Path("data.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+    return "data.jsonl"
+
+
+@pytest.mark.parametrize("shape", RARE_KEYS)
+def test_a_key_of_its_own_in_every_row_is_refused(cli, shape):
+    source = write_lines(map(RARE_KEYS[shape], range(5000)))
+    result = cli(f"random {source} --format parquet --independent --duplicates spread", status=2)
+    assert "different keys" in result.err
+    assert not Path("splits").exists()
+
+
+def test_rare_keys_are_converted_in_a_small_table(cli):
+    cli("random --format parquet", write_lines(map(RARE_KEYS["nested"], range(50))))
+    for row in pq.read_table("splits/test.parquet").to_pylist():
+        assert row["meta"] == {f"k{n}": n if n == row["id"] else None for n in range(50)}
+
+
+def test_many_keys_are_converted_if_rows_have_them(cli, monkeypatch):
+    monkeypatch.setattr("splitcli.formats.convert._ALWAYS_ALLOWED_CELLS", 0)
+    rows = [{"id": n, "meta": {f"k{key}": n + key for key in range(1100)}} for n in range(10)]
+    cli("random --format parquet --duplicates spread", write_lines(rows))
+    test = pq.read_table("splits/test.parquet").to_pylist()
+    assert len(test) == 2
+    assert test == [rows[row["id"]] for row in test]
