@@ -22,7 +22,7 @@ from splitcli.arrays.interop import (
     matches,
     offsets_of,
     present,
-    scalar,
+    to_arrow,
 )
 from splitcli.arrays.text import as_text, as_written, is_bytes, plain
 from splitcli.errors import InputError, quote
@@ -36,6 +36,7 @@ from splitcli.formats.table import Table
 from splitcli.formats.writing import Columns, Edit, Output
 from splitcli.storage.inputs import null_hive_columns
 
+_SAMPLE_ROWS = 100
 _MOST_PARQUET_LEVELS = 100  # Arrow reads no deeper schema
 # A typed table has a cell for every row and key, so rare keys would make it quadratic in size.
 _ALWAYS_ALLOWED_KEYS = 1000
@@ -67,6 +68,9 @@ class Fit(NamedTuple):
     spellings: frozenset[int] = _ANY_SPELLING
 
 
+_TEXT = Fit(pa.string())  # some cell is no number, whatever the others are
+
+
 def conversion(table: Table, name: str, added: pa.Schema) -> tuple[Output, Edit]:
     """Return an output in the named format, and the edit that gives it the table's columns."""
     parquet = [source for source in table.sources if isinstance(source, Parquet)]
@@ -94,11 +98,16 @@ def _infer_schema(table: Table, target: str) -> pa.Schema:
     """Scan the table for the types that hold its columns in the `target` format."""
     most_keys = _most_keys(table)
     _limit_keys(table.name, len(table.columns), most_keys)
-    batches = table.read(table.columns, partial(_batch_fits, table.columns, most_keys))
+    known_text = _known_text_columns(table)
+    names = [name for name in table.columns if name not in known_text]
+    batches = table.read(names, partial(_batch_fits, names, most_keys)) if names else []
     is_json = all(source.format == "jsonl" for source in table.sources)
     fields = []
-    for at, column in enumerate(table.columns):
-        kind = common_type([fit for batch in batches for fit in batch[at]])
+    for column in table.columns:
+        if column in known_text:
+            fields.append((column, pa.string()))
+            continue
+        kind = common_type([fit for batch in batches for fit in batch[column]])
         problem = None
         if kind is None and is_json:
             problem = f"mixes kinds of value, so no {target} column can hold them unchanged"
@@ -115,6 +124,15 @@ def _infer_schema(table: Table, target: str) -> pa.Schema:
         fields.append((column, kind))
     _limit_keys(table.name, sum(leaf_count(kind) for _, kind in fields), most_keys)
     return pa.schema(fields)
+
+
+def _known_text_columns(table: Table) -> set[str]:
+    """Return the columns of a CSV table that the first rows show to be text, and need no scan."""
+    if any(source.format not in ("csv", "tsv") for source in table.sources) or not table.head:
+        return set()
+    names = table.head.source.names
+    samples = [cells[:_SAMPLE_ROWS] for cells in table.head.stored(names)]
+    return {name for name, fit in zip(names, text_fits(samples), strict=True) if fit == _TEXT}
 
 
 def _most_keys(table: Table) -> float:
@@ -158,7 +176,7 @@ def common_type(fits: Sequence[Fit]) -> pa.DataType | None:
         return None
 
 
-def _batch_fits(names: Sequence[str], most_keys: float, batch: Batch) -> list[list[Fit]]:
+def _batch_fits(names: Sequence[str], most_keys: float, batch: Batch) -> dict[str, list[Fit]]:
     """Return, for each named column, a fit for each kind of value that the batch has in it."""
     source = batch.source
     own = [name for name in names if name not in source.hive]
@@ -170,7 +188,7 @@ def _batch_fits(names: Sequence[str], most_keys: float, batch: Batch) -> list[li
             fits[name] = _json_fits(tokens, source.name, most_keys)
     else:
         fits |= {name: [fit] for name, fit in zip(own, text_fits(batch.stored(own)), strict=True)}
-    return [fits[name] for name in names]
+    return fits
 
 
 def _json_fits(tokens: pa.Array, file_name: str, most_keys: float) -> list[Fit]:
@@ -233,7 +251,7 @@ def text_fits(columns: Sequence[pa.Array], are_numbers: bool = False) -> list[Fi
             longest = cells[int(np.diff(offsets_of(cells)[1]).argmax())].as_py()
             spellings.add(len(longest.partition(".")[2]))
         if not (spellings or are_numbers):
-            return Fit(pa.string())
+            return _TEXT
         kind = _exact_type(pa.int64() if is_integer[at] else pa.float64(), cells)
         return Fit(kind) if are_numbers else Fit(kind, frozenset(spellings))
 
@@ -305,12 +323,19 @@ def _null_columns(source: Source) -> set[str]:
 
 def _cast(values: pa.Array, kind: pa.DataType, is_text: bool) -> pa.Array:
     """Cast values to `kind`. `is_text` says that they are the untyped cells of a text file."""
-    if is_text:
-        values = values.cast(pa.string())
-        if pa.types.is_nested(kind):
-            return pa.array([cell and json.loads(cell) for cell in values.to_pylist()], kind)
-        if kind != pa.string():
-            values = pc.if_else(pc.equal(values, scalar("")), pa.nulls(len(values), "utf8"), values)
-    elif kind == pa.string() and (values.type == pa.uuid() or not is_bytes(plain(values).type)):
-        return as_written(values)
+    if is_text and pa.types.is_nested(kind):
+        cells = values.cast(pa.string()).to_pylist()
+        return pa.array([cell and json.loads(cell) for cell in cells], kind)
+    if is_text and kind != pa.string():
+        is_filled = np.diff(offsets_of(values)[1]) > 0
+        if not is_filled.all():
+            values = pc.if_else(to_arrow(is_filled), values, pa.nulls(len(values), values.type))
+        if kind not in (pa.int64(), pa.float64()):  # the scan found numbers to be ASCII
+            values = values.cast(pa.string())
+    elif not is_text and kind == pa.string():
+        if values.type == pa.uuid():
+            return as_written(values)
+        values = plain(values)
+        if not is_bytes(values.type):
+            return as_written(values)
     return values.cast(kind) if present(values).any() else pa.nulls(len(values), kind)

@@ -40,3 +40,12 @@ def test_many_keys_are_converted_if_rows_have_them(cli, monkeypatch):
     test = pq.read_table("splits/test.parquet").to_pylist()
     assert len(test) == 2
     assert test == [rows[row["id"]] for row in test]
+
+
+def test_types_come_from_every_row_and_not_only_the_first(cli):
+    lines = [f"{n},{n},{n},a{n},{n}.5,{10**20}" for n in range(300)] + ["300,x,0.5,7,,0.5"]
+    Path("data.csv").write_text("id,late_text,late_float,early_text,gap,big\n" + "\n".join(lines))
+    cli("random data.csv --format parquet --independent --duplicates spread")
+    table = pq.read_table(["splits/train.parquet", "splits/test.parquet"]).sort_by("id")
+    assert list(table.to_pylist()[-1].values()) == [300, "x", 0.5, "7", None, 0.5]
+    assert list(table.to_pylist()[1].values()) == [1, "1", 1.0, "a1", 1.5, 1e20]
