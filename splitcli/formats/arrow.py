@@ -96,9 +96,17 @@ def leaves(array: pa.Array) -> Iterator[pa.Array]:
 
 def leaf_count(kind: pa.DataType) -> int:
     """Return how many columns Parquet stores for a type."""
-    if isinstance(kind, pa.BaseExtensionType):
-        return leaf_count(kind.storage_type)
-    return sum(leaf_count(kind.field(at).type) for at in range(kind.num_fields)) or 1
+    count = 0
+    pending = [kind]  # JSON may nest more deeply than Python recurses
+    while pending:
+        kind = pending.pop()
+        if isinstance(kind, pa.BaseExtensionType):
+            pending.append(kind.storage_type)
+        elif kind.num_fields:
+            pending += [kind.field(at).type for at in range(kind.num_fields)]
+        else:
+            count += 1
+    return count
 
 
 class Memory(Source):
