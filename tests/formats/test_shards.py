@@ -22,7 +22,11 @@ def shards(suffix, rows=ROWS, size=20):
 @pytest.mark.parametrize("suffix", ["csv", "parquet", "jsonl"])
 @pytest.mark.parametrize(
     "line",
-    ["stratify --target label --group shop", "timeseries --time day", "kfold -k 2 --order input"],
+    [
+        "stratify --target label --group shop",
+        "timeseries --time day",
+        "kfold -k 2 --order input --independent",
+    ],
 )
 def test_shards_split_like_the_one_file(cli, monkeypatch, suffix, line):
     monkeypatch.setattr("splitcli.route.copy.SHARD_BYTES", 2000)
@@ -122,10 +126,10 @@ def test_what_is_kept_of_small_shards_changes_no_row(
     cli, monkeypatch, either_way, kept_chunks, budget
 ):
     shards("parquet")
-    cli("stratify --target label", write("one.parquet", ROWS), "-o", "one")
+    cli("stratify --target label --independent", write("one.parquet", ROWS), "-o", "one")
     monkeypatch.setattr("splitcli.formats.parquet.reader.MOST_KEPT_CHUNKS", kept_chunks)
     monkeypatch.setattr("splitcli.route.memory.MEMORY_BUDGET", budget)
-    cli("stratify table --target label")
+    cli("stratify table --target label --independent")
     for name, part in parts().items():
         assert part.reset_index(drop=True).equals(parts("one")[name])
 
