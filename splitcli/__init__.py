@@ -7,7 +7,7 @@ from splitcli.version import VERSION as __version__
 
 if TYPE_CHECKING:
     from splitcli.api import Split, check, split, split_table
-    from splitcli.checks.finding import Report
+    from splitcli.checks.findings import Report
 
 __all__ = [
     "InputError",

@@ -1,43 +1,49 @@
-"""The Python API. It runs the command's own pipeline, raises `SplitError` and prints nothing."""
+"""The Python API. It runs the command's own pipeline, raises `SplitError` and prints nothing.
+
+Keyword arguments are the options in `splitcli.options`.
+"""
 
 import os
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
-from copy import deepcopy
-from typing import Any, TypeVar, Unpack, cast
+from typing import Any, TypeVar, cast
 
 import numpy as np
 import pyarrow as pa
 
-from splitcli.api_options import CheckOptions, SplitOptions
 from splitcli.arrays.sorting import stable_order
-from splitcli.checks.finding import Report as Report
+from splitcli.arrays.types import RowIds
+from splitcli.checks.findings import Report as Report
 from splitcli.columns.names import with_real_names
+from splitcli.commands.check import Audit, check_files
+from splitcli.commands.split import decide, split_files
 from splitcli.errors import InputError, Notice, UsageError, counted
 from splitcli.executors import Threads
 from splitcli.formats.arrow import Memory, takeable
 from splitcli.formats.opening import refuse_idle_reading_options
 from splitcli.formats.table import Table
+from splitcli.inferred import Inferred
 from splitcli.manifest import Manifest
-from splitcli.pipeline.decide import decide
-from splitcli.pipeline.split import split_files
-from splitcli.pipeline.workspace import Settings
-from splitcli.recipe import ROLES, Recipe, flag
-from splitcli.rules import validate, validate_values
+from splitcli.options import Options, Policy, Settings, flag
+from splitcli.parts import Part, usual_parts
+from splitcli.pipeline.assign import row_order
+from splitcli.recipe import Recipe
+from splitcli.stored import OpenParts, StoredSplit
 
 Data = TypeVar("Data")
+Group = TypeVar("Group", bound=Options)
 Path = str | os.PathLike[str]
 
 
 class Split(Mapping[str, Data]):
     """The parts of a table by name. Each is taken from the table when it is asked for."""
 
-    def __init__(
-        self, data: Data, recipe: Recipe, manifest: Manifest, positions: dict[str, Any]
-    ) -> None:
-        self._data, self.recipe, self.manifest = data, recipe, manifest
-        self.positions: dict[str, np.ndarray[Any, np.dtype[np.int32]]] = positions
-        self.warnings = [Notice(**warning) for warning in manifest["warnings"]]
+    def __init__(self, data: Data, record: Manifest, positions: dict[str, RowIds]) -> None:
+        self._data = data
+        self._record = record
+        self.positions = positions  # each part's row numbers, in order
+        self.manifest = record.as_dict()
+        self.warnings = [Notice(warning.code, warning.message) for warning in record.warnings]
 
     def __getitem__(self, part: str) -> Data:
         data: Any = self._data
@@ -75,7 +81,14 @@ def _recipe(command: str | None, options: Mapping[str, Any]) -> Recipe:
     return Recipe.of({**named, "command": command})
 
 
+def _take_group(group: type[Group], options: dict[str, Any], command: str) -> Group:
+    """Remove from `options` those of a group that the command takes, and return them as one."""
+    names = [name for name, option in group.declared().items() if command in option.commands]
+    return group.of({name: options.pop(name) for name in names if name in options})
+
+
 def _arrow(data: Any, named: Collection[str]) -> pa.Table:
+    """The data as an Arrow table, with those levels of a DataFrame's index that are `named`."""
     if isinstance(data, pa.Table):
         return data
     if not hasattr(data, "iloc") or data.ndim != 2:
@@ -106,16 +119,8 @@ def _table(tables: Mapping[str, Any], *recipes: Recipe) -> Table:
 
 
 def split(
-    source: Path | Sequence[Path],
-    out: Path = "splits",
-    command: str | None = None,
-    *,
-    force: bool = False,
-    dry_run: bool = False,
-    strict: bool = False,
-    cluster: str | None = None,
-    **options: Unpack[SplitOptions],
-) -> Manifest:
+    source: Path | Sequence[Path], out: Path = "splits", command: str | None = None, **options: Any
+) -> dict[str, Any]:
     """Split files into a folder, as the command does, and return the manifest.
 
     With no `command`, the options choose: by `time`, in `folds`, by `target`, or at random.
@@ -124,59 +129,53 @@ def split(
     paths = [source] if isinstance(source, str | os.PathLike) else source
     if not isinstance(paths, list | tuple):
         raise UsageError("split takes paths. For a table in memory, call split_table.")
-    settings = Settings(os.fspath(out), force, dry_run, strict, cluster)
-    outcome = split_files(_recipe(command, options), list(map(os.fspath, paths)), settings)
-    return {**outcome.manifest, "warnings": [warning._asdict() for warning in outcome.warnings]}
+    options |= {"out": os.fspath(out), "quiet": True}
+    settings = _take_group(Settings, options, "random")
+    outcome = split_files(list(map(os.fspath, paths)), _recipe(command, options), settings)
+    return outcome.with_every_warning().as_dict()
 
 
-def split_table(
-    data: Data, command: str | None = None, **options: Unpack[SplitOptions]
-) -> Split[Data]:
+def split_table(data: Data, command: str | None = None, **options: Any) -> Split[Data]:
     """Split a pandas DataFrame or an Arrow table. It gets the split that its file would."""
-    validate(recipe := _recipe(command, options))
+    recipe = _recipe(command, options)
+    recipe.validate()
     for option in recipe.given().keys() & {"extend", "mark", "format"}:
         raise UsageError(f"{flag(option)} is for files, and has no effect on a table in memory.")
     table = _table({"the table": data}, recipe)
     refuse_idle_reading_options(table, recipe.given())
     recipe = with_real_names(recipe, table)
-    plan, order, manifest, *_ = decide(table, recipe)
+    plan, manifest, _, _ = decide(table, recipe, Inferred())
     rows = np.arange(table.rows, dtype=np.int32)
-    rows = rows if order is None else stable_order(order.keys(rows))
+    if order := row_order(recipe, plan):
+        rows = stable_order(order.keys(rows))
     positions = {
-        name: rows[each.codes[rows] == role]
+        str(name): rows[each.codes[rows] == code]
         for each in plan.rounds()
-        for name, role in each.parts().items()
+        for name, code in each.parts().items()
     }
-    return Split(data, recipe, manifest, positions)
+    return Split(data, manifest, positions)
 
 
-def check(*parts: Any, **options: Unpack[CheckOptions]) -> Report:
+def check(*parts: Any, **options: Any) -> Report:
     """Audit a folder, a `Split`, or train, [val,] test as paths or as tables in memory."""
-    from splitcli.checks.audit import Audit, check_files
-    from splitcli.checks.policy import Policy
-    from splitcli.pipeline.stored import Parts, Stored
-
-    rest: dict[str, Any] = dict(options)
-    cluster = rest.pop("cluster", None)
-    policy = Policy.of({name: rest.pop(name, None) for name in Policy._fields})
-    given = Recipe.of(rest)
+    policy = _take_group(Policy, options, "check")
+    settings = _take_group(Settings, options, "check")
+    given = Recipe.of(options)
     if all(isinstance(part, str | os.PathLike) for part in parts):
-        return check_files(list(map(os.fspath, parts)), given, policy, cluster)
-    if cluster:
+        return check_files(list(map(os.fspath, parts)), given, policy, settings)
+    if settings.cluster:
         raise UsageError("--cluster is for files, and has no effect on a table in memory.")
-    validate_values(given)
+    given.validate_values()
     if len(parts) == 1 and isinstance(parts[0], Split):
-        tables: Mapping[str, Any] = parts[0]
-        meant = deepcopy(parts[0].recipe)  # the audit adds to what was inferred
+        tables: Mapping[Any, Any] = parts[0]
+        stored = StoredSplit({Part(name): [] for name in tables}, manifest=parts[0]._record)
     elif len(parts) in (2, 3):
-        tables, meant = (
-            dict(zip(ROLES if len(parts) == 3 else ROLES[::2], parts, strict=True)),
-            Recipe(),
-        )
+        tables = dict(zip(usual_parts(len(parts)), parts, strict=True))
+        stored = StoredSplit({name: [] for name in tables})
     else:
         raise UsageError("Give a folder, a Split, or train, [val,] test.")
-    audit, stored = Audit("tables in memory", policy), Stored({name: [] for name in tables})
-    for names in (rounds := stored.rounds()):
-        table = _table({name: tables[name] for name in names}, meant, given)
-        audit.examine(Parts(stored, names, table, range(len(names))), meant, given, len(rounds))
-    return audit.finish()
+    audit = Audit("tables in memory", policy)
+    for names in stored.rounds():
+        table = _table({name: tables[name] for name in names}, stored.recipe, given)
+        audit.examine(OpenParts(stored, names, table, range(len(names))), given)
+    return audit.finish(settings.strict)

@@ -1,6 +1,32 @@
 """What a run found out from the data. The manifest stores it, so that a replay infers nothing."""
 
+from typing import Literal
+
 from msgspec import Struct
+
+
+class TextLayout(Struct, frozen=True, omit_defaults=True):
+    """How text files were read. A field is None if it does not apply, or the files differ in it."""
+
+    delimiter: str | None = None
+    encoding: str | None = None
+    skip_rows: int | None = None
+    header: bool | None = None
+    header_rows: int | None = None
+
+
+class LabelKind(Struct, frozen=True, omit_defaults=True):
+    """How a target column was read."""
+
+    kind: Literal["text", "classes", "continuous"]
+    decimal: str | None = None
+
+
+class SimilarityRule(Struct, frozen=True):
+    """For `--duplicates similar`: the columns to compare loosely, and those of free text."""
+
+    columns: tuple[str, ...]
+    text: tuple[str, ...]
 
 
 class CopyRule(Struct, frozen=True, omit_defaults=True):
@@ -34,3 +60,18 @@ class RowKey(Struct, frozen=True, omit_defaults=True):
     columns: tuple[str, ...] = ()
     id: str | None = None
     is_algorithm_1: bool = False  # one hash for each row: of the id if there is one, else of all
+
+
+class Inferred(Struct, frozen=True, omit_defaults=True):
+    """The manifest's `options.inferred`."""
+
+    reading: TextLayout = TextLayout()
+    converted: bool = False  # --format changed the rows' bytes
+    sharded: bool = False
+    written_by_tasks: bool = False  # on a cluster, so a replay must cut the same shards
+    copied_by_tasks: bool = False  # likewise by 0.1.0, which ordered rows only within each task
+    labels: dict[str, LabelKind] = {}
+    time_reading: str | None = None
+    label_end_reading: str | None = None
+    similar: SimilarityRule | None = None
+    survey: SurveyRules | None = None

@@ -1,26 +1,44 @@
-"""What was asked. The manifest stores it, and replay loads it."""
+"""The recipe: what a split was asked to do. The manifest stores it, and replay loads it."""
 
 import re
-from collections.abc import Mapping
-from dataclasses import dataclass, field, fields
-from datetime import timedelta
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from splitcli.errors import UsageError, listing
-from splitcli.expressions import Call, parse_argument, parse_call
+from msgspec import to_builtins
+
+from splitcli.errors import UsageError, listing, quote
+from splitcli.expressions import parse_call
+from splitcli.inferred import Inferred
+from splitcli.options import (
+    SPLITS,
+    LeakOptions,
+    ReadOptions,
+    SizeOptions,
+    StableOptions,
+    TargetOptions,
+    TimeOptions,
+    WriteOptions,
+    flag,
+)
+from splitcli.parts import ROLES
 from splitcli.sizes import Size, parse_ratios, parse_size
 from splitcli.version import ALGORITHM_VERSION
 
 DEFAULT_SEED = 42
 DEFAULT_FOLDS = 5
 MOST_FOLDS = 1000
-ROLES = ("train", "val", "test")
-COLUMN_OPTIONS = ("target", "balance", "group", "ignore", "per", "time", "label_end", "key", "id")
-_SKLEARN_NAMES = {
-    "stratify": " To stratify, name the column: target='label'.",
-    "shuffle": " To keep the order of rows, give order='input'.",
-    "groups": " For groups, name the column: group='patient'.",
-    "n_splits": " The number of folds is folds.",
+
+# What to do instead, for an option on a command or beside another option.
+_STABLE_BY_TIME = " A fixed --cutoff keeps a split by time stable."
+_INSTEAD = {
+    ("time", "extend"): _STABLE_BY_TIME,
+    ("time", "key"): _STABLE_BY_TIME,
+    ("timeseries", "extend"): _STABLE_BY_TIME,
+    ("timeseries", "key"): _STABLE_BY_TIME,
+    ("stratify", "key"): " To stratify, use --extend.",
+    ("folds", "train_size"): " By time, --window sets the length of train.",
+    ("kfold", "time"): " For folds by time, use timeseries --folds.",
+    ("threeway", "folds"): " For folds and a test set, use kfold --test-size.",
 }
 
 
@@ -39,82 +57,20 @@ class Reading(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Recipe:
+class Recipe(
+    WriteOptions, ReadOptions, StableOptions, TimeOptions, LeakOptions, TargetOptions, SizeOptions
+):
     command: str = "random"
-    seed: int | None = None
-    ratios: str | None = None
-    train_size: str | None = None
-    val_size: str | None = None
-    test_size: str | None = None
-    target: tuple[str, ...] = ()
-    balance: tuple[str, ...] = ()
-    bins: int | None = None
-    multilabel: bool = False
-    label_sep: str | None = None
-    min_per_class: int | None = None
-    group: tuple[str, ...] = ()
-    independent: bool = False
-    duplicates: str | None = None
-    ignore: tuple[str, ...] = ()
-    time: str | None = None
-    time_format: str | None = None
-    cutoff: tuple[str, ...] = ()
-    gap: str | None = None
-    label_end: str | None = None
-    per: str | None = None
-    folds: int | None = None
-    window: str | None = None
-    repeats: int | None = None
-    leave_one_out: bool = False
-    key: str | None = None
-    extend: str | None = None
-    id: str | None = None
-    like_sklearn: bool = False
-    order: str | None = None
-    mark: str | None = None
-    format: str | None = None
-    header: bool | None = None
-    delimiter: str | None = None
-    encoding: str | None = None
-    skip_rows: int | None = None
-    header_rows: int | None = None
-    no_quotes: bool = False
-    decimal: str | None = None
     # Whose rules apply. It is lower than the newest only when an older split is replayed.
     algorithm: int = ALGORITHM_VERSION
-    # Readings that were found from the data. A run fills it in; a replay arrives with it full.
-    inferred: dict[str, Any] = field(default_factory=dict, compare=False)
 
-    @classmethod
-    def of(cls, options: Mapping[str, Any]) -> "Recipe":
-        """Build from looser values: one column for a list of them, a number for a size."""
-        types = {option.name: option.type for option in fields(cls)}
-        if unknown := options.keys() - types.keys():
-            advice = "".join(_SKLEARN_NAMES.get(name, "") for name in sorted(unknown))
-            raise UsageError(f"Unknown options: {listing(sorted(unknown))}.{advice}")
-        values = {name: value for name, value in options.items() if value is not None}
-        for name, value in values.items():
-            many = value if isinstance(value, list | tuple) else [value]
-            if types[name] == tuple[str, ...]:
-                values[name] = tuple(map(str, many))
-            elif types[name] == int | None and hasattr(value, "__index__"):
-                values[name] = int(value)
-            elif types[name] == str | None:
-                values[name] = _as_one_value(name, list(map(_as_typed, many)))
-        return cls(**values)
+    def updated(self, **options: Any) -> "Recipe":
+        """A copy with other options, or another `command`. None takes an option away."""
+        kept = {"command": self.command, "algorithm": self.algorithm}
+        return Recipe.of({**self.given(), **kept, **options})
 
-    def given(self) -> dict[str, Any]:
-        """The options that were set, as JSON values."""
-        return {
-            option.name: list(value) if isinstance(value, tuple) else value
-            for option in fields(self)
-            if option.name not in ("command", "algorithm", "inferred")
-            and (value := getattr(self, option.name)) != option.default
-        }
-
-    def updated(self, options: Mapping[str, Any]) -> "Recipe":
-        kept = {"command": self.command, "algorithm": self.algorithm, "inferred": self.inferred}
-        return Recipe.of({**self.given(), **options, **kept})
+    def without(self, *options: str) -> "Recipe":
+        return self.updated(**dict.fromkeys(options))
 
     @property
     def key_columns(self) -> set[str]:
@@ -144,12 +100,12 @@ class Recipe:
     def row_order(self) -> str:
         return self.order or ("input" if self.mark else "time" if self.by_time else "shuffle")
 
-    @property
-    def reading(self) -> Reading:
+    def reading(self, known: Inferred | None = None) -> Reading:
+        """How to read text: as the options say, and as an earlier run found."""
         given = {name: value for name, value in self.given().items() if name in Reading._fields}
-        settled = {**given, **self.inferred.get("reading", {})}
         # pandas counts a row of empty cells, and scikit-learn's draw depends on the count.
-        return Reading(**settled, keep_empty_rows=self.like_sklearn, algorithm=self.algorithm)
+        reading = Reading(**given, keep_empty_rows=self.like_sklearn, algorithm=self.algorithm)
+        return reading._replace(**to_builtins(known.reading)) if known else reading
 
     def size(self, option: str) -> Size | None:
         text = getattr(self, option)
@@ -176,19 +132,99 @@ class Recipe:
             return {"train": train, "val": val, "test": test}
         return {"train": train, "val": val}
 
+    def validate(self) -> None:
+        """Refuse options that contradict each other, or could have no effect on the command."""
+        given, command = self.given(), self.command
+        if command not in SPLITS:
+            raise UsageError(f"--command {quote(command)} is not one of {listing(SPLITS)}.")
+        self.validate_values()
+        for name in given:
+            option = self.declared()[name]
+            if command not in option.commands:
+                takers = " or ".join(other for other in option.commands if other in SPLITS)
+                instead = _INSTEAD.get((command, name), "")
+                raise UsageError(
+                    f"{flag(name)} has no effect on {command}; it is for {takers}.{instead}"
+                )
+            for other in option.excludes:
+                if other in given:
+                    instead = _INSTEAD.get((name, other), "")
+                    raise UsageError(f"{flag(name)} can't be used with {flag(other)}.{instead}")
+        self.validate_needs(given, given)
+        for is_broken, message in _other_rules(self):
+            if is_broken:
+                raise UsageError(message)
 
-def _as_one_value(option: str, values: list[str]) -> str:
-    """The text of an option that takes one value. Only ratios and times come in several pieces."""
-    if option == "ratios" or len(values) <= 1:
-        return ":".join(values)
-    if option == "time":
-        return str(Call("time", tuple(map(parse_argument, values))))
-    raise UsageError(f"{flag(option)} takes one value, but is given {len(values)}.")
+
+COLUMN_OPTIONS = tuple(
+    name for name, option in Recipe.declared().items() if option.metavar == "COL" and name != "mark"
+)
 
 
-def _as_typed(value: object) -> str:
-    return f"{value.total_seconds():f}s" if isinstance(value, timedelta) else str(value)
-
-
-def flag(option: str) -> str:
-    return "--" + option.replace("_", "-")
+def _other_rules(recipe: Recipe) -> list[tuple[object, str]]:
+    """Each rule as whether it is broken, and the message if it is."""
+    command, parts = recipe.command, recipe.part_sizes()
+    sizes = [size for size in (*parts.values(), recipe.size("window"), recipe.size("gap")) if size]
+    folders = (recipe.folds or DEFAULT_FOLDS) * (recipe.repeats or 1)
+    draws = not (recipe.by_time or (recipe.leave_one_out and not recipe.test_size))
+    return [
+        (command == "stratify" and not recipe.target, "stratify needs --target COLUMN."),
+        (command == "timeseries" and not recipe.time, "timeseries needs --time COLUMN."),
+        (command == "kfold" and recipe.folds == 1, "--folds must be at least 2."),
+        (folders > MOST_FOLDS, f"{folders:,} folds are over the limit of {MOST_FOLDS:,} folders."),
+        # Python holds bytes that are not UTF-8 as surrogates.
+        (
+            re.search("[\ud800-\udfff]", recipe.mark or ""),
+            f"--mark {quote(recipe.mark)} is not UTF-8.",
+        ),
+        (len(recipe.cutoff) > 2, "--cutoff can be given once, or twice for three parts."),
+        (
+            len(recipe.cutoff) == 2 and (recipe.val_size or recipe.folds),
+            "--val-size and --folds go with one --cutoff, which is where test begins.",
+        ),
+        (
+            recipe.cutoff and recipe.folds and not recipe.val_size,
+            "--folds before a --cutoff needs --val-size.",
+        ),
+        (
+            command == "threeway" and len(parts) < 3,
+            "threeway makes three parts: give three --ratios, --cutoff twice, or --val-size too.",
+        ),
+        (
+            not recipe.by_time and any(size.is_span for size in sizes),
+            "A size can be a span of time only in a split by --time.",
+        ),
+        (recipe.order == "time" and not recipe.by_time, "--order time needs a split by --time."),
+        (
+            recipe.seed is not None and not draws and recipe.row_order != "shuffle",
+            "--seed has no effect here: nothing is drawn at random without --order shuffle.",
+        ),
+        (
+            recipe.mark and recipe.folds and recipe.by_time,
+            "--mark can't be used with walk-forward --folds: a row is in several parts.",
+        ),
+        (
+            recipe.key and recipe.stratified,
+            "--key can't keep the balance of --target. For a stable stratified split use --extend.",
+        ),
+        (
+            recipe.key and any(size.unit == "rows" for size in sizes),
+            "--key gives shares, not exact rows: give the sizes as shares, such as 0.2.",
+        ),
+        (
+            recipe.ignore and recipe.duplicates == "spread" and not recipe.extend,
+            "--ignore has no effect with --duplicates spread, which compares no rows.",
+        ),
+        (
+            recipe.like_sklearn and recipe.duplicates not in (None, "spread"),
+            "--like-sklearn can't be used with --duplicates: scikit-learn spreads them.",
+        ),
+        (
+            recipe.multilabel and recipe.bins is not None and not recipe.balance,
+            "--bins has no effect with --multilabel.",
+        ),
+        (
+            recipe.header is False and recipe.header_rows,
+            "--header-rows can't be used with --no-header.",
+        ),
+    ]

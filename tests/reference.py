@@ -1,29 +1,25 @@
 """Prints docs/reference.md from the commands' help."""
 
 from splitcli.cli.app import build_command
-from splitcli.cli.usage import HELP
+
+
+def examples_of(command):
+    return command.help.partition("\b\n")[2].splitlines()
 
 
 def reference():
-    commands, rows = build_command().commands, {}
+    rows = {}
     lines = ["# Command reference", "", "Generated from the help by `make reference`."]
-    for name, (about, *examples) in HELP.items():
-        paths, *options = commands[name].params
-        lines += [
-            "",
-            f"## {name}",
-            "",
-            about,
-            "",
-            f"`splitcli {name} {paths.metavar}`: {paths.help}",
-        ]
-        lines += ["", "```sh", *(f"splitcli {example}" for example in examples), "```"]
+    for name, command in build_command().commands.items():
+        paths, *options = command.params
+        lines += ["", f"## {name}", "", command.short_help]
+        lines += ["", f"`splitcli {name} {paths.metavar}`: {paths.help}"]
+        lines += ["", "```sh", *examples_of(command), "```"]
         for option in (option for option in options if not option.hidden):
             flags = ", ".join([*option.opts, *option.secondary_opts])
             spelled = f"{flags} {option.metavar or ''}".strip()
-            rows.setdefault(option.rich_help_panel, {}).setdefault(
-                (spelled, option.help), []
-            ).append(name)
+            panel = rows.setdefault(option.rich_help_panel, {})
+            panel.setdefault((spelled, option.help), []).append(name)
     lines += ["", "## Options"]
     for panel, options in rows.items():
         lines += ["", f"### {panel}", "", "| Option | Meaning | Commands |", "|---|---|---|"]

@@ -1,5 +1,4 @@
 from copy import deepcopy
-from dataclasses import fields
 from datetime import date, timedelta
 
 import pandas as pd
@@ -7,8 +6,6 @@ import pyarrow as pa
 import pytest
 
 import splitcli
-from splitcli.api_options import SplitOptions
-from splitcli.recipe import Recipe
 from tests.helpers import manifest, parts, records, write
 
 
@@ -61,16 +58,6 @@ def test_check_of_frames():
 def test_errors_are_ours(call, error):
     with pytest.raises(error):
         call()
-
-
-def test_the_typed_options_are_the_recipes():
-    assert set(SplitOptions.__annotations__) - {"random_state"} == {
-        f.name for f in fields(Recipe)
-    } - {
-        "command",
-        "algorithm",
-        "inferred",
-    }
 
 
 def test_pandas_own_types():

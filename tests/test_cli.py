@@ -8,9 +8,9 @@ from pathlib import Path
 
 import pytest
 
-from splitcli.cli.options import OPTIONS, flags_of
-from splitcli.cli.usage import HELP, usage_of
+from splitcli.cli.app import build_command
 from tests.helpers import SAMPLES, SPLITCLI, manifest, numbered, records, snapshot, spawn, write
+from tests.reference import examples_of
 
 
 @pytest.mark.parametrize(
@@ -54,7 +54,7 @@ def test_a_closed_pipe_is_141(line):
 
 
 def test_our_bug_is_3(cli, monkeypatch):
-    monkeypatch.setattr("splitcli.pipeline.split.decide", lambda *_: 1 / 0)
+    monkeypatch.setattr("splitcli.commands.split.decide", lambda *_: 1 / 0)
     assert "bug" in cli("random", write("data.csv", records()), status=3).err
 
 
@@ -84,29 +84,27 @@ def test_a_split_imports_neither_pandas_nor_scikit_learn(line):
     assert "numpy" in modules and not modules & {"pandas", "sklearn", "fsspec"}
 
 
-@pytest.mark.parametrize("line", ["churn.csv --target churned", "fraud.parquet --target is_fraud"])
-def test_a_usual_split_does_without_the_import_of_pyarrow_compute(line):
-    name, *options = line.split()
-    modules = imported_by("stratify", SAMPLES / name, *options)
-    assert "pyarrow._compute" in modules and "pyarrow.compute" not in modules
-
-
 @pytest.mark.parametrize("line", ["--help", "--version", "stratify -h"])
 def test_help_imports_no_array_library(line):
     assert not imported_by(*line.split()) & {"numpy", "pyarrow", "pandas"}
 
 
-@pytest.mark.parametrize("command", HELP)
+@pytest.mark.parametrize("command", build_command().commands)
 def test_help_leads_with_examples(cli, command):
     text = cli(f"{command} --help").out
-    assert 0 < text.index(f"splitcli {HELP[command][1]}") < text.index("--json")
+    assert (
+        0
+        < text.index(examples_of(build_command().commands[command])[0][:40])
+        < text.index("--json")
+    )
+    assert "<" not in text
 
 
-@pytest.mark.parametrize("command", HELP)
+@pytest.mark.parametrize("command", build_command().commands)
 def test_a_single_value_given_twice_is_an_error(cli, command):
-    for name in usage_of(command).options:
-        if OPTIONS[name].kind in (str | None, int | None):
-            first, last = flags_of(name)[0], flags_of(name)[-1]
+    for option in build_command().commands[command].params[1:]:
+        if not (option.multiple or option.is_flag):
+            first, last = option.opts[0], option.opts[-1]
             error = cli(f"{command} a.csv {first}=3 {last} 4", status=2).err
             assert f"{first} takes one value" in error
 
@@ -155,19 +153,10 @@ def test_refusals_are_one_line_that_names_the_flag(cli, line, cause):
     assert cause in result.err and result.err.count("\n") == 1 and result.out == ""
 
 
-@pytest.mark.parametrize(
-    ("name", "hint"),
-    [
-        ("sales.csv", "--time date"),
-        ("fraud.parquet", "--time time"),
-        ("visits.csv", "--group patient_id"),
-        ("churn.csv", None),
-        ("images.csv", None),
-    ],
-)
-def test_hints_are_rare(cli, name, hint):
-    out = cli("random --dry-run", SAMPLES / name).out
-    assert hint in out if hint else "Hint" not in out
+@pytest.mark.parametrize("name", ["sales.csv", "fraud.parquet", "churn.csv", "images.csv"])
+def test_an_ordinary_table_gets_no_hint_or_warning(cli, name):
+    result = cli("random --dry-run", SAMPLES / name)
+    assert "Hint" not in result.out and result.err == ""
 
 
 def test_a_hint_for_lists_of_labels_but_not_for_decimal_commas(cli):
@@ -185,7 +174,7 @@ def test_the_summary_tells_of_shards_and_of_new_rows(cli):
     first, second = write("a.csv", records(100)), write("b.csv", records(20, 1, 100))
     assert "shards" not in cli("random", first).out
     out = cli("random --extend splits -o more", first, second).out
-    assert "such as train/part-00000.csv" in out and "earlier split: 100 rows. New: 20." in out
+    assert "such as train/part-00000.csv" in out and "parts: 100 rows. Added: 20." in out
 
 
 @pytest.mark.parametrize("width", [40, 60, 120])

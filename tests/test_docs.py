@@ -11,9 +11,9 @@ from xml.etree import ElementTree
 import pyarrow.parquet as pq
 import pytest
 
-from splitcli.cli.usage import HELP
+from splitcli.cli.app import build_command
 from tests.helpers import ROOT, SAMPLES, code_blocks, shell, snapshot
-from tests.reference import reference
+from tests.reference import examples_of, reference
 
 PAGES = ["README.md", *(f"docs/{page.name}" for page in sorted(ROOT.glob("docs/*.md")))]
 pytestmark = pytest.mark.skipif(not shutil.which("bash"), reason="the examples are for bash")
@@ -50,11 +50,10 @@ def test_links_lead_somewhere(page):
 
 
 def test_the_examples_in_help_are_valid(cli):
-    for example in (example for _, *examples in HELP.values() for example in examples):
-        assert (
-            "does not exist"
-            in cli(example.split(" > ")[0].replace("churn", "absent"), status=2).err
-        )
+    for command in build_command().commands.values():
+        for example in examples_of(command):
+            line = example.removeprefix("splitcli ").split(" > ")[0].replace("churn", "absent")
+            assert "does not exist" in cli(line, status=2).err
 
 
 @pytest.mark.skipif(not shutil.which("make"), reason="needs make")

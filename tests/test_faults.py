@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from splitcli.pipeline import split
+from splitcli.commands import split
 from splitcli.storage.places import Place, locked
 from tests.helpers import SPLITCLI, manifest, records, snapshot, spawn, write
 
@@ -148,12 +148,12 @@ def test_a_rerun_refreshes_the_times(cli, earlier):
     assert snapshot() == earlier and all(file.stat().st_mtime for file in Path("splits").iterdir())
 
 
-def test_a_changed_input_is_said_on_stderr_only(cli, earlier):
+def test_a_changed_input_is_said_on_stderr_and_in_the_json(cli, earlier):
     write("data.csv", records(210))
     cli("threeway data.csv --strict", status=2)
     assert snapshot() == earlier
     result = cli("threeway data.csv --json")
-    assert "--extend" in result.err and "--key" in result.err and result.json["warnings"] == []
+    assert "has changed" in result.err and result.json["warnings"][0]["code"] == "input-changed"
 
 
 @pytest.mark.parametrize(

@@ -66,7 +66,7 @@ def test_balance_of_a_continuous_target(cli):
 
 def test_banking77(cli):
     files = REAL / "banking77-train.csv", REAL / "banking77-test.csv"
-    result = cli("check --target category --json", *files)
+    result = cli("check --target category --json", *files, status=1)
     (near,) = findings(result, "near-overlap")
     assert near["rows"] >= 7 and not findings(result, "overlap")
     cli(near["fix"].removeprefix("splitcli"))

@@ -87,7 +87,8 @@ def test_a_dry_run_gives_the_fit_and_writes_nothing(cli):
     assert "(mean for missing values, standard scaling): 'x', 'n'" in out
 
 
-def test_a_numbered_group_is_pointed_out(cli):
-    cli("random", numbered(**{"subject#": [n % 10 for n in range(200)]}, x=np.arange(200) / 7))
-    assert "If 'subject#' names groups" in cli("scale splits -o scaled").out
-    assert "subject#" not in cli("scale splits -o apart --group subject#").out
+def test_entities_and_dates_in_digits_are_left_alone(cli):
+    days = [20220101 + n % 28 for n in range(200)]
+    subjects = {"subject#": [n % 10 for n in range(200)]}
+    cli("random --independent", numbered(**subjects, day=days, x=np.arange(200) / 7))
+    assert list(cli("scale splits -o scaled --json").json["scaling"]["train"]) == ["x"]

@@ -1,1 +1,1 @@
-"""A file for each check: a view of the split in, findings out."""
+"""The checks, a file for each family. Each takes a view of the split and yields findings."""

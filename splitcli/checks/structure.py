@@ -6,12 +6,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from splitcli.arrays.types import Array
+from splitcli.arrays.types import Array, Codes
 from splitcli.columns.keys import KeyColumn
 from splitcli.columns.profile import Profile
 from splitcli.engine.timeline import Times
-from splitcli.pipeline.dependence import recorded_rules
-from splitcli.pipeline.facts import Facts
+from splitcli.inferred import SurveyRules
+from splitcli.options import flag
+from splitcli.pipeline.scan import KeyColumns
 from splitcli.survey.entities import Entity
 from splitcli.survey.series import Series, read_column_times
 from splitcli.survey.survey import Survey, read_entities, rows_may_depend
@@ -74,20 +75,21 @@ def _crosses(key: KeyColumn, codes: Array) -> bool:
     return bool((codes[key.first] != codes).any())
 
 
-def find_structure(survey: Survey, facts: Facts, codes: Array) -> Structure:
-    """Survey a split's rows as a default split would. `codes` has each row's part, or -1."""
+def find_structure(
+    survey: Survey, keys: KeyColumns, rules: SurveyRules | None, codes: Codes
+) -> Structure:
+    """Survey a split's rows as a default split would. `codes` has each row's part, or -1.
+
+    `rules` are those that the split's own survey recorded, if it is ours.
+    """
     recipe, table = survey.recipe, survey.table
     if not survey.names:
         return Structure()
     if not rows_may_depend(recipe):
-        flag = next(
-            name
-            for name in ("independent", "group", "key", "like_sklearn")
-            if getattr(recipe, name)
-        )
-        settled = f"--{flag.replace('_', '-')} says how the rows depend on each other"
+        options = ("independent", "group", "key", "like_sklearn")
+        given = next(name for name in options if getattr(recipe, name))
+        settled = f"{flag(given)} says how the rows depend on each other"
         return Structure(why_no_entity=settled, why_no_time=settled)
-    rules = recorded_rules(recipe)
     if recipe.command != "random" and recipe.by_time and rules is not None:
         return Structure(why_no_entity="the split is by time")
     if rules is not None and (rules.entities or recipe.target):
@@ -98,19 +100,19 @@ def find_structure(survey: Survey, facts: Facts, codes: Array) -> Structure:
     entities = [key for _, key in survey.named_entities]
     entities += read_entities(table, [likely.column] if likely else [])
     found = Structure(entities, likely)
-    if facts.times:
-        per = facts.per.first if facts.per else None
-        return found._replace(is_in_time_order=_follow_each_other(facts.times.values, codes, per))
+    if keys.times:
+        per = keys.per.first if keys.per else None
+        return found._replace(is_in_time_order=_follow_each_other(keys.times.values, codes, per))
     return _with_time(found, survey, codes)
 
 
 def _with_time(found: Structure, survey: Survey, codes: Array) -> Structure:
     """Add the column that the parts were cut along, or else the one that they should have been."""
     series, in_sample = survey.series, codes[survey.sample.rows]
-    keys: list[KeyColumn | None] = [None, *found.entities]
+    pers: list[KeyColumn | None] = [None, *found.entities]
     if series and series.per:
-        keys += read_entities(survey.table, [series.per])
-    for per in keys:
+        pers += read_entities(survey.table, [series.per])
+    for per in pers:
         for name, sampled in survey.time_columns.items():
             of_sample = None if per is None else per.first[survey.sample.rows]
             if not _follow_each_other(sampled.values, in_sample, of_sample):

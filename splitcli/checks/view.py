@@ -10,21 +10,21 @@ import numpy as np
 
 from splitcli.arrays.sorting import distinct
 from splitcli.arrays.types import Array
-from splitcli.checks.finding import NotChecked, Plot
-from splitcli.checks.mending import Mender
+from splitcli.checks.findings import Finding, NotChecked, Plot
 from splitcli.checks.structure import find_structure
+from splitcli.checks.suggestions import Suggestions
 from splitcli.columns.names import compared_columns
 from splitcli.columns.profile import SAMPLE_ROWS, Profile, profiles, sample_size
 from splitcli.engine.seeded import sample_of
 from splitcli.errors import InputError, quote
 from splitcli.formats.derived import stored_columns
-from splitcli.inferred import CopyRule, SurveyRules
-from splitcli.pipeline.dependence import recorded_rules
-from splitcli.pipeline.facts import Facts
-from splitcli.pipeline.locating import names_the_part
-from splitcli.pipeline.stored import Parts
+from splitcli.inferred import CopyRule, Inferred, SurveyRules
+from splitcli.options import Policy
+from splitcli.parts import Part
+from splitcli.pipeline.dependence import too_many_repeats
+from splitcli.pipeline.scan import scan_key_columns
 from splitcli.recipe import Recipe
-from splitcli.sizes import Size
+from splitcli.stored import OpenParts, names_the_part
 from splitcli.survey.copies import guess_probe
 from splitcli.survey.survey import Survey, Ties, ties_by_rules
 
@@ -40,44 +40,74 @@ class Crossing(NamedTuple):
     twins: Array
 
 
-class View:
-    def __init__(
-        self,
-        parts: Parts,
-        recipe: Recipe,
-        rounds: int,
-        runs: Callable[[str], bool],
-        tolerance: Size | None,
-    ) -> None:
-        table, names = parts.table, parts.names
-        self.table, self.names, self.recipe, self.tolerance = table, names, recipe, tolerance
-        held = [set(source.columns) for source in table.sources]
-        self.columns = [n for n in table.columns if n != parts.mark and all(n in h for h in held)]
-        keys = [name for name in (*recipe.group, recipe.time, recipe.per) if name]
-        for name in stored_columns(keys, table.columns):
-            if name not in self.columns:
-                raise InputError(
-                    f"Column {quote(name)} is not in every part, so it can't be checked."
-                )
+class Check(NamedTuple):
+    why: str  # why its findings matter
+    run: Callable[["SplitView"], Iterator[Finding]]
+
+
+REGISTRY: dict[str, Check] = {}
+CheckFunction = Callable[["SplitView"], Iterator[Finding]]
+
+
+def check(name: str, why: str) -> Callable[[CheckFunction], CheckFunction]:
+    """Register a function as the check of that name, which `options.CHECKS` must list too."""
+
+    def register(run: CheckFunction) -> CheckFunction:
+        REGISTRY[name] = Check(why, run)
+        return run
+
+    return register
+
+
+class SplitView:
+    """One round of a split: a table, a part for each row, and what the checks ask of them.
+
+    Parts are known by their position in `names`, and train is 0. `codes` has each row's part.
+    """
+
+    def __init__(self, parts: OpenParts, recipe: Recipe, known: Inferred, policy: Policy) -> None:
+        table = parts.table
+        self.parts = parts
+        self.table = table
+        self.names = parts.names
+        self.recipe = recipe
+        self.policy = policy
+        self.rules = known.survey
+        self.columns = _common_columns(parts, recipe)
         self.compared = compared_columns(self.columns, recipe.ignore) if self.columns else []
-        self.probe = None
-        if self.compared and (runs("overlap") or runs("near-overlap")):
-            self.probe = guess_probe(table, self.compared, recipe.target)
-        self.facts = Facts(table, replace(recipe, balance=(), label_end=None))
-        self.facts.scan([parts.reader, self.probe.reader if self.probe else None])
+        self.compares_rows = bool(self.compared) and any(
+            map(policy.runs, ("overlap", "near-overlap"))
+        )
+        self.probe = (
+            guess_probe(table, self.compared, recipe.target) if self.compares_rows else None
+        )
+        others = [parts.reader, self.probe.reader if self.probe else None]
+        keys = scan_key_columns(table, recipe.without("balance", "label_end", "key"), known, others)
         self.codes, self.sizes = parts.codes_and_sizes()
-        self.facts.read()
+
         self.survey = Survey(table, recipe, self.columns)
         if parts.stored.manifest is None and (naming := self._columns_that_name_the_part()):
             self.compared = [name for name in self.compared if name not in naming]
-            self.survey.recipe = replace(recipe, ignore=(*recipe.ignore, *naming))
-        self.structure = find_structure(self.survey, self.facts, self.codes)
-        self.facts.add_entities(self.structure.entities)
-        self.facts.times = self.facts.times or self.structure.times
-        self.parts = parts
-        self.mender = Mender(parts, recipe, self.sizes, self.facts, self.structure)
-        self.chance = FALSE_ALARMS / (rounds * (len(names) - 1))
+            ignoring = recipe.updated(ignore=(*recipe.ignore, *naming))
+            self.survey = Survey(table, ignoring, self.columns)
+        self.structure = find_structure(self.survey, keys, self.rules, self.codes)
+        keys = keys.grouped_by(self.structure.entities)
+        self.keys = replace(keys, times=keys.times or self.structure.times)
+        self.fixes = Suggestions(
+            parts, recipe, self.sizes, self.keys, self.structure, self._duplicates_for_a_fix
+        )
+        # The chance of a false alarm that one check may take on one pair of parts.
+        self.chance = FALSE_ALARMS / (len(parts.stored.rounds()) * (len(self.names) - 1))
         self.plots: list[Plot] = []
+
+    def _duplicates_for_a_fix(self) -> str | None:
+        """The default keeps every kind of copy together, but asks where most rows repeat."""
+        asked = self.recipe.duplicates
+        if not self.compares_rows:
+            return asked
+        if asked and not any(self.crossings(self.ties.all_sets())):
+            return asked
+        return "together" if too_many_repeats(self.ties.copies.identical) else None
 
     def _columns_that_name_the_part(self) -> list[str]:
         """Such as `split`, which would make every row of test differ from every row of train."""
@@ -103,18 +133,14 @@ class View:
         """The rows that a default split keeps together, by its own rules if it recorded them."""
         if not self.compared:
             raise NotChecked("the parts have no column in common")
-        rules = recorded_rules(self.recipe)
-        is_default = rules is not None and self.recipe.duplicates is None
-        if (
-            rules
-            and is_default
-            and len(self.columns) >= len(self.table.columns) - bool(self.parts.mark)
-        ):
+        rules = self.rules
+        has_every_column = len(self.columns) + bool(self.parts.mark) >= len(self.table.columns)
+        if rules and self.recipe.duplicates is None and has_every_column:
             rules = SurveyRules(copies=rules.copies or CopyRule(), texts=rules.texts)
             return ties_by_rules(self.table, self.compared, rules, self.probe)
         return Ties(*self.survey.copies(self.probe), *self.survey.texts())
 
-    def named(self, pair: Sequence[int]) -> list[str]:
+    def named(self, pair: Sequence[int]) -> list[Part]:
         return [self.names[at] for at in pair]
 
     def share_of(self, rows: int, part: int) -> str:
@@ -122,13 +148,15 @@ class View:
         return f"{rows:,} of the {self.sizes[part]:,} rows of {self.names[part]} ({share:.3g}%)"
 
     def crossings(self, first: Array | None) -> Iterator[Crossing]:
-        """For each two parts that a set of rows lies across."""
+        """A crossing for each two parts that share a set. `first` names each row's set."""
         if first is None:
             return
         is_mixed = np.zeros(len(first), bool)
         is_mixed[first[self.codes[first] != self.codes]] = True
         rows = np.flatnonzero(is_mixed[first])
-        for earlier, later in combinations(range(len(self.names)), 2) if len(rows) else ():
+        if not len(rows):
+            return
+        for earlier, later in combinations(range(len(self.names)), 2):
             twin = np.full(len(first), -1, np.int32)
             before, after = (rows[self.codes[rows] == part] for part in (earlier, later))
             twin[first[before[::-1]]] = before[::-1]
@@ -156,7 +184,7 @@ class View:
     @cached_property
     def class_counts(self) -> Array | None:
         """Rows by class and part. A part that ships without its target has none."""
-        if (labels := self.facts.labels) is None:
+        if (labels := self.keys.labels) is None:
             return None
         counts = labels.strata.table(self.codes, len(self.names))
         if "" in labels.names:
@@ -197,7 +225,22 @@ class View:
         return [column for column in self._candidates() if column.is_date]
 
     def rows_in_classes(self, flagged: Array, part: int) -> Array:
-        assert self.facts.labels
-        strata = self.facts.labels.strata
+        """The rows of a part whose class is set in `flagged`, of shape (classes,)."""
+        assert self.keys.labels
+        strata = self.keys.labels.strata
         entries = np.flatnonzero(flagged[strata.ids] & (strata.per_entry(self.codes) == part))
         return entries if strata.rows is None else distinct(strata.rows[entries])
+
+
+def _common_columns(parts: OpenParts, recipe: Recipe) -> list[str]:
+    """The columns that every part has, which must include the groups and the time."""
+    table = parts.table
+    held = [set(source.columns) for source in table.sources]
+    common = [
+        name for name in table.columns if name != parts.mark and all(name in own for own in held)
+    ]
+    keys = [name for name in (*recipe.group, recipe.time, recipe.per) if name]
+    for name in stored_columns(keys, table.columns):
+        if name not in common:
+            raise InputError(f"Column {quote(name)} is not in every part, so it can't be checked.")
+    return common

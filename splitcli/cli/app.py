@@ -1,73 +1,166 @@
-"""The commands as Typer sees them: help, completion and the wording of usage errors."""
+"""The commands. Each docstring is the help, and the heavy imports wait until a command runs."""
 
-from collections import Counter
-from collections.abc import Callable, Iterator
-from functools import cache
-from inspect import Parameter, Signature
-from typing import Any
+import sys
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cache, partial
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
-from typer.core import TyperCommand, TyperOption
 
-from splitcli.cli.options import OPTIONS, PANELS, flags_of
-from splitcli.cli.usage import ABOUT, HELP, Usage, usage_of
+from splitcli.cli import console
+from splitcli.cli.binding import register
 from splitcli.errors import UsageError
-from splitcli.rules import CHOICES
+from splitcli.options import Policy, Scaling, Settings
+from splitcli.recipe import Recipe
 from splitcli.version import VERSION
 
-Parsed = tuple[str, list[str], dict[str, Any]]
+if TYPE_CHECKING:
+    from splitcli.commit import Outcome
 
 
-class _Command(TyperCommand):
-    """Refuses an option that takes one value and is given twice, where Typer keeps the last."""
-
-    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-        _, _, given = self.make_parser(ctx).parse_args(list(args))
-        for option, count in Counter(given).items():
-            if count == 1 or not isinstance(option, TyperOption) or ctx.resilient_parsing:
-                continue
-            is_plain_switch = option.is_flag and not option.secondary_opts
-            if not (option.multiple or is_plain_switch):
-                flags = " or ".join([option.opts[0], *option.secondary_opts])
-                raise UsageError(f"{flags} takes one value, but is given {count} times.")
-        return super().parse_args(ctx, args)
+def _paths(metavar: str, help: str) -> Any:
+    return typer.Argument(metavar=metavar, help=help, show_default=False)
 
 
-def _help(about: str, *examples: str) -> str:
-    return f"{about}\n\n\b\n" + "\n".join(f"  splitcli {example}" for example in examples)
+Inputs = Annotated[list[str], _paths("INPUT", "Files, - for stdin, a folder, a glob or a URL.")]
+SplitPaths = Annotated[list[str], _paths("FOLDER | TRAIN [VAL] TEST", "A split, ours or anyone's.")]
+ReplayPaths = Annotated[
+    list[str],
+    _paths("MANIFEST [INPUT]", "A manifest or its folder, then the input if it has moved."),
+]
 
 
-def _completer(choices: tuple[str, ...]) -> Callable[[], list[str]]:
-    return lambda: list(choices)
+def random(inputs: Inputs, recipe: Recipe, settings: Settings) -> int:
+    """Hold out rows at random: 80% train, 20% test.
+
+    splitcli random data.csv
+    splitcli random data.parquet --test-size 10% --seed 7 -o out
+    splitcli random visits.csv --group patient_id
+    """
+    return _split("random", inputs, recipe, settings)
 
 
-def _parameters(usage: Usage) -> Iterator[Parameter]:
-    paths = typer.Argument(..., metavar=usage.paths, help=usage.about_paths, show_default=False)
-    yield Parameter("paths", Parameter.KEYWORD_ONLY, default=paths, annotation=list[str])
-    for panel, options in PANELS.items():
-        for name in filter(usage.options.__contains__, options):
-            option = options[name]
-            declared = typer.Option(
-                False if option.kind is bool else None,
-                *flags_of(name),
-                metavar=option.metavar or " ",  # or a switch would seem to take a value
-                help=usage.helps.get(name, option.help),
-                show_default=False,
-                hidden=name in usage.hidden,
-                rich_help_panel=panel,
-                autocompletion=_completer(CHOICES[name]) if name in CHOICES else None,
-            )
-            yield Parameter(name, Parameter.KEYWORD_ONLY, default=declared, annotation=option.kind)
+def stratify(inputs: Inputs, recipe: Recipe, settings: Settings) -> int:
+    """Hold out rows and keep the target's distribution.
+
+    splitcli stratify churn.csv --target churned
+    splitcli stratify houses.csv --target price --ratios 70:15:15
+    splitcli stratify churn.csv --target churned --extend splits
+    """
+    return _split("stratify", inputs, recipe, settings)
 
 
-def _command(name: str) -> Callable[..., Parsed]:
-    def command(paths: list[str], **options: Any) -> Parsed:
-        return name, paths, options
+def timeseries(inputs: Inputs, recipe: Recipe, settings: Settings) -> int:
+    """Put the past in train and the future in test.
 
-    declared = list(_parameters(usage_of(name)))
-    command.__signature__ = Signature(declared)  # type: ignore[attr-defined]
-    command.__annotations__ = {parameter.name: parameter.annotation for parameter in declared}
-    return command
+    splitcli timeseries sales.csv --time date --cutoff 2025-01-01
+    splitcli timeseries sales.csv --time date --test-size 90d --gap 7d
+    splitcli timeseries sales.csv --time date --folds 4 --val-size 3mo
+    """
+    return _split("timeseries", inputs, recipe, settings)
+
+
+def threeway(inputs: Inputs, recipe: Recipe, settings: Settings) -> int:
+    """Make train, val and test: 70%, 15% and 15%.
+
+    splitcli threeway data.csv
+    splitcli threeway images.csv --target label
+    splitcli threeway sales.csv --time date
+    """
+    return _split("threeway", inputs, recipe, settings)
+
+
+def kfold(inputs: Inputs, recipe: Recipe, settings: Settings) -> int:
+    """Make cross-validation folds.
+
+    splitcli kfold churn.csv --target churned
+    splitcli kfold visits.csv --group patient_id -k 10 --test-size 0.2
+    splitcli kfold churn.csv --mark fold -o - > marked.csv
+    """
+    return _split("kfold", inputs, recipe, settings)
+
+
+def check(paths: SplitPaths, recipe: Recipe, policy: Policy, settings: Settings) -> int:
+    """Audit a split, ours or anyone's, for leaks. Exit 1 on a failure.
+
+    splitcli check splits
+    splitcli check train.csv test.csv --target label --group user_id
+    splitcli check splits --strict --report audit.html
+    """
+    from splitcli.commands.check import check_files
+    from splitcli.reports.files import require_writable, write_report
+    from splitcli.reports.verdict import as_json, verdict
+
+    for address in policy.report:
+        require_writable(address, paths)
+    with console.progress_bar(settings.quiet) as progress:
+        report = check_files(paths, recipe, policy, replace(settings, progress=progress))
+    for address in policy.report:
+        write_report(report, address)
+    if settings.json:
+        console.emit(as_json(report).encode())
+    elif not settings.quiet:
+        console.show(verdict(report, console.width() if sys.stdout.isatty() else None), sys.stdout)
+    console.warn(report.warnings)
+    return 0 if report.ok else 1
+
+
+def replay(paths: ReplayPaths, settings: Settings) -> int:
+    """Make a recorded split again, or say why it can't.
+
+    splitcli replay splits/manifest.json
+    splitcli replay manifest.json moved/data.csv -o splits
+    """
+    from splitcli.commands.replay import replay
+
+    return _write(partial(replay, paths[0], paths[1:]), settings)
+
+
+def scale(paths: SplitPaths, scaling: Scaling, recipe: Recipe, settings: Settings) -> int:
+    """Fit scaling and imputation on train alone, and apply them to every part.
+
+    splitcli scale splits -o scaled
+    splitcli scale splits -o scaled --method minmax --impute median
+    """
+    from splitcli.commands.scale import scale
+
+    return _write(partial(scale, paths, scaling, recipe), settings)
+
+
+COMMANDS: tuple[Callable[..., int], ...] = (
+    random,
+    stratify,
+    timeseries,
+    threeway,
+    kfold,
+    check,
+    replay,
+    scale,
+)
+
+
+def _split(command: str, inputs: list[str], recipe: Recipe, settings: Settings) -> int:
+    from splitcli.commands.split import split_files
+
+    return _write(partial(split_files, inputs, replace(recipe, command=command)), settings)
+
+
+def _write(command: "Callable[[Settings], Outcome]", settings: Settings) -> int:
+    """Run a command that writes a split, and show what came of it."""
+    from splitcli.reports.summary import summary
+
+    if settings.json and settings.out == "-":
+        raise UsageError("--json and -o - would both write to stdout.")
+    with console.progress_bar(settings.quiet) as progress:
+        outcome = command(replace(settings, progress=progress))
+    if settings.json:
+        console.emit(outcome.with_every_warning().as_json())
+    elif not settings.quiet:
+        stream = sys.stderr if settings.out == "-" else sys.stdout
+        console.show(summary(outcome, console.width()), stream)
+    console.warn(outcome.warnings)
+    return 0
 
 
 def _print_version(is_asked: bool) -> None:
@@ -76,51 +169,35 @@ def _print_version(is_asked: bool) -> None:
         raise typer.Exit
 
 
-def _root(
-    version: bool = typer.Option(
-        False,
+Version = Annotated[
+    bool,
+    typer.Option(
         "--version",
+        metavar=" ",
         help="Show the version and exit.",
         callback=_print_version,
         is_eager=True,
     ),
-) -> None:
-    pass
+]
+
+
+def _root(version: Version = False) -> None:
+    """Split CSV, JSON Lines and Parquet files into train, val and test sets, and check for leaks.
+
+    \b
+    splitcli stratify churn.csv --target churned
+    splitcli timeseries sales.csv --time date --test-size 90d
+    splitcli kfold visits.csv --group patient_id --target diagnosis
+    splitcli check splits
+    """
 
 
 @cache
-def build_command() -> Any:
-    app = typer.Typer(help=_help(*ABOUT), context_settings={"help_option_names": ["-h", "--help"]})
+def build_command(only: str | None = None) -> Any:
+    """The Typer program. Building a command takes time, so a run asks for `only` its own."""
+    app = typer.Typer(context_settings={"help_option_names": ["-h", "--help"]})
     app.callback()(_root)
-    for name, (about, *examples) in HELP.items():
-        register = app.command(name, cls=_Command, help=_help(about, *examples), short_help=about)
-        register(_command(name))
+    for function in COMMANDS:
+        if only in (None, function.__name__):
+            register(app, function)
     return typer.main.get_command(app)
-
-
-def _takers(flag: str) -> list[str]:
-    names = {name for name in OPTIONS if flag in "/".join(flags_of(name)).split("/")}
-    usages = {command: usage_of(command) for command in HELP}
-    return [name for name, usage in usages.items() if names & {*usage.options} - {*usage.hidden}]
-
-
-def parse(arguments: list[str]) -> Parsed | int:
-    """The command to run, or an exit status if Typer has answered by itself."""
-    try:
-        result: Parsed | int = build_command().main(
-            arguments or ["--help"], "splitcli", standalone_mode=False
-        )
-    except SystemExit as stop:  # Typer and Rich exit with 1 on a closed pipe, and 1 means a leak
-        if isinstance(stop.__context__, BrokenPipeError):
-            return 141
-        return 2 if stop.code else 0
-    except typer.TyperException as error:
-        command = [word for word in arguments[:1] if word in HELP]
-        message = getattr(error, "format_message", error.__str__)().rstrip(".")
-        takers = _takers(typed) if command and (typed := getattr(error, "option_name", "")) else []
-        if takers and command[0] not in takers:
-            message = f"{typed} has no effect on {command[0]}; it is for {', '.join(takers)}"
-        raise UsageError(f"{message}. See: {' '.join(['splitcli', *command])} --help") from None
-    if not arguments or result == 1:
-        return 2
-    return result

@@ -11,7 +11,7 @@ from contextlib import suppress
 from typing import NoReturn
 
 from splitcli.cli import console
-from splitcli.errors import SplitError, without_secrets
+from splitcli.errors import SplitError, UsageError, without_secrets
 
 # How Python and Arrow say that the system refused them a thread.
 _NO_THREAD = re.compile("can't start new thread|Failed to launch worker thread")
@@ -38,14 +38,44 @@ def run(arguments: list[str]) -> int:
 
 def _run_command(arguments: list[str]) -> int:
     # Imported here, so that a library that can't be loaded is reported like any other failure.
-    from splitcli.cli.app import parse
-    from splitcli.cli.usage import usage_of
+    import typer
 
-    parsed = parse(arguments)
-    if isinstance(parsed, int):
-        return parsed
-    command, paths, options = parsed
-    return usage_of(command).run(paths, options)
+    from splitcli.cli.app import COMMANDS, build_command
+
+    names = [function.__name__ for function in COMMANDS]
+    command = arguments[0] if arguments and arguments[0] in names else None
+    try:
+        status = build_command(command).main(
+            arguments or ["--help"], "splitcli", standalone_mode=False
+        )
+    except SystemExit as stop:  # Typer and Rich exit with 1 on a closed pipe, and 1 means a leak
+        if isinstance(stop.__context__, BrokenPipeError):
+            return 141
+        return 2 if stop.code else 0
+    except typer.Abort as abort:  # how Typer passes on an input that ended too soon
+        raise abort.__cause__ or KeyboardInterrupt() from None
+    except typer.TyperException as error:
+        raise UsageError(_usage_message(error, command)) from None
+    return int(status) if arguments else 2
+
+
+def _usage_message(error: Exception, command: str | None) -> str:
+    """Typer's complaint or, for another command's flag, where that flag belongs."""
+    from splitcli.cli.app import build_command
+
+    message = getattr(error, "format_message", error.__str__)().rstrip(".")
+    if command is None:
+        return f"{message}. See: splitcli --help"
+    typed = getattr(error, "option_name", None)
+    takers = [
+        name
+        for name, other in build_command().commands.items()
+        for one in other.params
+        if typed in (*one.opts, *one.secondary_opts) and not one.hidden
+    ]
+    if takers and command not in takers:
+        message = f"{typed} has no effect on {command}; it is for {', '.join(takers)}"
+    return f"{message}. See: splitcli {command} --help"
 
 
 def _outside_cause(error: Exception) -> str | None:

@@ -1,9 +1,9 @@
 """Targets: classes, continuous values in bins, and combinations of columns."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -17,17 +17,21 @@ from splitcli.engine.allocate import Strata
 from splitcli.errors import InputError, quote
 from splitcli.formats.base import Batch
 from splitcli.formats.table import Reader, Table
+from splitcli.inferred import LabelKind
 from splitcli.recipe import Recipe
 
 REPORTED_BINS = 10
 
 
 class Labels(NamedTuple):
+    """Each row's class, and the classes' names."""
+
     strata: Strata  # numbered by first appearance, so that spelling changes no split
     names: list[str]
     rank: Array | None = None  # for numbers: what the classes are shown in order of
 
     def shown_order(self) -> Array:
+        """The classes from the smallest number up or, for text, from the largest class down."""
         totals = tally(self.strata.ids, self.strata.count)
         return np.argsort(-totals if self.rank is None else self.rank, kind="stable")
 
@@ -45,8 +49,28 @@ def coded_columns(reader: Reader[list[CodedBatch]]) -> dict[str, Coded]:
     return dict(zip(reader.columns, map(Coded, by_column), strict=True))
 
 
-def read_labels(table: Table, columns: dict[str, Coded], recipe: Recipe) -> Labels:
-    labels = [_read_column(table, name, coded, recipe) for name, coded in columns.items()]
+def label_kinds(
+    table: Table, columns: dict[str, Coded], recipe: Recipe, known: Mapping[str, LabelKind]
+) -> dict[str, LabelKind]:
+    """Whether each column holds text, numeric classes or continuous values, if not `known`."""
+    kinds = {}
+    for name, coded in columns.items():
+        if name in known:
+            kinds[name] = known[name]
+            continue
+        numbers = read_numbers(coded.values, recipe.decimal, name)
+        kind = _kind(table, name, coded, numbers, recipe.bins)
+        kinds[name] = LabelKind(kind, "," if numbers.decimal == "," else None)
+    return kinds
+
+
+def read_labels(
+    table: Table, columns: dict[str, Coded], recipe: Recipe, kinds: Mapping[str, LabelKind]
+) -> Labels:
+    """Each row's class: its value in one column, or its combination of values in several."""
+    labels = [
+        _read_column(table, name, coded, recipe, kinds[name]) for name, coded in columns.items()
+    ]
     if len(labels) > 1:
         labels = [each._replace(names=list(map(_unmistakable, each.names))) for each in labels]
     result = labels[0]
@@ -56,6 +80,7 @@ def read_labels(table: Table, columns: dict[str, Coded], recipe: Recipe) -> Labe
 
 
 def _unmistakable(name: str) -> str:
+    """Quote a name that could be misread once several are joined by a bar."""
     return json.dumps(name, ensure_ascii=False) if "|" in name or '"' in name else name
 
 
@@ -69,18 +94,18 @@ def combined(first: Labels, second: Labels) -> Labels:
     return Labels(Strata(len(names), narrowed(codes, len(names)), along=along, parents=left), names)
 
 
-def _read_column(table: Table, name: str, coded: Coded, recipe: Recipe) -> Labels:
-    settled: dict[str, Any] = recipe.inferred.setdefault("labels", {}).setdefault(name, {})
-    numbers = read_numbers(coded.values, recipe.decimal or settled.get("decimal"), name)
-    if "kind" not in settled:
-        settled["kind"] = _kind(table, name, coded, numbers, recipe.bins)
-        settled |= {"decimal": ","} if numbers.decimal == "," else {}
-    if settled["kind"] == "text" or numbers.unread.any():
+def _read_column(
+    table: Table, name: str, coded: Coded, recipe: Recipe, read_as: LabelKind
+) -> Labels:
+    numbers = None
+    if read_as.kind != "text":
+        numbers = read_numbers(coded.values, recipe.decimal or read_as.decimal, name)
+    if numbers is None or numbers.unread.any():
         codes, names = encode(one_spelling(table, trimmed(coded.values)))
         return Labels(
             Strata(len(names), coded.expand(narrowed(codes, len(names)))), names.to_pylist()
         )
-    if settled["kind"] == "continuous":
+    if read_as.kind == "continuous":
         return _binned(coded, numbers, recipe.bins or REPORTED_BINS)
     codes, values = encode(to_arrow(numbers.values + 0, ~numbers.missing))
     spelled = ["" if value is None else spell(value) for value in values.to_pylist()]
@@ -88,7 +113,9 @@ def _read_column(table: Table, name: str, coded: Coded, recipe: Recipe) -> Label
     return Labels(strata, spelled, np.where(present(values), to_numpy(values), np.inf))
 
 
-def _kind(table: Table, name: str, coded: Coded, numbers: Numbers, bins: int | None) -> str:
+def _kind(
+    table: Table, name: str, coded: Coded, numbers: Numbers, bins: int | None
+) -> Literal["text", "classes", "continuous"]:
     read = np.sort(numbers.values[~numbers.missing & ~numbers.unread])
     distinct = read[run_starts(read)]
     if numbers.unread.any() or not len(distinct):
@@ -116,6 +143,7 @@ def _kind(table: Table, name: str, coded: Coded, numbers: Numbers, bins: int | N
 
 
 def _binned(coded: Coded, numbers: Numbers, bins: int) -> Labels:
+    """Quantile bins as classes, with a last one for missing values."""
     values = coded.expand(numbers.values)
     ordered = np.sort(values[~coded.expand(numbers.missing)])
     bins = min(bins, len(ordered))

@@ -12,7 +12,8 @@ from splitcli.columns.times import time_expression
 from splitcli.errors import UsageError, listing, quote
 from splitcli.expressions import Argument, Call, parse_call
 from splitcli.formats.table import Table
-from splitcli.recipe import COLUMN_OPTIONS, Recipe, flag
+from splitcli.options import flag
+from splitcli.recipe import COLUMN_OPTIONS, Recipe
 
 
 def _folded(name: str) -> str:

@@ -76,7 +76,7 @@ def conversion(table: Table, name: str, added: pa.Schema) -> tuple[Output, Edit]
     parquet = [source for source in table.sources if isinstance(source, Parquet)]
     if parquet and parquet[0].algorithm > 1:
         require_convertible(parquet, name)
-    if name in ("parquet", "jsonl"):
+    if name in ("parquet", "jsonl", "json"):
         schema = _infer_schema(table, name)
     else:
         schema = pa.schema([(column, pa.string()) for column in table.columns])
@@ -101,7 +101,7 @@ def _infer_schema(table: Table, target: str) -> pa.Schema:
     known_text = _known_text_columns(table)
     names = [name for name in table.columns if name not in known_text]
     batches = table.read(names, partial(_batch_fits, names, most_keys)) if names else []
-    is_json = all(source.format == "jsonl" for source in table.sources)
+    is_json = all(source.format in ("jsonl", "json") for source in table.sources)
     fields = []
     for column in table.columns:
         if column in known_text:
@@ -111,7 +111,7 @@ def _infer_schema(table: Table, target: str) -> pa.Schema:
         problem = None
         if kind is None and is_json:
             problem = f"mixes kinds of value, so no {target} column can hold them unchanged"
-        elif kind is None or (target == "jsonl" and is_bytes(kind)):
+        elif kind is None or (target in ("jsonl", "json") and is_bytes(kind)):
             kind = pa.string()
         elif target == "parquet" and _is_too_deep(kind):
             problem = "is nested too deeply for Parquet"
@@ -138,7 +138,7 @@ def _known_text_columns(table: Table) -> set[str]:
 def _most_keys(table: Table) -> float:
     """Return how many different keys, nested or not, a table of JSON may be converted with."""
     first = table.sources[0]
-    has_json = any(source.format == "jsonl" for source in table.sources)
+    has_json = any(source.format in ("jsonl", "json") for source in table.sources)
     if not has_json or (isinstance(first, FileSource) and first.algorithm == 1):
         return math.inf
     size = sum(piece.size for piece in table.pieces)

@@ -15,7 +15,8 @@ from splitcli.formats.json import JsonLines, JsonSource
 from splitcli.formats.json_array import JsonArray
 from splitcli.formats.parquet.source import Parquet
 from splitcli.formats.table import Table
-from splitcli.recipe import Reading, flag
+from splitcli.options import flag
+from splitcli.recipe import Reading
 from splitcli.storage.inputs import InputFile
 from splitcli.storage.places import Place
 

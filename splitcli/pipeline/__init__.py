@@ -1,1 +1,1 @@
-"""Where the stages meet: scan, decide, copy, record, commit."""
+"""The steps of a split, in order: scan, dependence, assign, describe, write."""

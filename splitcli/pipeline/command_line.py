@@ -2,27 +2,21 @@
 
 import shlex
 from collections.abc import Sequence
-from dataclasses import replace
 
 from splitcli.errors import InputError
-from splitcli.recipe import DEFAULT_FOLDS, DEFAULT_SEED, Recipe, flag
+from splitcli.options import flag
+from splitcli.recipe import DEFAULT_FOLDS, DEFAULT_SEED, Recipe
 
-_NOT_BY_TIME = ("seed", "balance", "min_per_class", "repeats", "leave_one_out")
-_BIND_AN_OLD_SPLIT = ("extend", "id", "key", "like_sklearn")
-
-
-def without_options(recipe: Recipe, *names: str) -> Recipe:
-    options = {name: value for name, value in recipe.given().items() if name not in names}
-    return Recipe.of({**options, "command": recipe.command})
+_NOT_BY_TIME = ("seed", "balance", "min_per_class", "repeats", "leave_one_out", "independent")
+BIND_AN_OLD_SPLIT = ("extend", "id", "key", "like_sklearn")
 
 
 def by_time(recipe: Recipe, column: str) -> Recipe:
     """The split by time that is most like a shuffled one."""
-    recipe = without_options(recipe, *_NOT_BY_TIME, *_BIND_AN_OLD_SPLIT).updated({"time": column})
+    timed = recipe.without(*_NOT_BY_TIME, *BIND_AN_OLD_SPLIT).updated(time=column)
     if recipe.has_folds:
-        recipe = without_options(recipe, "mark")
-        return replace(recipe, command="timeseries", folds=recipe.folds or DEFAULT_FOLDS)
-    return replace(recipe, command="threeway" if recipe.command == "threeway" else "timeseries")
+        return timed.updated(command="timeseries", folds=recipe.folds or DEFAULT_FOLDS, mark=None)
+    return timed.updated(command="threeway" if recipe.command == "threeway" else "timeseries")
 
 
 def command_words(recipe: Recipe, inputs: Sequence[str], *ending: str) -> list[str]:
@@ -48,12 +42,13 @@ class DependentRows(InputError):
         super().__init__(" ".join([evidence, *keywords]))
         self.evidence, self.choices = evidence, choices
 
-    def with_commands(self, inputs: Sequence[str], *ending: str) -> InputError:
+    def with_commands(self, inputs: Sequence[str], extend: str | None, *ending: str) -> InputError:
         """The same error for files, with a note for each line of the commands to paste."""
         error = InputError(self.evidence)
         for purpose, recipe in self.choices:
             error.add_note(f"{purpose}:")
-            error.add_note(f"  {command_line(recipe, inputs, *ending)}")
+            typed = recipe.updated(extend=extend) if recipe.extend else recipe
+            error.add_note(f"  {command_line(typed, inputs, *ending)}")
         return error
 
 

@@ -1,27 +1,24 @@
 """Which rows a split must keep together: what the options say, and what the survey adds."""
 
 from collections.abc import Sequence
-from functools import reduce
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-import msgspec
 import numpy as np
 
 from splitcli.arrays.sorting import merged, tied_rows
-from splitcli.arrays.types import Array
-from splitcli.columns.identity import Repeats, identical
-from splitcli.columns.keys import KeyColumn
+from splitcli.arrays.types import Array, RowIds
+from splitcli.columns.identity import Probe, Repeats, identical
+from splitcli.columns.keys import KeyColumn, groups_of
 from splitcli.columns.names import compared_columns
-from splitcli.columns.profile import profiles, sample_size
-from splitcli.columns.similar import choose_likeness, similar_rows
-from splitcli.engine.seeded import sample_of
 from splitcli.errors import InputError, Notice, counted, listing, quote
 from splitcli.formats.derived import stored_columns
-from splitcli.formats.table import Reader, Table
-from splitcli.inferred import CopyRule, SurveyRules
+from splitcli.formats.table import Table
+from splitcli.inferred import CopyRule, Inferred, SimilarityRule, SurveyRules
 from splitcli.pipeline.command_line import DependentRows, by_time, command_line
+from splitcli.pipeline.scan import KeyColumns
 from splitcli.recipe import Recipe
 from splitcli.survey.copies import Copies, guess_probe
+from splitcli.survey.similar import choose_similarity, similar_rows
 from splitcli.survey.survey import Survey, Ties, read_entities, rows_may_depend, ties_by_rules
 
 _CHOOSE = (
@@ -31,121 +28,126 @@ _CHOOSE = (
 
 
 class Dependence(NamedTuple):
-    """`copies` is int32 of shape (rows,): the first row of each row's set, or None for no sets."""
-
     entities: Sequence[KeyColumn]
-    copies: Array | None
+    copies: RowIds | None  # the first row of each row's set, or None if all rows are alone
+    survey_rules: SurveyRules | None
+    similarity: SimilarityRule | None
     remarks: Sequence[str]  # for the summary
     notices: Sequence[Notice]
 
 
-def recorded_rules(recipe: Recipe) -> SurveyRules | None:
-    recorded = recipe.inferred.get("survey")
-    return None if recorded is None else msgspec.convert(recorded, SurveyRules)
+def _compares_by_survey(recipe: Recipe) -> bool:
+    return recipe.duplicates is None and not recipe.like_sklearn and recipe.algorithm > 1
 
 
-class DependenceSearch:
-    """Scan the table with `reader`, then call `find`."""
+def _cut_keeps_copies_whole(table: Table, recipe: Recipe) -> bool:
+    """Equal rows share an instant, and a cut by time never parts an instant."""
+    if recipe.time is None:
+        return False
+    keys = stored_columns(filter(None, (recipe.time, recipe.per)), table.columns)
+    return set(keys) <= set(compared_columns(table.columns, recipe.ignore))
 
-    def __init__(self, table: Table, recipe: Recipe) -> None:
-        self.table, self.recipe = table, recipe
-        self.survey = Survey(table, recipe, table.columns)
-        self.columns = compared_columns(table.columns, recipe.ignore)
-        is_default = recipe.duplicates is None and not recipe.like_sklearn
-        self.is_surveyed = is_default and recipe.algorithm > 1
-        # Equal rows share an instant, and the cut keeps an instant whole.
-        times = stored_columns([recipe.time], table.columns) if recipe.time else []
-        self.is_settled = bool(times) and {*times, recipe.per} <= {*self.columns, None}
-        wants_identical = recipe.duplicates == "drop" or (
-            (is_default or recipe.duplicates == "together") and not self.is_settled
+
+def copy_finder(table: Table, recipe: Recipe) -> Probe | Repeats | None:
+    """What the scan should gather to find copies, if anything. Scan with its `reader`."""
+    columns = compared_columns(table.columns, recipe.ignore)
+    if recipe.duplicates != "drop":
+        if recipe.like_sklearn or recipe.duplicates in ("similar", "spread"):
+            return None
+        if _cut_keeps_copies_whole(table, recipe):
+            return None
+    if _compares_by_survey(recipe):
+        return guess_probe(table, columns, recipe.target)
+    return Repeats(table, identical(table, columns))
+
+
+def find_dependence(
+    survey: Survey,
+    keys: KeyColumns,
+    finder: Probe | Repeats | None,
+    known: Inferred,
+    earlier_entities: Sequence[str],
+) -> Dependence:
+    """Find the entities and copies in a scanned table, by the `known` rules if there are any."""
+    table, recipe = survey.table, survey.recipe
+    if known.survey:
+        entities, notices = read_entities(table, known.survey.entities), list[Notice]()
+    else:
+        entities, notices = _find_entities(survey, earlier_entities)
+    groups = groups_of(entities) if entities else keys.groups
+
+    similarity = None
+    if _compares_by_survey(recipe):
+        assert not isinstance(finder, Repeats)
+        ties = _surveyed_ties(survey, keys, finder, known.survey)
+    elif recipe.duplicates == "similar":
+        columns = compared_columns(table.columns, recipe.ignore)
+        similarity = known.similar or choose_similarity(table, columns, recipe.target)
+        ties = Ties(copies=Copies(near=similar_rows(table, similarity)))
+    else:
+        first = finder.first() if isinstance(finder, Repeats) else None
+        ties = Ties(copies=Copies(identical=first, near=first))
+    if recipe.duplicates is None:
+        _refuse_many_repeats(table, recipe, ties.copies.identical, groups)
+
+    if recipe.algorithm == 1 or recipe.like_sklearn:
+        return Dependence(entities, ties.all_sets(), None, similarity, [], notices)
+    rules = SurveyRules(tuple(key.name for key in entities), ties.copy_rule, ties.text_rule)
+    remarks = _kept_together(entities, ties, groups, recipe)
+    return Dependence(entities, ties.all_sets(), rules, similarity, remarks, notices)
+
+
+def _find_entities(survey: Survey, earlier: Sequence[str]) -> tuple[list[KeyColumn], list[Notice]]:
+    """The entities to group by. A likely entity or a series raises `DependentRows`."""
+    table, recipe = survey.table, survey.recipe
+    if recipe.algorithm == 1 or recipe.by_time or not rows_may_depend(recipe):
+        return [], []
+    if kept := [name for name in earlier if name in table.columns]:
+        return read_entities(table, kept), []
+    if survey.likely_entity or (survey.series and recipe.target):
+        raise _stop(survey)
+    notices = []
+    if series := survey.series:
+        command = command_line(by_time(recipe, series.column), _inputs(table))
+        message = (
+            f"Columns such as {quote(series.follows)} move with {quote(series.column)}, so a "
+            f"shuffle may leak the future. To test on it, run: {command}. If the rows are "
+            "independent, give --independent."
         )
-        self.probe, self.repeats = None, None
-        if wants_identical and self.is_surveyed:
-            self.probe = guess_probe(table, self.columns, recipe.target)
-        elif wants_identical:
-            self.repeats = Repeats(table, identical(table, self.columns))
-        finder = self.probe or self.repeats
-        self.reader: Reader[Any] | None = finder.reader if finder else None
-
-    def find(
-        self, groups: Array | None, times: Array | None, kept_entities: Sequence[str] = ()
-    ) -> Dependence:
-        """`groups` are those that --group makes, and `kept_entities` those of a previous split."""
-        recipe, rules = self.recipe, recorded_rules(self.recipe)
-        entities, notices = self._entities(rules, kept_entities)
-        groups = reduce(merged, [entity.first for entity in entities], groups)
-        ties = self._ties(rules, times)
-        if recipe.duplicates is None:
-            self._refuse_many(ties.copies.identical, groups)
-        if recipe.algorithm > 1 and not recipe.like_sklearn:
-            found = SurveyRules(tuple(key.name for key in entities), ties.copy_rule, ties.text_rule)
-            recipe.inferred["survey"] = msgspec.json.decode(msgspec.json.encode(found))
-        remarks = _kept_together(entities, ties, groups, recipe) if recipe.algorithm > 1 else []
-        return Dependence(entities, ties.all_sets(), remarks, notices)
-
-    def _entities(
-        self, rules: SurveyRules | None, kept: Sequence[str]
-    ) -> tuple[list[KeyColumn], list[Notice]]:
-        recipe, survey = self.recipe, self.survey
-        if rules is not None:
-            return read_entities(self.table, rules.entities), []
-        if recipe.algorithm == 1 or recipe.by_time or not rows_may_depend(recipe):
-            return [], []
-        kept = [name for name in kept if name in self.table.columns]
-        if kept:
-            return read_entities(self.table, kept), []
-        if survey.likely_entity or (survey.series and recipe.target):
-            raise _stop(survey)
-        notices = []
-        if series := survey.series:
-            command = command_line(by_time(recipe, series.column), _inputs(self.table))
-            message = (
-                f"Columns such as {quote(series.follows)} move with {quote(series.column)}, so a "
-                f"shuffle may leak the future. To test on it, run: {command}. If the rows are "
-                "independent, give --independent."
-            )
-            notices.append(Notice("series", message))
-        return [key for _, key in survey.named_entities], notices
-
-    def _ties(self, rules: SurveyRules | None, times: Array | None) -> Ties:
-        if not self.is_surveyed:
-            first = self.repeats.first() if self.repeats else None
-            if self.recipe.duplicates == "similar":
-                return Ties(copies=Copies(near=self._similar()))
-            return Ties(copies=Copies(identical=first, near=first))
-        if rules is not None:
-            ties = ties_by_rules(self.table, self.columns, rules, self.probe)
-        else:
-            copy_rule, copies = (
-                (None, Copies()) if self.is_settled else self.survey.copies(self.probe)
-            )
-            ties = Ties(copy_rule, copies, *self.survey.texts())
-            if times is not None and _recur(ties.texts.edited, times):
-                ties = Ties(copy_rule, copies)
-        if self.recipe.key and ties.copy_rule == CopyRule():
-            # Keys that are spelled differently are different keys, by the formula of --key.
-            ties = ties._replace(copies=ties.copies._replace(near=ties.copies.identical))
-        return ties
-
-    def _refuse_many(self, first: Array | None, groups: Array | None) -> None:
-        if first is None or self.recipe.key in self.columns:
-            return
-        if groups is not None and (groups[first] == groups).all():
-            return
-        if cause := too_many_repeats(first):
-            where = self.table.locate(int(np.bincount(first).argmax()))
-            raise InputError(f"{where}: {cause}. {_CHOOSE}")
-
-    def _similar(self) -> Array | None:
-        table, inferred = self.table, self.recipe.inferred
-        if "similar" not in inferred:
-            rows = sample_of(table.rows, sample_size(table), seed=0)
-            columns = profiles(table, self.columns, rows)
-            inferred["similar"] = choose_likeness(columns, self.recipe.target, table.rows)
-        return similar_rows(table, inferred["similar"])
+        notices.append(Notice("series", message))
+    return [key for _, key in survey.named_entities], notices
 
 
-def too_many_repeats(first: Array | None) -> str | None:
+def _surveyed_ties(
+    survey: Survey, keys: KeyColumns, probe: Probe | None, rules: SurveyRules | None
+) -> Ties:
+    table, recipe = survey.table, survey.recipe
+    if rules is not None:
+        ties = ties_by_rules(table, compared_columns(table.columns, recipe.ignore), rules, probe)
+    else:
+        ties = Ties() if _cut_keeps_copies_whole(table, recipe) else Ties(*survey.copies(probe))
+        text_rule, texts = survey.texts()
+        if keys.times is None or not _recur(texts.edited, keys.times.values):
+            ties = ties._replace(text_rule=text_rule, texts=texts)
+    if recipe.key and ties.copy_rule == CopyRule():
+        # Keys that are spelled differently are different keys, by the formula of --key.
+        ties = ties._replace(copies=ties.copies._replace(near=ties.copies.identical))
+    return ties
+
+
+def _refuse_many_repeats(
+    table: Table, recipe: Recipe, first: RowIds | None, groups: RowIds | None
+) -> None:
+    """Ask what to do with identical rows if they are many, and nothing ties them anyway."""
+    if first is None or recipe.key in compared_columns(table.columns, recipe.ignore):
+        return
+    if groups is not None and (groups[first] == groups).all():
+        return
+    if cause := too_many_repeats(first):
+        raise InputError(f"{table.locate(int(np.bincount(first).argmax()))}: {cause}. {_CHOOSE}")
+
+
+def too_many_repeats(first: RowIds | None) -> str | None:
     """Why identical rows are too many to be kept together unasked, if they are."""
     if first is None:
         return None
@@ -158,7 +160,7 @@ def too_many_repeats(first: Array | None) -> str | None:
     return None
 
 
-def _recur(first: Array | None, times: Array) -> bool:
+def _recur(first: RowIds | None, times: Array) -> bool:
     """Whether texts come back over time as a product's name does, so that a cut can't part them."""
     if first is None:
         return False
@@ -182,7 +184,7 @@ def _stop(survey: Survey) -> InputError:
             f"Rows that share a value of {quote(entity.column)} have nearly the same "
             f"{quote(entity.target)} (agreement {entity.score:.2f}, where chance gives 0)."
         )
-        grouped = recipe.updated({"group": entity.column})
+        grouped = recipe.updated(group=entity.column)
         choices.append((f"To test on unseen values of {quote(entity.column)}", grouped))
     if series := survey.series:
         within = f" within each {quote(series.per)}" if series.per else ""
@@ -191,13 +193,13 @@ def _stop(survey: Survey) -> InputError:
             f"{quote(series.follows)} (agreement {series.score:.2f}, where chance gives 0)."
         )
         choices.append(("To test on the future", by_time(recipe, series.column)))
-    choices.append(("If the rows are independent", recipe.updated({"independent": True})))
+    choices.append(("If the rows are independent", recipe.updated(independent=True)))
     message = f"{survey.table.name}: a shuffle would leak. {' '.join(evidence)}"
     return DependentRows(message, choices)
 
 
 def _kept_together(
-    entities: Sequence[KeyColumn], ties: Ties, groups: Array | None, recipe: Recipe
+    entities: Sequence[KeyColumn], ties: Ties, groups: RowIds | None, recipe: Recipe
 ) -> list[str]:
     """A line for each thing that the survey kept together, with the flag that undoes it."""
     remarks = []
@@ -221,7 +223,7 @@ def _kept_together(
     return remarks
 
 
-def _rows_beyond(first: Array | None, tied_anyway: Array | None) -> int:
+def _rows_beyond(first: RowIds | None, tied_anyway: RowIds | None) -> int:
     """The rows in sets of `first` that `tied_anyway` does not hold whole already."""
     if first is None:
         return 0

@@ -16,7 +16,8 @@ from splitcli.engine.plan import DROPS, Plan
 from splitcli.errors import UsageError
 from splitcli.formats.base import Batch
 from splitcli.formats.table import Table
-from splitcli.recipe import ROLES, Recipe
+from splitcli.parts import ROLES
+from splitcli.recipe import Recipe
 from splitcli.sizes import Size
 
 

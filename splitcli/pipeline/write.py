@@ -1,27 +1,38 @@
-"""Setting up the copy for a decision."""
+"""From a plan to files: the format of the parts, the copy, and hints about the result."""
 
 from collections.abc import Iterable
 from functools import partial
 
 import numpy as np
 import pyarrow as pa
+from msgspec.structs import replace
 
 from splitcli.arrays.interop import from_strings, to_arrow
+from splitcli.arrays.text import as_text
+from splitcli.columns.numbers import read_numbers
 from splitcli.engine.plan import Plan
-from splitcli.errors import UsageError, quote
+from splitcli.errors import InputError, UsageError, listing, quote
 from splitcli.executors import Threads
+from splitcli.formats.base import Batch
+from splitcli.formats.convert import conversion, hive_schema, text_fits, typed
 from splitcli.formats.file_source import FileSource
+from splitcli.formats.files import File
 from splitcli.formats.table import Table
 from splitcli.formats.writing import Edit, Output
+from splitcli.inferred import Inferred
 from splitcli.manifest import Manifest
-from splitcli.pipeline.decide import Decision
-from splitcli.recipe import ROLES, Recipe
+from splitcli.parts import ROLES
+from splitcli.pipeline.assign import row_order
+from splitcli.recipe import Recipe
+from splitcli.rerun.policy import input_paths
 from splitcli.route.cluster import copy_by_tasks
 from splitcli.route.copy import Copy, Edits, Mark
-from splitcli.route.sinks import Selection
+from splitcli.route.sinks import Selection, Written
+from splitcli.storage.checksums import FileEntry
 from splitcli.storage.places import Place
 
 MARKED = "data"
+_ROWS, _LEAST_ROWS, _MOST_COLUMNS = 1000, 30, 40  # that hints look at
 
 
 def is_conversion(table: Table, recipe: Recipe) -> bool:
@@ -51,19 +62,17 @@ def _mark(recipe: Recipe, plan: Plan) -> Mark | None:
     return Mark(recipe.mark, plan.marks, names if recipe.test_size else to_arrow(numbers))
 
 
-def _output(table: Table, recipe: Recipe, mark: Mark | None) -> tuple[Output, list[Edit]]:
+def _output(
+    table: Table, recipe: Recipe, inferred: Inferred, mark: Mark | None
+) -> tuple[Output, list[Edit]]:
     added = pa.schema([(mark.column, mark.values.type)] if mark else [])
     first = table.sources[0]
     assert isinstance(first, FileSource)
-    if recipe.format and recipe.inferred.get("converted"):
-        from splitcli.formats.convert import conversion
-
+    if recipe.format and inferred.converted:
         output, edit = conversion(table, recipe.format, added)
         return output, [edit]
     steps: list[Edit] = []
     if first.hive:
-        from splitcli.formats.convert import hive_schema, typed
-
         hive = hive_schema(table)
         steps, added = [partial(typed, hive)], pa.schema([*hive, *added])
     output = first.output(table.sources, added)
@@ -73,40 +82,97 @@ def _output(table: Table, recipe: Recipe, mark: Mark | None) -> tuple[Output, li
 
 
 def write_parts(
-    table: Table, recipe: Recipe, decision: Decision, folder: Place | None, scratch: Place
-) -> None:
-    """Copy the rows, and enter the files in the manifest."""
-    plan, mark = decision.plan, _mark(recipe, decision.plan)
+    table: Table,
+    recipe: Recipe,
+    inferred: Inferred,
+    plan: Plan,
+    folder: Place | None,
+    scratch: Place,
+) -> Written:
+    """Copy each row to its part in `folder`, or to stdout, and return the files by part."""
+    mark = _mark(recipe, plan)
     # A split that tasks wrote is replayed by tasks, so that its shards are the same files.
-    is_ordered_within_tasks = bool(recipe.inferred.get("copied_by_tasks"))  # by version 0.1.0
-    by_tasks = (
-        table.executor.remote or is_ordered_within_tasks or recipe.inferred.get("written_by_tasks")
-    )
+    by_tasks = table.executor.remote or inferred.copied_by_tasks or inferred.written_by_tasks
     if not by_tasks:
         for file in table.files:
             file.localize(scratch)
-    output, steps = _output(table, recipe, mark)
+    output, steps = _output(table, recipe, inferred, mark)
     edits = Edits(steps, mark) if steps or mark else None
-    first_shard = 0 if recipe.inferred.get("sharded") and folder else None
-    copy = Copy(table.pieces, output, edits, decision.order, folder, first_shard)
+    first_shard = 0 if inferred.sharded and folder else None
+    copy = Copy(table.pieces, output, edits, row_order(recipe, plan), folder, first_shard)
     selections: Iterable[Selection] = (
-        [Selection(MARKED, mark.codes, None)]
-        if mark
-        else (
-            Selection(name, r.codes, role)
-            for r in plan.rounds()
-            for name, role in r.parts().items()
-        )
+        Selection(name, each.codes, code)
+        for each in plan.rounds()
+        for name, code in each.parts().items()
     )
+    if mark:
+        selections = [Selection(MARKED, mark.codes, None)]
     if by_tasks:
-        written = copy_by_tasks(
-            copy, selections, scratch, table.executor, across_tasks=not is_ordered_within_tasks
-        )
-    else:
-        written = copy.run(selections, scratch, Threads(table.executor.progress))
-    enter_files(decision.manifest, written)
+        across_tasks = not inferred.copied_by_tasks
+        return copy_by_tasks(copy, selections, scratch, table.executor, across_tasks)
+    return copy.run(selections, scratch, Threads(table.executor.progress))
 
 
-def enter_files(manifest: Manifest, written: dict[str, list[dict[str, object]]]) -> None:
-    for name, entries in written.items():
-        (manifest if name == MARKED else manifest["parts"][name])["files"] = entries
+def with_files(manifest: Manifest, written: Written) -> Manifest:
+    parts = {
+        name: replace(part, files=written.get(name, [])) for name, part in manifest.parts.items()
+    }
+    return replace(manifest, parts=parts, files=written.get(MARKED, []))
+
+
+def input_entries(table: Table, out: Place) -> list[FileEntry]:
+    """The inputs as a manifest in `out` lists them. Their checksums are taken if need be."""
+    unsummed = [file for file in table.files if file.summary is None]
+    for file, summary in zip(unsummed, table.executor.map(File.checksummed, unsummed), strict=True):
+        file.summary = summary
+    return [
+        FileEntry(path, **file.checksummed())
+        for path, file in zip(input_paths(table, out), table.files, strict=True)
+    ]
+
+
+def split_hints(table: Table, recipe: Recipe) -> list[str]:
+    """Hints that the split may not be what was meant, judged from the first rows."""
+    hints = _label_lists(table, recipe), _numbers_as_text(table, recipe)
+    return [f"Hint: {hint}" for hint in hints if hint]
+
+
+def _cells(values: pa.Array) -> list[str]:
+    try:
+        return [cell or "" for cell in as_text(values[:_ROWS]).to_pylist()]
+    except InputError:  # no hint is worth a failure
+        return [""]
+
+
+def _head(table: Table) -> Batch | None:
+    return table.head if table.head and table.head.rows >= _LEAST_ROWS else None
+
+
+def _label_lists(table: Table, recipe: Recipe) -> str | None:
+    """Labels that also occur alone, so they are not the halves of a decimal."""
+    if len(recipe.target) != 1 or recipe.multilabel or not (head := _head(table)):
+        return None
+    lists = [cell.split(",") for cell in set(_cells(head.columns(recipe.target)[0]))]
+    alone = {labels[0].strip() for labels in lists if len(labels) == 1}
+    joined = [label.strip() for labels in lists if len(labels) > 1 for label in labels]
+    if max(map(len, lists)) < 3 or sum(label in alone for label in joined) < 0.8 * len(joined):
+        return None
+    return f"{recipe.target[0]!r} looks like lists of labels. To balance each, add: --multilabel"
+
+
+def _numbers_as_text(table: Table, recipe: Recipe) -> str | None:
+    head = _head(table) if recipe.format in ("parquet", "jsonl", "json") else None
+    if head is None or head.source.format not in ("csv", "tsv"):
+        return None
+
+    names = head.source.names[:_MOST_COLUMNS]
+    columns = [values[:_ROWS] for values in head.columns(names)]
+    kept = [
+        name
+        for name, values, fit in zip(names, columns, text_fits(columns), strict=True)
+        if fit.kind == pa.string()
+        and not (read := read_numbers(values, recipe.decimal)).unread.any()
+        if not read.missing.all()
+    ]
+    told = "to keep cells such as NA, 007 or 1,5 as they are. Cast after loading, if you need to."
+    return f"{listing(kept)} stayed text, {told}" if kept else None

@@ -1,22 +1,100 @@
-"""Writing `--report` files."""
+"""The files that `--report` writes. The ending of a name chooses the format."""
 
 import os
+import re
 from collections.abc import Callable, Sequence
-from functools import partial
-from importlib import import_module
+from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from splitcli.checks.finding import Report
+from splitcli.checks.findings import Finding, Report
 from splitcli.errors import OutputError, UsageError, quote
-from splitcli.pipeline.locating import find_stored
+from splitcli.reports.html import as_html
+from splitcli.reports.text import visible
+from splitcli.reports.verdict import footnotes, headline
 from splitcli.storage.inputs import place
 from splitcli.storage.places import Place, blaming
+from splitcli.stored import find_stored
 
-_RENDERERS = {"html": "page", "htm": "page", "md": "markdown", "xml": "junit"}
+_ENTITIES = {"<": "&lt;", ">": "&gt;", "&": "&amp;"}
 
 
-def _write(address: str, renderer: str, report: Report) -> None:
-    text = import_module(f"splitcli.reports.{renderer}").render(report)
-    with blaming(file := place(address), OutputError, "write"):
+def _escaped(text: str) -> str:
+    marks = r"[\\`*\[\]|~#$!<>&@]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\."
+    return re.sub(marks, lambda match: _ENTITIES.get(match[0], "\\" + match[0]), visible(text))
+
+
+def _command(text: str) -> str:
+    if not text.startswith("splitcli "):
+        return _escaped(text)
+    fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
+    return f"{fence} {visible(text)} {fence}"
+
+
+def as_markdown(report: Report) -> str:
+    lines = [f"## splitcli check: {headline(report)}", "", "| Part | Rows |", "|---|--:|"]
+    lines += [f"| {_escaped(name)} | {part.rows:,} |" for name, part in report.parts.items()]
+    for finding in report.findings:
+        lines += [
+            "",
+            f"### {finding.severity.upper()}: {finding.check}",
+            "",
+            _escaped(finding.message),
+            "",
+        ]
+        if finding.examples:
+            lines += [*(f"- {_escaped(example)}" for example in finding.examples), ""]
+        lines += [_escaped(finding.why), "", f"Fix: {_command(finding.fix)}"]
+    for note in footnotes(report):
+        lines += ["", _escaped(note)]
+    return "\n".join(lines) + "\n"
+
+
+def _told(findings: list[Finding]) -> str:
+    lines = (
+        line
+        for f in findings
+        for line in (f"{f.severity}: {f.message}", *f.examples, f.why, f"Fix: {f.fix}")
+    )
+    return "\n".join(map(visible, lines))
+
+
+def as_junit(report: Report) -> str:
+    failures = str(len({finding.check for finding in report.failing}))
+    tests, skipped = len(report.checks) + len(report.not_checked), len(report.not_checked)
+    totals = {"tests": str(tests), "failures": failures, "errors": "0", "skipped": str(skipped)}
+    suites = Element("testsuites", totals)
+    suite = SubElement(suites, "testsuite", {"name": "splitcli check", **totals})
+    for check in report.checks:
+        case = SubElement(suite, "testcase", classname="splitcli", name=check)
+        if failing := [finding for finding in report.failing if finding.check == check]:
+            SubElement(case, "failure", message=visible(failing[0].message)).text = _told(failing)
+        if others := [f for f in report.findings if f.check == check and f not in failing]:
+            SubElement(case, "system-out").text = _told(others)
+    for check, reason, flag in report.not_checked:
+        case = SubElement(suite, "testcase", classname="splitcli", name=check)
+        remedy = f" Give {flag}." if flag else ""
+        SubElement(case, "skipped", message=visible(f"Not checked, because {reason}.{remedy}"))
+    indent(suites)
+    return f'<?xml version="1.0" encoding="utf-8"?>\n{tostring(suites, "unicode")}\n'
+
+
+_FORMATS: dict[str, Callable[[Report], str]] = {
+    "html": as_html,
+    "htm": as_html,
+    "md": as_markdown,
+    "xml": as_junit,
+}
+
+
+def _format_of(address: str) -> Callable[[Report], str]:
+    ending = address.rpartition(".")[2].lower()
+    if ending not in _FORMATS:
+        raise UsageError(f"--report {quote(address)} must end in .html, .md or .xml.")
+    return _FORMATS[ending]
+
+
+def write_report(report: Report, address: str) -> None:
+    text, file = _format_of(address)(report), place(address)
+    with blaming(file, OutputError, "write"):
         file.parent.make_folder()
         with file.open("wb") as stream:
             stream.write(text.encode())
@@ -28,29 +106,12 @@ def _is_same_file(one: Place, other: Place) -> bool:
     return os.path.samefile(one.path, other.path)  # sees through hard links and letter case
 
 
-def _require_not_checked(address: str, checked: Sequence[str]) -> None:
-    """Refuse to write a report over one of the files that it is about."""
+def require_writable(address: str, checked: Sequence[str]) -> None:
+    """Refuse a report of no known format, or over one of the `checked` files, before any work."""
+    _format_of(address)
     file = place(address)
     with blaming(file, OutputError, "write"):
         if not file.exists():
             return
-    stored = find_stored(checked)
-    inputs = [*stored.marked, *(one for part in stored.files.values() for one in part)]
-    if any(_is_same_file(file, one.place) for one in inputs):
+    if any(_is_same_file(file, one) for one in find_stored(checked).locations):
         raise UsageError(f"--report {file} is one of the files to check. Give another name.")
-
-
-def report_writers(
-    addresses: Sequence[str], checked: Sequence[str]
-) -> list[Callable[[Report], None]]:
-    """A function that writes each report. `checked` is the paths that `check` was given.
-
-    They are made before the audit, so that a wrong name costs no time.
-    """
-    writers: list[Callable[[Report], None]] = []
-    for address in addresses:
-        if not (renderer := _RENDERERS.get(address.rpartition(".")[2].lower())):
-            raise UsageError(f"--report {quote(address)} must end in .html, .md or .xml.")
-        _require_not_checked(address, checked)
-        writers.append(partial(_write, address, renderer))
-    return writers

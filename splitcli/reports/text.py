@@ -1,7 +1,6 @@
 """Text from a user's data, made safe to show and cut to fit."""
 
 import re
-from collections.abc import Mapping
 from unicodedata import combining, east_asian_width
 
 Span = tuple[str, str]  # text, and its Rich style
@@ -37,10 +36,3 @@ def class_name(name: str) -> str:
 
 def percent(share: float) -> str:
     return "<0.1%" if 0 < share < 0.0005 else f"{100 * share:.1f}%"
-
-
-def period(time: Mapping[str, object]) -> str:
-    ends = [str(time[end]) for end in ("first", "last")]
-    if all(end.endswith("T00:00:00") for end in ends):
-        ends = [end[:-9] for end in ends]
-    return " to ".join(end.replace("T", " ").replace("+00:00", "Z") for end in ends)

@@ -5,7 +5,7 @@ from collections import Counter
 from dataclasses import asdict
 from textwrap import wrap
 
-from splitcli.checks.finding import SEVERITIES, Finding, Report
+from splitcli.checks.findings import SEVERITIES, Finding, Report
 from splitcli.errors import counted
 from splitcli.reports.text import Line, visible
 
@@ -69,10 +69,9 @@ def _finding(finding: Finding, width: int | None) -> list[Line]:
 def verdict(report: Report, width: int | None) -> list[Line]:
     """With no width, nothing is wrapped, which suits grep."""
     lines: list[Line] = [[(headline(report), f"bold {colour(report)}")]]
-    sizes = [f"{name} {part['rows']:,}" for name, part in report.parts.items()]
-    lines += _wrapped(
-        f"{report.subject}: {', '.join(sizes[:6] + ['...'] * (len(sizes) > 6))}", "dim", width, 0
-    )
+    sizes = [f"{name} {part.rows:,}" for name, part in report.parts.items()]
+    shown = ", ".join(sizes[:6]) + (", ..." if len(sizes) > 6 else "")
+    lines += _wrapped(f"{report.subject}: {shown}", "dim", width, 0)
     seen = Counter[tuple[str, str]]()
     for finding in report.findings:
         seen[key := (finding.check, finding.severity)] += 1
@@ -83,9 +82,9 @@ def verdict(report: Report, width: int | None) -> list[Line]:
         for (check, severity), count in seen.items()
         if (hidden := count - (1 if severity == "note" else _MOST_OF_A_CHECK)) > 0
     ]
-    notes = [f"More findings are in --json and --report: {', '.join(more)}."] * bool(
-        more
-    ) + footnotes(report)
+    notes = footnotes(report)
+    if more:
+        notes.insert(0, f"More findings are in --json and --report: {', '.join(more)}.")
     return [*lines, [], *(line for note in notes for line in _wrapped(note, "dim", width, 0))]
 
 

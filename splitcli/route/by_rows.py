@@ -9,7 +9,7 @@ import pyarrow as pa
 from splitcli.arrays.interop import keep, take
 from splitcli.executors import Threads
 from splitcli.formats.writing import Output
-from splitcli.recipe import ROLES
+from splitcli.parts import ROLES
 from splitcli.route.buckets import Buckets, Chunks, concat_batches, group_by_size
 from splitcli.route.order import Order
 from splitcli.route.sinks import WAVE_SIZE, Outputs, Write

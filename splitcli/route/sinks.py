@@ -19,13 +19,13 @@ import pyarrow as pa
 from splitcli.arrays.types import Array
 from splitcli.executors import Threads
 from splitcli.formats.writing import Encoded, Output, Writer
-from splitcli.storage.checksums import Tap
+from splitcli.storage.checksums import FileEntry, Tap
 from splitcli.storage.places import Place
 
 MOST_LEFT_BYTES = 8 << 20  # that early turns may leave waiting in a sink
 WAVE_SIZE = 12  # parts written at once; each has a file open, and a code for every row in memory
 
-Written = dict[str, list[dict[str, Any]]]  # for each part, its files' entries for the manifest
+Written = dict[str, list[FileEntry]]  # for each part, its files' entries for the manifest
 
 
 class Selection(NamedTuple):
@@ -66,7 +66,7 @@ class _OpenFile:
         self.tap = Tap(self.stream)
         self.writer: Writer = output.writer(self.tap)
 
-    def close(self) -> dict[str, Any]:
+    def close(self) -> FileEntry:
         """Finish the file, and return its entry for the manifest."""
         self.writer.close()
         if self.file:
@@ -75,7 +75,7 @@ class _OpenFile:
             self.stream.flush()
         if self.file and self.final and self.file is not self.final:
             self.file.move_to(self.final)
-        return {"path": self.name, **self.tap.summary()}
+        return FileEntry(self.name, **self.tap.summary())
 
     def abandon(self) -> None:
         self.tap.stream = None
@@ -97,7 +97,7 @@ class Sink:
     def __init__(self, destination: Destination, name: str) -> None:
         self.destination = destination
         self.name = name
-        self.entries: list[dict[str, Any]] = []  # of the files that are finished
+        self.entries: list[FileEntry] = []  # of the files that are finished
         self._open: _OpenFile | None = None
         self._changed = Condition()  # guards all that follows
         self._turn = 0

@@ -4,6 +4,7 @@ import io
 from typing import IO, Any
 
 import xxhash
+from msgspec import Struct
 
 from splitcli.storage.places import Place
 
@@ -55,7 +56,15 @@ def summarize(file: Place, copy_to: IO[bytes] | None = None) -> dict[str, Any]:
     return tap.summary()
 
 
-def differs(file: Place, entry: dict[str, Any]) -> bool:
+class FileEntry(Struct, frozen=True, omit_defaults=True):
+    """A file as a manifest lists it."""
+
+    path: str
+    bytes: int
+    checksum: str
+    columns: dict[str, str] = {}  # those that an input's Hive folders give
+
+
+def differs(file: Place, entry: FileEntry) -> bool:
     """Whether the file is not the one that a manifest's entry describes."""
-    recorded = {key: entry[key] for key in ("bytes", "checksum")}
-    return file.stamp().size != recorded["bytes"] or summarize(file) != recorded
+    return file.stamp().size != entry.bytes or summarize(file)["checksum"] != entry.checksum

@@ -21,7 +21,7 @@ from splitcli.columns.profile import Profile
 from splitcli.formats.base import Batch
 from splitcli.formats.table import Table
 from splitcli.inferred import CopyRule
-from splitcli.survey.sample import Sample
+from splitcli.survey.sample import Sample, is_opaque
 
 _ROW_NAME = re.compile(r"(?i)row[\W_]?(names?|num(ber)?)|s(erial|r|l)?[\W_]*no\W*")
 _TIMES_CHANCE = 4  # columns depend on each other, so chance is more than they suggest one by one
@@ -54,13 +54,21 @@ def _equal_pairs(values: Array) -> int:
     return int(counts @ (counts - 1)) // 2
 
 
-def _collision_rate(column: Profile) -> float:
-    """The chance that two unrelated rows have the same value."""
+def is_unique_wording(column: Profile) -> bool:
+    """Whether it holds texts or words so varied that two rows never share one by chance."""
     is_wording = column.numbers is None and not column.is_date
     is_varied = column.distinct_share >= (0.95 if column.filled >= 30 else 0.5)
-    is_unique_wording = is_wording and is_varied and (column.words > 1.5 or column.filled >= 20)
+    return column.is_text or (
+        is_wording and is_varied and (column.words > 1.5 or column.filled >= 20)
+    )
+
+
+def _collision_rate(column: Profile) -> float:
+    """The chance that two unrelated rows have the same value."""
     rows = len(column.codes)
-    if (column.is_text or is_unique_wording) and 10 * column.filled >= 9 * rows:
+    # Short names, such as those of towns, repeat by chance however many there are.
+    is_long = column.is_text or column.mean_bytes >= 12 or rows < 30
+    if is_unique_wording(column) and is_long and 10 * column.filled >= 9 * rows:
         return 0.0
     return (_equal_pairs(column.codes) + 1) / (rows * (rows - 1) // 2 + 1)
 
@@ -135,6 +143,14 @@ def plausible_rules(sample: Sample, names: Sequence[str], target: Sequence[str])
     return [*plausible, CopyRule()]
 
 
+def _loosely(table: Table, names: Sequence[str]) -> Comparison:
+    """Whatever the case, spaces and spelling of numbers. Bytes are compared as bytes."""
+    comparison = loosely(table, names)
+    kinds = {name: {source.types.get(name) for source in table.sources} for name in names}
+    opaque = {name for name, (kind, *others) in kinds.items() if not others and is_opaque(kind)}
+    return comparison._replace(as_stored={*comparison.as_stored, *opaque})
+
+
 def _row_hashes(comparisons: Sequence[Sequence[Comparison]], batch: Batch) -> Array:
     """uint64 of shape (rows, comparisons): each hash combines a few sets of columns."""
     known: dict[tuple[object, ...], Array] = {}
@@ -157,7 +173,7 @@ class _Suspects:
         self.table, self.rules = table, list(rules)
         always = [name for name in names if all(_without([name], rule) for rule in rules)]
         if probe is None or not set(probe.columns) <= set(always):
-            probe = choose_probe(table, loosely(table, always))
+            probe = choose_probe(table, _loosely(table, always))
             table.scan([probe.reader if probe else None])
         self.rows = probe.suspects() if probe else np.arange(table.rows, dtype=np.int32)
 
@@ -166,21 +182,29 @@ class _Suspects:
         comparisons = []
         for rule in rules:
             kept = [block for block in blocks if _without(block, rule)]
-            comparisons.append([loosely(table, block) for block in kept])
+            comparisons.append([_loosely(table, block) for block in kept])
             comparisons.append([identical(table, block) for block in kept])
         self.hashes = np.zeros((0, len(comparisons)), np.uint64)
         if len(self.rows):
             rows = self.rows if probe else None
             self.hashes = np.concatenate(table.read(names, partial(_row_hashes, comparisons), rows))
 
-    def sets(self, rule: CopyRule, exactly: bool = False) -> Array | None:
-        """Each row's first equal row. A set too large to be copies is not tied by a rule."""
+    def _lanes(self, rule: CopyRule) -> Array:
+        """uint64 of shape (suspects, 2): each row's loose and exact hash under the rule."""
+        return self.hashes[:, 2 * self.rules.index(rule) :][:, :2]
+
+    def sets(self, rule: CopyRule, exactly_by: CopyRule | None = None) -> Array | None:
+        """Each row's first equal row, by the rule or else by the exact cells under a stricter one.
+
+        Rows that the rule puts in too large a set share a common value, and are not tied.
+        """
         if not len(self.rows):
             return None
-        lanes = self.hashes[:, 2 * self.rules.index(rule) :][:, :2]
-        first = first_alike(lanes if exactly else lanes[:, :1])
+        first = first_alike(self._lanes(rule)[:, :1])
+        is_common = np.bincount(first)[first] > largest_set(self.table.rows)
+        if exactly_by is not None:
+            first = first_alike(self._lanes(exactly_by))
         if rule != CopyRule():
-            is_common = np.bincount(first)[first] > largest_set(self.table.rows)
             first[is_common] = np.flatnonzero(is_common)
         if not tied_rows(first).any():
             return None
@@ -189,8 +213,8 @@ class _Suspects:
         return in_table
 
     def copies(self, rule: CopyRule) -> Copies:
-        same = self.sets(CopyRule(), exactly=True)
-        but_for_ids = self.sets(CopyRule(rule.row_ids), exactly=True) if rule.row_ids else None
+        same = self.sets(CopyRule(), exactly_by=CopyRule())
+        but_for_ids = self.sets(rule, exactly_by=CopyRule(rule.row_ids)) if rule.row_ids else None
         near = merged(self.sets(CopyRule()), self.sets(rule) if rule != CopyRule() else None)
         return Copies(same, but_for_ids, merged(merged(near, same), but_for_ids))
 
@@ -227,8 +251,10 @@ def guess_probe(table: Table, names: Sequence[str], target: Sequence[str]) -> Pr
 
     def is_usable(name: str) -> bool:
         assert table.head
-        column = Profile.of(name, table.head.columns([name])[0][:500], table.expected_rows)
-        return not is_row_id(column)
+        cells = table.head.columns([name])[0][:500]
+        if cells.type.num_fields or cells.nbytes > 200 * len(cells):  # too long to be an id
+            return True
+        return not is_row_id(Profile.of(name, cells, table.expected_rows))
 
     features = [name for name in names if name not in target]
-    return choose_probe(table, loosely(table, features), is_usable) if features else None
+    return choose_probe(table, _loosely(table, features), is_usable) if features else None

@@ -153,20 +153,20 @@ def _restarts_in_each_file(column: Profile, sample: Sample) -> bool:
     table = sample.table
     if column.numbers is None or len(table.sources) == 1:
         return False
-    sources = {source: at for at, source in enumerate(table.sources)}
-    pieces = np.searchsorted(table.starts, sample.rows, "right") - 1
-    files = np.array([sources[piece.source] for piece in table.pieces])[pieces]
-    in_one_file = np.diff(files) == 0
-    return bool((np.diff(column.numbers) == np.diff(sample.rows))[in_one_file].all())
+    first_rows: dict[object, int] = {}  # of each file
+    for piece, start in zip(table.pieces, table.starts.tolist(), strict=False):
+        first_rows.setdefault(piece.source, start)
+    starts = np.array(list(first_rows.values()))
+    in_own_file = sample.rows - starts[np.searchsorted(starts, sample.rows, "right") - 1]
+    return bool(np.ptp(column.numbers - in_own_file) == 0)
 
 
 def _repeats_only_in_copies(column: Profile, sample: Sample) -> bool:
     """Whether it is a row id, which repeats only because whole rows do."""
-    if sample.long or column.distinct_share < 0.5:
-        return False
     first_of_value = np.unique(column.codes, return_index=True)[1][column.codes]
-    others = sample.spread(compared_columns(list(sample.columns), ()))
-    return all((one.codes[first_of_value] == one.codes).all() for one in others.values())
+    names = sorted(compared_columns(list(sample.columns), ()), key=sample.is_spread, reverse=True)
+    others = (sample.spread([name])[name] for name in names)  # read only as far as they agree
+    return not sample.long and all((one.codes[first_of_value] == one.codes).all() for one in others)
 
 
 def named_candidates(

@@ -11,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from splitcli.arrays.interop import ranges
+from splitcli.arrays.text import is_bytes
 from splitcli.arrays.types import Array
 from splitcli.columns.profile import Profile, profiles
 from splitcli.formats.arrow import leaves
@@ -36,12 +37,23 @@ def blocks(total: int, count: int) -> Array:
     return ranges(np.arange(runs) * total // runs, np.full(runs, length))
 
 
-def _holds_no_text(kind: pa.DataType | None) -> bool:
-    """Whether a stored type is bytes or numbers throughout, such as an image or a vector."""
+def is_opaque(kind: pa.DataType | None) -> bool:
+    """Whether a stored type has no spelling to look through: bytes, or times in a nested value."""
     if kind is None:
         return False
-    names = [str(leaf.type) for leaf in leaves(pa.nulls(0, kind))]
-    return any("binary" in name for name in names) or not any("string" in name for name in names)
+    inside = [leaf.type for leaf in leaves(pa.nulls(0, kind))]
+    has_times = bool(kind.num_fields) and any(map(pa.types.is_temporal, inside))
+    return has_times or any(map(is_bytes, inside))
+
+
+def _is_blob(kind: pa.DataType | None, is_long: bool) -> bool:
+    """Whether a column is not worth reading as text, as an image or a vector of numbers is not."""
+    if kind is None:
+        return False
+    has_text = any("string" in str(leaf.type) for leaf in leaves(pa.nulls(0, kind)))
+    if is_long and any(is_bytes(leaf.type) for leaf in leaves(pa.nulls(0, kind))):
+        return True
+    return not has_text and (is_long or (is_opaque(kind) and bool(kind.num_fields)))
 
 
 def _surveyed_columns(names: Sequence[str], target: Sequence[str]) -> list[str]:
@@ -71,8 +83,8 @@ class Sample:
         self.cell_bytes = self._cell_bytes(names)
         self.long = [name for name in names if self.cell_bytes[name] > _LONG_CELL_BYTES]
         types = table.sources[0].types
-        self.blobs = [name for name in self.long if _holds_no_text(types.get(name))]
-        short = [name for name in names if name not in self.long]
+        self.blobs = [name for name in names if _is_blob(types.get(name), name in self.long)]
+        short = [name for name in names if name not in (*self.long, *self.blobs)]
         found: dict[str, Profile] = {}
         if table.rows > count and short:
             first = profiles(table, short, np.arange(min(count, 2000)))

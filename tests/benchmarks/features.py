@@ -8,7 +8,7 @@ import pandas as pd
 import sklearn.model_selection  # noqa: F401  (so that the API is timed without imports)
 
 import splitcli
-from splitcli.recipe import flag
+from splitcli.options import flag
 from tests.benchmarks.tables import table_file
 from tests.benchmarks.timing import OUT, WORK, once, ours, print_table
 

@@ -197,3 +197,9 @@ def test_repeats_in_one_class_do_not_unbalance_another(cli):
 
 def test_bins_need_numbers(cli):
     assert "--bins" in cli("stratify --target y --bins 3", numbered(y="abab"), status=2).err
+
+
+def test_a_decimal_target_in_a_few_rows_is_continuous(cli):
+    cli("stratify --target y", numbered(y=[n * 1.37 for n in range(20)]))
+    assert manifest()["options"]["inferred"]["labels"]["y"]["kind"] == "continuous"
+    cli("check splits")

@@ -9,7 +9,7 @@ from pathlib import Path
 import pyarrow as pa
 import pytest
 
-from tests.helpers import manifest, parts, snapshot
+from tests.helpers import findings, manifest, parts, snapshot
 
 STYLES = {
     "indented": {"indent": 2},
@@ -152,3 +152,21 @@ def test_a_broken_array_names_its_element(cli, text, cause):
     save(text)
     assert cause in cli("random data.json", status=2).err
     assert not Path("splits").exists()
+
+
+def test_a_rare_key_is_no_fault_of_a_part(cli):
+    table = rows()
+    table[3]["rare"] = 1
+    save(json.dumps(table))
+    cli("random data.json")
+    assert not findings(cli("check splits --json"), "schema")
+    Path("splits/manifest.json").unlink()
+    assert not findings(cli("check splits --json"), "schema")
+
+
+def test_json_lines_convert_to_an_array(cli, tiny_pieces):
+    save("".join(json.dumps(row) + "\n" for row in rows()), "data.jsonl")
+    cli("random data.jsonl --format json --mark split --order input")
+    marked = load("splits/data.json")
+    assert all(row.pop("split") for row in marked)
+    assert marked == rows()

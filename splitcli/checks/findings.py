@@ -1,0 +1,80 @@
+"""What an audit comes to."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+from splitcli.errors import Notice
+from splitcli.manifest import Period
+from splitcli.parts import Part
+
+Severity = Literal["fail", "warn", "note"]
+SEVERITIES: tuple[Severity, ...] = ("fail", "warn", "note")
+
+
+@dataclass
+class Finding:
+    """Something that a check found in some parts. The audit fills in `check` and `why`."""
+
+    severity: Severity
+    parts: Sequence[str]
+    message: str
+    fix: str
+    rows: int = 0  # those affected in the later part
+    column: str | None = None
+    examples: Sequence[str] = ()
+    check: str = ""
+    why: str = ""
+
+
+class NotChecked(Exception):
+    """Raised by a check that has nothing to compare. `flag` would give it something."""
+
+    def __init__(self, reason: str, flag: str | None = None) -> None:
+        super().__init__(reason)
+        self.reason, self.flag = reason, flag
+
+
+class Unchecked(NamedTuple):
+    check: str
+    reason: str
+    flag: str | None = None
+
+
+class Plot(NamedTuple):
+    """One column's distribution in each part."""
+
+    column: str
+    distance: float
+    labels: list[str]
+    shares: dict[str, list[float]]
+
+
+class PartSummary(NamedTuple):
+    rows: int
+    classes: dict[str, int] | None  # the rows of the classes that are shown
+    time: Period | None
+
+
+@dataclass
+class Report:
+    """The result of `check`. `failing` holds the findings that make it fail."""
+
+    subject: str
+    findings: list[Finding] = field(default_factory=list)
+    failing: list[Finding] = field(default_factory=list)
+    checks: list[str] = field(default_factory=list)  # those that ran
+    parts: dict[Part, PartSummary] = field(default_factory=dict)
+    plots: list[Plot] = field(default_factory=list)
+    sampled: int | None = None  # rows of each part that statistical checks saw, if not all
+    not_checked: list[Unchecked] = field(default_factory=list)
+    warnings: list[Notice] = field(default_factory=list)
+
+    @property
+    def ok(self) -> bool:
+        return not self.failing
+
+    @property
+    def is_green(self) -> bool:
+        """Whether it passed with no warning."""
+        return self.ok and all(finding.severity == "note" for finding in self.findings)

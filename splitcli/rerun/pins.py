@@ -1,0 +1,237 @@
+"""Keeping every row and group of a previous split in its part, while new rows fill the sizes."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from splitcli.arrays.sorting import first_alike
+from splitcli.arrays.types import Array
+from splitcli.columns.keys import NO_VALUE, KeyColumn
+from splitcli.columns.names import compared_columns
+from splitcli.engine.allocate import UNPLACED
+from splitcli.engine.plan import Plan
+from splitcli.errors import InputError, Notice, counted, quote
+from splitcli.formats.table import Table
+from splitcli.inferred import RowKey
+from splitcli.manifest import LedgerEntry
+from splitcli.recipe import Recipe
+from splitcli.rerun.ledger import (
+    ENTRY,
+    LEDGER,
+    Ledger,
+    joined,
+    ledger_of,
+    row_entries,
+    write_ledger,
+)
+from splitcli.rerun.matching import CurrentRows, Match, match_rows
+from splitcli.rerun.previous import PreviousSplit, part_codes, recall
+from splitcli.storage.places import Place
+from splitcli.survey.copies import is_row_id
+from splitcli.survey.sample import Sample
+from splitcli.survey.survey import Survey
+
+_MOST_NAMED = 8
+
+
+class Extension(NamedTuple):
+    """What a run must keep to. With no previous split, it starts a ledger."""
+
+    previous: Sequence[PreviousSplit]  # the output folder's own comes first
+    scratch: Place
+    is_replay: bool = False
+
+    @property
+    def entities(self) -> tuple[str, ...]:
+        """The columns that the last run grouped by unasked, which must stay whole."""
+        rules = self.previous[0].manifest.inferred.survey if self.previous else None
+        return rules.entities if rules else ()
+
+
+class Pins(NamedTuple):
+    """`parts` is int16 of shape (rows,): the part that each row must go to, or UNPLACED."""
+
+    parts: Array
+    current: CurrentRows | None = None  # None in a replay, whose ledger stays as it is
+    match: Match | None = None
+    notices: Sequence[Notice] = ()
+
+
+def current_rows(sample: Sample, recipe: Recipe, groups: Sequence[KeyColumn]) -> CurrentRows:
+    """Hash a table's rows by its best row id, and by their cells but for that id and counters."""
+    table = sample.table
+    compared = compared_columns(table.columns, recipe.ignore)
+    ids = [
+        column
+        for name, column in sample.columns.items()
+        if name not in recipe.target and is_row_id(column) and column.distinct_share >= 0.9
+    ]
+    # A counter may be made anew by each export, and a saved index nearly always is.
+    ids.sort(
+        key=lambda one: (one.name not in compared, not one.is_named_id, one.numbers is not None)
+    )
+    row_id = recipe.id or (ids[0].name if ids else None)
+    counters = {column.name for column in ids if column.numbers is not None}
+    key = RowKey(tuple(name for name in compared if name not in {row_id, *counters}), row_id)
+    entries = row_entries(table, key)
+    return CurrentRows(table, key, entries, groups, bool(recipe.id), row_id in counters)
+
+
+def _require_distinct_ids(current: CurrentRows, column: str, copies: Array | None) -> None:
+    """Every row needs an --id, and only copies of one row may share one."""
+    table, ids = current.table, current.entries["id"]
+    if (ids == NO_VALUE).any():
+        where = table.locate(int((ids == NO_VALUE).argmax()))
+        raise InputError(f"{where}: {quote(column)} is empty, and --id needs a value.")
+    first = first_alike(ids[:, None])
+    same = np.arange(len(first)) if copies is None else copies
+    rows = np.flatnonzero(same[first] != same)
+    if not len(rows):
+        return
+    # Ids such as aB and Ab differ only in case, and then their cells tell them apart.
+    exact = KeyColumn(column, algorithm=1)
+    table.scan([exact.reader])
+    first = exact.read().first
+    for row in np.flatnonzero(same[first] != same)[:1].tolist():
+        raise InputError(
+            f"{table.locate(row)}: --id {quote(table.cell(column, row))} is on "
+            f"{table.locate(int(first[row]), short=True)} too. If it names a group, use --group."
+        )
+
+
+def _replayed_pins(table: Table, previous: PreviousSplit, groups: Sequence[KeyColumn]) -> Array:
+    ledger = previous.ledger()
+    if not ledger.keys[0].is_algorithm_1:
+        return np.asarray(ledger.entries["part"][: table.rows])
+    key = ledger.keys[0]
+    current = CurrentRows(table, key, row_entries(table, key), groups, False, False)
+    return match_rows(current, ledger).parts
+
+
+def find_pins(
+    extension: Extension,
+    survey: Survey,
+    groups: Sequence[KeyColumn],
+    units: Array | None,
+    dropped_copies: Array | None,
+) -> Pins:
+    """The part of each row that a previous split held, and of every row that is tied to one.
+
+    `units` has the first row of each row's set. `dropped_copies` has the first copy of each row,
+    if only that one is kept.
+    """
+    table, recipe = survey.table, survey.recipe
+    if extension.is_replay:
+        return Pins(_replayed_pins(table, extension.previous[0], groups))
+    current = current_rows(survey.sample, recipe, groups)
+    if recipe.id:
+        _require_distinct_ids(
+            current, recipe.id, units if dropped_copies is None else dropped_copies
+        )
+    notices: list[Notice] = []
+    matches = []
+    for previous in extension.previous:
+        ledger, losses = recall(previous, current, part_codes(recipe), extension.scratch)
+        matches.append(match_rows(current, ledger))
+        notices += losses
+    if not matches:
+        return Pins(np.full(table.rows, UNPLACED, np.int16), current)
+    notices += _unmatched_rows(matches[0], extension.previous[0], recipe)
+
+    rows, parts = [], []
+    for match in matches:
+        own = (
+            match.parts if dropped_copies is None else _of_first_copies(match.parts, dropped_copies)
+        )
+        rows += [np.flatnonzero(own != UNPLACED), match.group_rows]
+        parts += [own[own != UNPLACED], match.group_parts]
+    held, wanted = np.concatenate(rows), np.concatenate(parts)
+    held = held if units is None else units[held]
+    pinned = np.full(table.rows, UNPLACED, np.int16)
+    pinned[held] = wanted
+    if (is_torn := pinned[held] != wanted).any():
+        unit = held[is_torn.argmax()]
+        members = np.array([unit]) if units is None else np.flatnonzero(units == unit)
+        codes = set(wanted[held == unit].tolist())
+        names = [name for name, code in part_codes(recipe).items() if code in codes]
+        raise _tied_parts(table, members, matches[0], names, extension.previous[0])
+    return Pins(pinned if units is None else pinned[units], current, matches[0], notices)
+
+
+def _of_first_copies(parts: Array, first: Array) -> Array:
+    """Give each row that is kept the part of the earliest of its copies that had one."""
+    known = np.flatnonzero(parts != UNPLACED)[::-1]
+    moved = np.full(len(parts), UNPLACED, parts.dtype)
+    moved[first[known]] = parts[known]
+    return moved
+
+
+def _unmatched_rows(match: Match, previous: PreviousSplit, recipe: Recipe) -> list[Notice]:
+    """Rows that are gone are a warning. Many that are gone while others appear may be edits."""
+    if not match.removed:
+        return []
+    gone, new = counted(match.removed, "row"), int(np.count_nonzero(~match.is_known))
+    if not recipe.extend and new and 10 * match.removed > previous.manifest.rows:
+        raise InputError(
+            f"{gone} of the {previous.manifest.rows:,} in {previous.folder} match no row of the "
+            f"input, and {new:,} are new. If those are the same rows edited, they could change "
+            f"parts. To match them by a column, add: --extend {previous.folder} --id COLUMN. If "
+            f"they were replaced, add only: --extend {previous.folder}. To draw afresh, add "
+            "--force."
+        )
+    if not recipe.extend:
+        return []
+    advice = "" if recipe.id else " If they were edited, match rows with --id COLUMN."
+    return [
+        Notice(
+            "rows-unmatched", f"{gone} of the earlier split matched no row of the input.{advice}"
+        )
+    ]
+
+
+def _tied_parts(
+    table: Table, members: Array, match: Match, parts: Sequence[str], previous: PreviousSplit
+) -> InputError:
+    new = members[~match.is_known[members]]
+    named = new if len(new) else members
+    lines = [table.locate(int(row), short=True) for row in named[:_MOST_NAMED]]
+    where = "; ".join(lines) + ("; and more" if len(named) > _MOST_NAMED else "")
+    if not len(new) and previous.manifest.algorithm_version == 1:
+        return parted_by_earlier_release(previous, f" ({table.name}, {where})")
+    return InputError(
+        f"{table.name}: {'new rows' if len(new) else 'rows'} tie {' and '.join(parts)} together, "
+        f"by a group or a copy: {where}. Remove them, or draw afresh with --force and no --extend."
+    )
+
+
+def parted_by_earlier_release(previous: PreviousSplit, example: str = "") -> InputError:
+    return InputError(
+        f"{previous.folder} was split by splitcli {previous.manifest.splitcli_version}, which "
+        f"parted rows that now stay together{example}. To draw afresh without that leak, give "
+        f"--force and no --extend. For the same rows as before, run: splitcli replay "
+        f"{previous.folder}"
+    )
+
+
+def row_counts(match: Match) -> str:
+    kept = int(np.count_nonzero(match.is_known))
+    added = len(match.is_known) - kept
+    return (
+        f"Kept in their parts: {counted(kept, 'row')}. Added: {added:,}. "
+        f"Removed: {match.removed:,}."
+    )
+
+
+def save_ledger(extension: Extension, pins: Pins, plan: Plan, folder: Place) -> LedgerEntry | None:
+    """Write the ledger into `folder`, and return its entry for the manifest."""
+    if pins.current is None:
+        previous = extension.previous[0]
+        folder.make_folder()
+        with (folder / LEDGER).open("wb") as file:
+            file.write((previous.folder / LEDGER).read())
+        return previous.manifest.ledger
+    codes = next(plan.rounds()).codes if plan.marks is None else plan.marks
+    ledger = ledger_of(pins.current.entries, pins.current.key, pins.current.groups, codes)
+    history = pins.match.history if pins.match else Ledger(np.zeros(0, ENTRY), [])
+    return write_ledger(joined([ledger, history]), folder)

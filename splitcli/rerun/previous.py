@@ -1,0 +1,137 @@
+"""A previous split, and what can be recalled of it: its ledger, or else what its parts hold."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from splitcli.columns.identity import Comparison
+from splitcli.errors import InputError, Notice, UsageError, listing
+from splitcli.formats.table import Table
+from splitcli.inferred import RowKey
+from splitcli.manifest import Manifest
+from splitcli.parts import ROLES, Part
+from splitcli.recipe import DEFAULT_FOLDS, Reading, Recipe
+from splitcli.rerun.ledger import LEDGER, Ledger, joined, ledger_of, read_ledger, row_entries
+from splitcli.rerun.matching import CurrentRows, renamed
+from splitcli.storage.places import Place
+from splitcli.stored import from_manifest, is_intact, open_parts
+
+
+class PreviousSplit(NamedTuple):
+    folder: Place
+    manifest: Manifest
+
+    def has_parts(self) -> bool:
+        return all(is_intact(self.folder, entry) for entry in self.manifest.data_files)
+
+    def has_ledger(self) -> bool:
+        return self.manifest.ledger is not None and is_intact(self.folder, self.manifest.ledger)
+
+    def ledger(self) -> Ledger:
+        assert self.manifest.ledger
+        return read_ledger(self.folder / LEDGER, self.manifest.ledger)
+
+    def nothing_to_recall(self) -> InputError:
+        """The advice that works when the parts and the ledger are both gone."""
+        if self.manifest.ledger:
+            restore = f"Restore {self.folder / LEDGER}"
+        else:
+            restore = (
+                "If you have the earlier input, restore the parts with: splitcli replay "
+                f"{self.folder} EARLIER_INPUT --force. Then run again with --extend {self.folder}"
+            )
+        return InputError(
+            f"The parts in {self.folder} are missing or edited, and it has no intact ledger, so "
+            f"there is no telling which part each row was in. {restore}, or draw afresh with "
+            "--force and no --extend."
+        )
+
+
+def part_codes(recipe: Recipe) -> dict[Part, int]:
+    """The parts that hold each row once, with the codes that the ledger stores for them."""
+    if not recipe.has_folds:
+        return {Part(name): ROLES.index(name) for name in recipe.part_sizes()}
+    folds = {
+        Part(f"fold-{fold + 1}/val"): fold + 1 for fold in range(recipe.folds or DEFAULT_FOLDS)
+    }
+    return folds | ({Part("test"): 0} if recipe.test_size else {})
+
+
+def require_same_parts(previous: PreviousSplit, recipe: Recipe) -> None:
+    folder, manifest = previous
+    before = manifest.recipe
+    if manifest.scale or before.by_time or before.leave_one_out or before.repeats:
+        raise UsageError(
+            f"{folder} can't be extended: it is scaled, by time, or has rows in many vals."
+        )
+    if part_codes(before) != part_codes(recipe):
+        raise UsageError(
+            f"{folder} has the parts {listing(manifest.parts)}. --extend must ask for the same."
+        )
+
+
+def recall(
+    previous: PreviousSplit, current: CurrentRows, codes: dict[Part, int], scratch: Place
+) -> tuple[Ledger, list[Notice]]:
+    """The previous split as a ledger that today's rows can be looked up in."""
+    ledger, notices = None, []
+    if previous.has_ledger():
+        ledger = previous.ledger()
+        key = ledger.keys[0]
+        is_usable = set(key.columns) <= set(current.key.columns) and key.id == current.key.id
+        if is_usable and not key.is_algorithm_1:
+            return ledger, []
+    elif previous.manifest.ledger:
+        message = (
+            "The ledger is missing or changed, so rows that were removed before are forgotten."
+        )
+        notices.append(Notice("ledger-lost", message))
+    if previous.has_parts():
+        from_parts = ledger_from_parts(previous, current, codes, scratch)
+        return (joined([from_parts, ledger.history()]) if ledger else from_parts), notices
+    if ledger and renamed(ledger.keys[0], current.key, current.table.columns):
+        return ledger, []
+    raise previous.nothing_to_recall()
+
+
+def ledger_from_parts(
+    previous: PreviousSplit, current: CurrentRows, codes: dict[Part, int], scratch: Place
+) -> Ledger:
+    """Hash the rows of the parts that `codes` names, by the columns that both tables have."""
+    stored = from_manifest(*previous)
+    executor = current.table.executor
+    parts = open_parts(stored, list(codes), Reading(), scratch, executor)
+    held = [name for name in parts.table.columns if name != parts.mark]
+    groups = [column.unread_copy() for column in current.groups if column.name in held]
+    parts.table.scan([parts.reader, *(column.reader for column in groups)])
+    key = _key_for_parts(parts.table, held, current)
+    if not (key.columns or key.id):
+        raise UsageError(
+            f"{previous.folder} lacks the columns to match rows by: it has {listing(held)}."
+        )
+    by_row = parts.codes_and_sizes()[0]
+    by_row = np.where(by_row < 0, -1, np.array(list(codes.values()))[by_row])
+    return ledger_of(row_entries(parts.table, key), key, [one.read() for one in groups], by_row)
+
+
+def _key_for_parts(parts: Table, held: Sequence[str], current: CurrentRows) -> RowKey:
+    """Today's key in the parts' column names. A renamed column is known by its values."""
+    table, key = current.table, current.key
+    gone = [name for name in held if name not in table.columns]
+    new = [name for name in table.columns if name not in held]
+    old_names = {name: name for name in held}
+    if len(gone) == len(new):
+        pairs = list(zip(gone, new, strict=True))
+        if all(_hold_the_same_values(parts, old, table, name) for old, name in pairs):
+            old_names |= {name: old for old, name in pairs}
+    columns = tuple(old_names[name] for name in key.columns if name in old_names)
+    return RowKey(columns, old_names.get(key.id) if key.id else None)
+
+
+def _hold_the_same_values(left: Table, left_name: str, right: Table, right_name: str) -> bool:
+    hashes = []
+    for table, name in ((left, left_name), (right, right_name)):
+        table.scan([reader := Comparison([name], "value").reader(1)])
+        hashes.append(np.concatenate(reader.drain()))
+    return bool(np.isin(hashes[0], hashes[1]).mean() > 0.5)

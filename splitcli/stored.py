@@ -1,0 +1,294 @@
+"""A split that lies in files, ours or anyone's: finding its parts, and opening them."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from splitcli.arrays.interop import narrowed
+from splitcli.arrays.text import trimmed
+from splitcli.arrays.types import Codes
+from splitcli.columns.labels import coded_columns, label_reader
+from splitcli.errors import InputError, Notice, UsageError, listing
+from splitcli.executors import Threads
+from splitcli.formats.opening import open_table
+from splitcli.formats.table import Table
+from splitcli.manifest import Manifest, load_from
+from splitcli.parts import ROLES, Part, rounds_of, usual_parts
+from splitcli.recipe import Reading, Recipe
+from splitcli.storage.checksums import FileEntry, differs
+from splitcli.storage.inputs import (
+    MANIFEST,
+    InputFile,
+    data_files,
+    find_inputs,
+    hive_of,
+    natural,
+    place,
+)
+from splitcli.storage.places import Place, blaming
+
+JSON_FORMATS = {"jsonl", "json"}  # a row of these need not have every key
+_ROLE_WORDS = {
+    "train": "train|training",
+    "val": "val|valid|validation|dev|eval",
+    "test": "test|testing|holdout",
+}
+_TABLE = re.compile(
+    r"(?i)\.(csv|tsv|txt|data|tab|psv|jsonl?|ndjson|parquet|pq)(\.(gz|zst|bz2|xz))?$"
+)
+_FOLD = re.compile(r"(?i)(?:^|/)(?:k|cv_?)?(fold)([-_ =]?\d+)(?=[/_-])")
+# Hive keys that say which part a row is in, whatever their values.
+_PART_KEY = re.compile(r"(?i)split|subset|(k|cv_?)?fold|is_?(train|val|valid|test)")
+
+
+@dataclass
+class StoredSplit:
+    """The files of each part. A split of ours also has a folder and a manifest."""
+
+    files: dict[Part, list[InputFile]]
+    folder: Place | None = None
+    manifest: Manifest | None = None
+    marked: list[InputFile] = field(default_factory=list)  # with --mark, these hold every part
+    notices: list[Notice] = field(default_factory=list)
+
+    @property
+    def recipe(self) -> Recipe:
+        """What the split set out to do, as far as that is recorded."""
+        return self.manifest.recipe if self.manifest else Recipe()
+
+    @property
+    def locations(self) -> list[Place]:
+        files = [*self.marked, *(file for part in self.files.values() for file in part)]
+        return list({file.place.path: file.place for file in files}.values())
+
+    def rounds(self) -> list[list[Part]]:
+        return rounds_of(self.files)
+
+    def reading(self, given: Reading) -> Reading:
+        """How the parts were written, unless the user says otherwise."""
+        if self.manifest is None:
+            return given
+        recipe = self.manifest.recipe
+        written = recipe.reading(self.manifest.inferred)._replace(skip_rows=0, is_part=True)
+        if self.manifest.inferred.converted:
+            written = Reading(
+                header=True,
+                delimiter="\t" if recipe.format == "tsv" else ",",
+                skip_rows=0,
+                header_rows=1,
+                keep_empty_rows=recipe.algorithm > 1,  # a row of nulls was written as empty cells
+                is_part=True,
+                algorithm=recipe.algorithm,
+            )
+        defaults = Reading._field_defaults
+        typed = {name: value for name, value in given._asdict().items() if value != defaults[name]}
+        return written._replace(**typed)
+
+    def is_present(self, part: Part) -> bool:
+        return all(file.place.exists() for file in self.marked or self.files[part])
+
+    def require_intact(self) -> None:
+        if self.manifest is None or self.folder is None:
+            return
+        for entry in self.manifest.data_files:
+            if not is_intact(self.folder, entry):
+                raise InputError(
+                    f"{self.folder / entry.path} is missing or edited. Run: splitcli replay "
+                    f"{self.folder} --force"
+                )
+
+
+def is_intact(folder: Place, entry: FileEntry) -> bool:
+    """Whether a file that a manifest lists is there, as it was written."""
+    file = folder / entry.path
+    return file.exists() and not differs(file, entry)
+
+
+class OpenParts:
+    """Some parts of a split as one table. Scan it with `reader`, then call `codes_and_sizes`."""
+
+    def __init__(
+        self, stored: StoredSplit, names: Sequence[Part], table: Table, owners: Sequence[int]
+    ) -> None:
+        """`owners` gives each source's position in `names`."""
+        self.stored = stored
+        self.names = list(names)
+        self.table = table
+        self.owner = dict(zip(table.sources, owners, strict=True))
+        self.mark = table.columns[-1] if stored.marked else None
+        self.reader = label_reader([self.mark]) if self.mark else None
+
+    def codes_and_sizes(self) -> tuple[Codes, list[int]]:
+        """Each row's position in `names`, or -1, and the rows of each part."""
+        if self.reader and self.mark:
+            coded = coded_columns(self.reader)[self.mark]
+            by_value = list(map(self._code_of, trimmed(coded.values).to_pylist()))
+            codes = coded.expand(np.array(by_value, np.int16))
+        else:
+            owners = np.array([self.owner[piece.source] for piece in self.table.pieces], np.intp)
+            codes = np.repeat(narrowed(owners, len(self.names)), np.diff(self.table.starts))
+        sizes = [int(np.count_nonzero(codes == at)) for at in range(len(self.names))]
+        if 0 in sizes:
+            name = self.names[sizes.index(0)]
+            files = self.stored.marked or self.stored.files.get(name)
+            raise InputError(f"{files[0].place if files else 'The table'} has no rows for {name}.")
+        return codes, sizes
+
+    def _code_of(self, mark: str) -> int:
+        """A fold's number marks its val, and so the train of every other fold."""
+        trains = [name for name in self.names if name.is_train_of_fold and mark.isdigit()]
+        fits = [name for name in (mark, f"fold-{mark}/val", *trains) if name in self.names]
+        return self.names.index(Part(fits[0])) if fits else -1
+
+    def only(self, part: int) -> Table:
+        """The files of one part as a table of their own."""
+        sources = [source for source in self.table.sources if self.owner[source] == part]
+        pieces = [piece for piece in self.table.pieces if self.owner[piece.source] == part]
+        table = Table([source.file for source in sources], sources, pieces, self.table.executor)
+        table.count_rows()
+        return table
+
+
+def open_parts(
+    stored: StoredSplit, names: Sequence[Part], given: Reading, scratch: Place, executor: Threads
+) -> OpenParts:
+    owned = [(file, 0) for file in stored.marked]
+    owned += [(file, at) for at, name in enumerate(names) for file in stored.files[name]]
+    table = open_table([file for file, _ in owned], stored.reading(given), scratch, executor)
+    for source in table.sources:
+        if stored.manifest and source.format in JSON_FORMATS:  # a rare key may not reach every part
+            source.names = sorted(table.columns, key=lambda name: name == stored.recipe.mark)
+    owner = {file: at for file, (_, at) in zip(table.files, owned, strict=True)}
+    return OpenParts(stored, names, table, [owner[source.file] for source in table.sources])
+
+
+def from_manifest(folder: Place, manifest: Manifest) -> StoredSplit:
+    def inputs(entries: Sequence[FileEntry]) -> list[InputFile]:
+        return [InputFile(folder / entry.path, {}) for entry in entries]
+
+    files = {Part(name): inputs(part.files) for name, part in manifest.parts.items()}
+    return StoredSplit(files, folder, manifest, inputs(manifest.files))
+
+
+def _words(name: str) -> set[str]:
+    return set(re.split("[^a-z]+", _TABLE.sub("", name).lower()))
+
+
+def _roles_named(name: str) -> list[int]:
+    return [at for at, role in enumerate(ROLES) if _words(name) & {*_ROLE_WORDS[role].split("|")}]
+
+
+def _without_part_keys(parts: dict[Part, list[InputFile]]) -> dict[Part, list[InputFile]]:
+    """Leave out the Hive columns that only name the parts, or that some part lacks.
+
+    With a column such as `split`, no row of one part would ever equal a row of another.
+    """
+    values: list[dict[str, set[str]]] = []
+    for files in parts.values():
+        values.append({})
+        for file in files:
+            for key, value in file.hive.items():
+                values[-1].setdefault(key, set()).add(value)
+
+    def is_data(key: str) -> bool:
+        if not all(key in part for part in values):
+            return False
+        if set.intersection(*(part[key] for part in values)):
+            return True
+        names_roles = all(_roles_named(value) for part in values for value in part[key])
+        return not (names_roles or _PART_KEY.fullmatch(key))
+
+    kept = set(filter(is_data, values[0])) if values else set()
+    return {
+        name: [
+            InputFile(file.place, {key: value for key, value in file.hive.items() if key in kept})
+            for file in files
+        ]
+        for name, files in parts.items()
+    }
+
+
+def names_the_part(column: str, values: Sequence[str]) -> bool:
+    """Whether a column that has one value in each part only says which part that is."""
+    return bool(_PART_KEY.fullmatch(column)) or all(map(_roles_named, values))
+
+
+def _from_files(addresses: Sequence[str]) -> StoredSplit:
+    names = usual_parts(len(addresses))
+    parts = {name: find_inputs([at]).files for name, at in zip(names, addresses, strict=True)}
+    stored = StoredSplit(_without_part_keys(parts))
+    first, *later = (place(address).name for address in addresses)
+    if _roles_named(first) in ([1], [2]) and [0] in map(_roles_named, later):
+        message = f"{first} comes first, so it is taken as train. The order is TRAIN [VAL] TEST."
+        stored.notices.append(Notice("parts-swapped", message))
+    return stored
+
+
+def _role_of(name: str, hive: dict[str, str]) -> int | None:
+    """The place in ROLES of the part that a file's relative name shows, if it shows just one.
+
+    A key such as `split=` decides first, then plain names, and other keys (`env=dev`) last.
+    """
+    plain = "/".join(step for step in name.split("/") if "=" not in step)
+    if _words(plain) & {"submission", "labels", "y"}:
+        return None
+    by_part_key = " ".join(value for key, value in hive.items() if _PART_KEY.fullmatch(key))
+    # Writers of Hive folders give files any ending: `.json`, or none.
+    if not _TABLE.search(name) and not _roles_named(" ".join(hive.values())):
+        return None
+    for text in (by_part_key, plain, name, name.rpartition("/")[2]):
+        if len(roles := _roles_named(text)) == 1:
+            return roles[0]
+    return None
+
+
+def _from_names(folder: Place) -> StoredSplit:
+    by_fold: dict[str, dict[int, list[InputFile]]] = {}
+    names = data_files(folder, refuse_lakes=True)
+    # Beside other tables, a file such as `test_results.json` is a report and not a part.
+    if any(_TABLE.search(name) and not name.endswith((".json", ".txt")) for name in names):
+        names = [name for name in names if "=" in name or not name.endswith(".json")]
+    for name in names:
+        file = InputFile(folder / name, hive_of(folder / name, folder.path))
+        if (role := _role_of(name, file.hive)) is not None:
+            fold = _FOLD.search(name)
+            prefix = f"{fold[1]}{fold[2].replace('=', '-')}" if fold else ""
+            by_fold.setdefault(prefix, {}).setdefault(role, []).append(file)
+    # Folds of one part each, as in `split=train/fold=1`, are slices of that part and not splits.
+    are_splits = any(len(roles) > 1 for prefix, roles in by_fold.items() if prefix)
+    parts: dict[Part, list[InputFile]] = {}
+    for prefix in sorted(by_fold, key=lambda prefix: (not prefix, natural(prefix))):
+        for role, files in sorted(by_fold[prefix].items()):
+            parts.setdefault(Part.of(prefix if are_splits else None, ROLES[role]), []).extend(files)
+    if not are_splits:
+        parts = {role: parts[role] for role in usual_parts(3) if role in parts}
+    stored = StoredSplit(_without_part_keys(parts), folder)
+    if any(len(names) < 2 for names in stored.rounds()):
+        raise InputError(
+            f"{folder} has no {MANIFEST}, and its file names don't show a train part and a val or "
+            f"test part (found: {listing(stored.files) or 'none'}). Name the files: TRAIN [VAL] "
+            "TEST."
+        )
+    return stored
+
+
+def find_stored(addresses: Sequence[str]) -> StoredSplit:
+    """The split that a folder holds, or that two or three files make."""
+    if len(addresses) in (2, 3):
+        return _from_files(addresses)
+    if len(addresses) != 1:
+        raise UsageError("Give a folder, or two or three files: TRAIN [VAL] TEST.")
+    folder = place(addresses[0])
+    folder = folder.parent if folder.name == MANIFEST else folder
+    with blaming(folder, InputError, "read"):
+        if not folder.is_folder():
+            what = (
+                "is one file. Give a folder, or TRAIN [VAL] TEST"
+                if folder.exists()
+                else "does not exist"
+            )
+            raise InputError(f"{folder} {what}.")
+    manifest = load_from(folder)
+    return from_manifest(folder, manifest) if manifest else _from_names(folder)
