@@ -17,7 +17,7 @@ from splitcli.columns.names import compared_columns
 from splitcli.columns.profile import SAMPLE_ROWS, Profile, profiles, sample_size
 from splitcli.engine.seeded import sample_of
 from splitcli.errors import InputError, quote
-from splitcli.formats.derived import stored_columns
+from splitcli.expressions import stored_columns
 from splitcli.inferred import CopyRule, Inferred, SurveyRules
 from splitcli.options import Policy
 from splitcli.parts import Part

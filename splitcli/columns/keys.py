@@ -1,7 +1,7 @@
 """Groups, keys and ids: columns whose equal values tie rows together. They are held as hashes."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import partial, reduce
 from itertools import repeat
 
@@ -26,6 +26,7 @@ from splitcli.arrays.sorting import first_alike, linked, merged
 from splitcli.arrays.text import MISSING, as_text, as_written, has_any, is_ascii, trimmed
 from splitcli.arrays.types import Hashes, Mask, RowIds
 from splitcli.errors import InputError, Notice, quote
+from splitcli.expressions import parse_call
 from splitcli.formats.base import Batch
 from splitcli.formats.table import Reader, Table
 from splitcli.version import ALGORITHM_VERSION
@@ -83,14 +84,19 @@ class KeyColumn:
         algorithm: int = ALGORITHM_VERSION,
         missing_words: bool = False,
         may_link: bool = False,
+        family: str | None = None,
     ) -> None:
-        """With `missing_words`, cells such as NA count as empty."""
+        """With `missing_words`, cells such as NA count as empty.
+
+        Columns of one `family` name the same things, so equal values in them always tie rows.
+        """
         self.name = name
+        self.family = family or name
         self.reader = Reader([name], partial(_hash_keys, name, algorithm, missing_words, may_link))
 
     def unread_copy(self) -> "KeyColumn":
         """The same column, to be read from another table."""
-        other = KeyColumn(self.name)
+        other = KeyColumn(self.name, family=self.family)
         other.reader = Reader(self.reader.columns, self.reader.reduce)
         return other
 
@@ -120,9 +126,20 @@ def _hash_keys(
     return hashes, ~matches(text, f"{_SMALL_NUMBER}|{MISSING}", among=lengths < 16)
 
 
-def group_columns(names: Sequence[str], algorithm: int) -> list[KeyColumn]:
-    may_link = len(names) > 1 and algorithm > 1
-    return [KeyColumn(name, algorithm, may_link=may_link) for name in names]
+def group_columns(
+    names: Sequence[str], algorithm: int, stored: Collection[str] = ()
+) -> list[KeyColumn]:
+    """The columns of `--group`. `either(a,b)` becomes a family, unless it is a `stored` name."""
+    members: list[tuple[str, str]] = []
+    for name in names:
+        call = None if name in stored else parse_call(name)
+        family = call.columns if call and call.function == "either" else [name]
+        members += [(member, min(family)) for member in family]
+    may_link = len(members) > 1 and algorithm > 1
+    return [
+        KeyColumn(name, algorithm, may_link=may_link, family=family)
+        for name, family in dict.fromkeys(members)
+    ]
 
 
 def _name_the_same_things(left: str, right: str) -> bool:
@@ -141,14 +158,16 @@ def _name_the_same_things(left: str, right: str) -> bool:
 def group_values(columns: Sequence[KeyColumn]) -> list[Hashes]:
     """For each column, a hash of each row's group, which is equal across linked columns.
 
-    Text and long ids mean the same in any column. Small numbers do only under related names.
+    Text and long ids mean the same in any column. Small numbers do only within a family or
+    under related names.
     """
     values = []
     for column in columns:
+        names = [other.name for other in columns if other.family == column.family]
         family = min(
-            other.name
+            other.family
             for other in columns
-            if other is column or _name_the_same_things(column.name, other.name)
+            if other is column or any(_name_the_same_things(name, other.name) for name in names)
         )
         salt = np.uint64(xxhash.xxh3_64_intdigest(family.encode("utf-8", "replace")))
         is_shared = column.hashes == NO_VALUE

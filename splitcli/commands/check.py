@@ -13,7 +13,7 @@ from splitcli.checks.view import REGISTRY, SplitView
 from splitcli.columns.names import with_real_names
 from splitcli.errors import InputError, Notice, UsageError, without_secrets
 from splitcli.executors import executor_for
-from splitcli.formats.derived import stored_columns
+from splitcli.expressions import stored_columns
 from splitcli.formats.opening import refuse_idle_reading_options
 from splitcli.inferred import Inferred
 from splitcli.options import CHECKS, Policy, Settings

@@ -18,8 +18,8 @@ from splitcli.arrays.text import as_text
 from splitcli.arrays.types import RowIds
 from splitcli.errors import InputError, Notice, counted
 from splitcli.executors import Threads
+from splitcli.expressions import stored_columns
 from splitcli.formats.base import Batch, Flaw, Piece, Source
-from splitcli.formats.derived import stored_columns
 from splitcli.formats.files import File
 
 Reduced = TypeVar("Reduced")

@@ -11,7 +11,7 @@ from splitcli.columns.identity import Probe, Repeats, identical
 from splitcli.columns.keys import KeyColumn, groups_of
 from splitcli.columns.names import compared_columns
 from splitcli.errors import InputError, Notice, counted, listing, quote
-from splitcli.formats.derived import stored_columns
+from splitcli.expressions import stored_columns
 from splitcli.formats.table import Table
 from splitcli.inferred import CopyRule, Inferred, SimilarityRule, SurveyRules
 from splitcli.pipeline.command_line import DependentRows, by_time, command_line

@@ -8,8 +8,7 @@ import pandas as pd
 import pytest
 
 import splitcli
-from splitcli.expressions import Argument, Call, parse_call
-from splitcli.formats.derived import stored_columns
+from splitcli.expressions import Argument, Call, parse_call, stored_columns
 from tests.helpers import findings, manifest, numbered, parts, snapshot, write
 
 # Out of order, and over several years.
