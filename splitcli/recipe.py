@@ -113,6 +113,11 @@ class Recipe(
             return None
         return parse_size(text, flag(option))
 
+    @property
+    def part_names(self) -> list[str]:
+        """The parts of a hold-out, in order."""
+        return list(self.part_sizes())
+
     def part_sizes(self) -> dict[str, Size | None]:
         """The parts of a hold-out, in order. None takes the rest."""
         if self.cutoff:

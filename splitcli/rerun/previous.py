@@ -10,10 +10,11 @@ from splitcli.errors import InputError, Notice, UsageError, listing
 from splitcli.formats.table import Table
 from splitcli.inferred import RowKey
 from splitcli.manifest import Manifest
-from splitcli.parts import ROLES, Part
+from splitcli.parts import Part
 from splitcli.recipe import DEFAULT_FOLDS, Reading, Recipe
 from splitcli.rerun.ledger import LEDGER, Ledger, joined, ledger_of, read_ledger, row_entries
 from splitcli.rerun.matching import CurrentRows, renamed
+from splitcli.sizes import codes_for_parts
 from splitcli.storage.places import Place
 from splitcli.stored import from_manifest, is_intact, open_parts
 
@@ -51,7 +52,7 @@ class PreviousSplit(NamedTuple):
 def part_codes(recipe: Recipe) -> dict[Part, int]:
     """The parts that hold each row once, with the codes that the ledger stores for them."""
     if not recipe.has_folds:
-        return {Part(name): ROLES.index(name) for name in recipe.part_sizes()}
+        return {Part(name): code for name, code in codes_for_parts(recipe.part_names).items()}
     folds = {
         Part(f"fold-{fold + 1}/val"): fold + 1 for fold in range(recipe.folds or DEFAULT_FOLDS)
     }
