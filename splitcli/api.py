@@ -110,7 +110,7 @@ def _arrow(data: Any, named: Collection[str]) -> pa.Table:
 
 def _table(tables: Mapping[str, Any], *recipes: Recipe) -> Table:
     """A level of a DataFrame's index counts as a column if a recipe names it."""
-    named = {name for recipe in recipes for name in (*recipe.key_columns, *recipe.balance)}
+    named = {name for recipe in recipes for name in (*recipe.key_columns(()), *recipe.balance)}
     sources = [Memory(_arrow(data, named), name) for name, data in tables.items()]
     pieces = [piece for source in sources for piece in source.pieces()]
     if not pieces:

@@ -1,13 +1,14 @@
 """The recipe: what a split was asked to do. The manifest stores it, and replay loads it."""
 
 import re
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from msgspec import to_builtins
 
 from splitcli.errors import UsageError, listing, quote
-from splitcli.expressions import parse_call
+from splitcli.expressions import stored_columns
 from splitcli.inferred import Inferred
 from splitcli.options import (
     SPLITS,
@@ -72,13 +73,11 @@ class Recipe(
     def without(self, *options: str) -> "Recipe":
         return self.updated(**dict.fromkeys(options))
 
-    @property
-    def key_columns(self) -> set[str]:
+    def key_columns(self, columns: Collection[str]) -> set[str]:
         """The columns that are not features, with those that an expression among them reads."""
         single = self.time, self.per, self.label_end, self.key, self.id
         names = {*self.target, *self.group, *filter(None, single)}
-        calls = filter(None, map(parse_call, names))
-        return names | {name for call in calls if call.function == "time" for name in call.values}
+        return names | set(stored_columns(names, columns))
 
     @property
     def random_seed(self) -> int:

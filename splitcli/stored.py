@@ -1,5 +1,6 @@
 """A split that lies in files, ours or anyone's: finding its parts, and opening them."""
 
+import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -20,6 +21,7 @@ from splitcli.recipe import Reading, Recipe
 from splitcli.storage.checksums import FileEntry, differs
 from splitcli.storage.inputs import (
     MANIFEST,
+    STDIN,
     InputFile,
     data_files,
     find_inputs,
@@ -160,8 +162,25 @@ def open_parts(
     for source in table.sources:
         if stored.manifest and source.format in JSON_FORMATS:  # a rare key may not reach every part
             source.names = sorted(table.columns, key=lambda name: name == stored.recipe.mark)
+    if stored.folder and stored.manifest:
+        folders = _input_folders(stored.folder, stored.manifest)
+        for source in table.sources:
+            source.folders = folders
     owner = {file: at for file, (_, at) in zip(table.files, owned, strict=True)}
     return OpenParts(stored, names, table, [owner[source.file] for source in table.sources])
+
+
+def _input_folders(folder: Place, manifest: Manifest) -> list[str]:
+    """The local folders of the table that was split, where paths in its cells start."""
+    if manifest.scale:
+        origin = folder.resolve(manifest.scale.sources[0])
+        is_local_folder = not origin.remote and origin.is_folder()
+        unscaled = load_from(origin) if is_local_folder else None
+        if unscaled and not unscaled.scale:
+            return _input_folders(origin, unscaled)
+    paths = [entry.path for entry in manifest.inputs]
+    local = [path for path in paths if path != STDIN and "://" not in path and not folder.remote]
+    return sorted({folder.resolve(path).parent.path for path in local}) or [os.getcwd()]
 
 
 def from_manifest(folder: Place, manifest: Manifest) -> StoredSplit:

@@ -212,7 +212,10 @@ class SplitView:
         return profiles(self.table, self.columns, self.sample) if self.columns else {}
 
     def _candidates(self) -> list[Profile]:
-        keys = {*self.recipe.key_columns, *(one.name for one in self.structure.entities)}
+        keys = {
+            *self.recipe.key_columns(self.table.columns),
+            *(one.name for one in self.structure.entities),
+        }
         return [self.profiles[name] for name in self.compared if name not in keys]
 
     @cached_property

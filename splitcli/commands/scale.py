@@ -194,7 +194,7 @@ def _manifest(
 
 
 def _choose_columns(parts: OpenParts, train: RowIds, recipe: Recipe, scaling: Scaling) -> Decimals:
-    table, left_out = parts.table, {*recipe.key_columns, parts.mark}
+    table, left_out = parts.table, {*recipe.key_columns(parts.table.columns), parts.mark}
     asked = [name for each in scaling.column for name in find_columns(table, each, "column")]
     rest = [name for name in compared_columns(table.columns, recipe.ignore) if name not in left_out]
     names = list(dict.fromkeys(asked)) or rest

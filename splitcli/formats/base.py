@@ -4,6 +4,7 @@ A `Source` is one opened input. It is cut into pieces, which workers read indepe
 `Piece` gives its rows as one `Batch` or several.
 """
 
+import os
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -91,7 +92,7 @@ class Batch(ABC):
     def _unstored(self, name: str) -> pa.Array:
         if name in self.source.hive:
             return take(from_strings([self.source.hive[name]]), np.zeros(self.rows, np.int8))
-        if derived := derived_column(name, self.source.column_set):
+        if derived := derived_column(name, self.source.column_set, self.source.folders):
             return derived.compute(self.columns(derived.inputs))
         return pa.nulls(self.rows, pa.string())
 
@@ -167,6 +168,13 @@ class Source(ABC):
     @property
     def columns(self) -> list[str]:
         return [*self.names, *self.hive]
+
+    @cached_property
+    def folders(self) -> Sequence[str]:
+        """Where relative paths in cells start: beside a local file, or else the current folder."""
+        if self.format == "memory" or self.file.origin.remote or self.file.stamp is None:
+            return [os.getcwd()]
+        return [self.file.origin.parent.path]
 
     @cached_property
     def column_set(self) -> frozenset[str]:

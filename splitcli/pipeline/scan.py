@@ -63,7 +63,7 @@ def scan_key_columns(
     """Read the target, groups, time and key, and feed the `others` in the same pass."""
     target = _target_reader(recipe)
     balance = label_reader(recipe.balance) if recipe.balance else None
-    grouping = group_columns(recipe.group, recipe.algorithm)
+    grouping = group_columns(recipe.group, recipe.algorithm, table.columns)
     per = KeyColumn(recipe.per, recipe.algorithm) if recipe.per else None
     time_format = known.time_reading or recipe.time_format
     end_format = known.label_end_reading or recipe.time_format

@@ -7,6 +7,7 @@ import numpy as np
 
 from splitcli.columns.identity import Comparison
 from splitcli.errors import InputError, Notice, UsageError, listing
+from splitcli.expressions import stored_columns
 from splitcli.formats.table import Table
 from splitcli.inferred import RowKey
 from splitcli.manifest import Manifest
@@ -104,7 +105,7 @@ def ledger_from_parts(
     executor = current.table.executor
     parts = open_parts(stored, list(codes), Reading(), scratch, executor)
     held = [name for name in parts.table.columns if name != parts.mark]
-    groups = [column.unread_copy() for column in current.groups if column.name in held]
+    groups = [column.unread_copy() for column in current.groups if _can_read(column.name, held)]
     parts.table.scan([parts.reader, *(column.reader for column in groups)])
     key = _key_for_parts(parts.table, held, current)
     if not (key.columns or key.id):
@@ -127,7 +128,14 @@ def _key_for_parts(parts: Table, held: Sequence[str], current: CurrentRows) -> R
         if all(_hold_the_same_values(parts, old, table, name) for old, name in pairs):
             old_names |= {name: old for old, name in pairs}
     columns = tuple(old_names[name] for name in key.columns if name in old_names)
-    return RowKey(columns, old_names.get(key.id) if key.id else None)
+    if key.id is None or _can_read(key.id, held):
+        return RowKey(columns, key.id)
+    return RowKey(columns, old_names.get(key.id))
+
+
+def _can_read(name: str, columns: Sequence[str]) -> bool:
+    """Whether a column or an expression can be read from these stored columns."""
+    return set(stored_columns([name], columns)) <= set(columns)
 
 
 def _hold_the_same_values(left: Table, left_name: str, right: Table, right_name: str) -> bool:

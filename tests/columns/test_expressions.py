@@ -135,7 +135,7 @@ def test_either_links_small_numbers_under_unrelated_names(cli, suffix):
 
 def test_a_real_column_wins(cli):
     columns = {"a": range(40), "b": range(40), "meta": [{"source": n} for n in range(40)]}
-    for at, name in enumerate(["meta.source", "both(a,b)", "grid(a)"]):
+    for at, name in enumerate(["meta.source", "both(a,b)", "either(a,b)", "grid(a)"]):
         source = numbered("data.jsonl", **columns, **{name: [n // 4 for n in range(40)]})
         cli("random", source, "--group", name, "-o", f"out{at}")
         assert manifest(f"out{at}")["parts"]["test"]["groups"] == 2
@@ -250,3 +250,32 @@ def test_grid_cells_keep_their_width(latitude):
     lon = np.linspace(-180, 180, 20_000)
     cells = set(values("grid(a,b,25km)", a=np.full(len(lon), latitude), b=lon))
     assert 40_030 * np.cos(np.radians(latitude)) / len(cells) == pytest.approx(25, rel=0.03)
+
+
+@pytest.mark.parametrize("suffix", FORMATS)
+def test_a_field_as_id_follows_edited_rows(cli, suffix):
+    cli("random --independent", table_file(suffix))
+    rows = [row(n) | {"x": -n, "file": "new"} for n in range(140)][::-1]
+    write("new.jsonl", rows)
+    cli("random new.jsonl --independent --extend splits --id meta.uid -o next")
+    assert homes().items() <= homes("next").items()
+
+
+@pytest.mark.parametrize("suffix", FORMATS)
+def test_files_are_found_beside_the_table(cli, suffix):
+    cli("random --group contents(path)", table_file(suffix, folder="data"))
+    before = homes()
+    cli("scale splits -o scaled")
+    for folder in ("splits", "scaled"):
+        report = cli("check --json", folder)
+        assert "group-overlap" in report.json["checks"] and not findings(report, "group-overlap")
+    cli("replay splits -o again")
+    assert homes("again") == before
+    cli("random --group contents(path)", table_file(suffix, 160, "data"))
+    assert before.items() <= homes().items() and are_groups_whole(homes())
+
+
+def test_scale_leaves_what_an_expression_reads(cli):
+    cli("random --group grid(lat,lon,25km)", table_file("csv"))
+    cli("scale splits -o scaled")
+    assert {"lat", "x"} & set(manifest("scaled")["scaling"]["train"]) == {"x"}
