@@ -12,7 +12,7 @@ from tests.survey.tables import independent, with_copies, with_ids
 
 LINE = "stratify data.csv --target y"
 EXTEND = "random data.csv --extend splits"
-FIXTURES = Path(__file__).parent / "fixtures"
+FIXTURES = Path(__file__).parents[1] / "fixtures"
 
 
 def homes_by(*columns, folder="splits"):
