@@ -1,4 +1,4 @@
-"""How often `check` cries wolf, and how long it takes."""
+"""How often `check` cries wolf."""
 
 from collections import Counter
 
@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 import splitcli
-from tests.benchmarks.tables import sentences, table_file
-from tests.benchmarks.timing import OUT, SPLITCLI, WORK, best, ours, print_table
+from tests.benchmarks.tables import sentences
+from tests.benchmarks.timing import print_table
 
 TRIALS = {400: 100, 4000: 100, 40_000: 30, 500_000: 10}
 
@@ -51,30 +51,8 @@ def false_alarms(rows, trials):
     ]
 
 
-def timed(shape, rows, suffix):
-    (split,) = best(
-        [ours("stratify", table_file(WORK, shape, rows, suffix), "--target", "label")], 2
-    )
-    (audit,) = best([[*SPLITCLI, "check", OUT]], 2, fresh=False)
-    return [
-        f"{shape} {suffix}, {rows:,} rows",
-        f"{split.seconds:.2f} s",
-        f"{audit.seconds:.2f} s, {audit.megabytes:,.0f} MB",
-        f"{audit.seconds / split.seconds:.1f}",
-    ]
-
-
 def run():
     print_table(
         ["Rows", "Honest splits that raise more than `size`", "By check"],
         (false_alarms(*t) for t in TRIALS.items()),
     )
-    tables = [
-        ("tall", 1_000_000, "csv"),
-        ("tall", 5_000_000, "csv"),
-        ("tall", 5_000_000, "parquet"),
-        ("wide", 120_000, "csv"),
-        ("text", 500_000, "csv"),
-        ("vectors", 100_000, "parquet"),
-    ]
-    print_table(["Table", "Split", "Check", "Ratio"], (timed(*table) for table in tables))

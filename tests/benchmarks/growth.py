@@ -3,7 +3,7 @@
 import shutil
 
 from tests.benchmarks.tables import shard_folder, table_file
-from tests.benchmarks.timing import OUT, SPLITCLI, WORK, best, once, ours, print_table
+from tests.benchmarks.timing import OUT, SPLITCLI, WORK, medians, once, ours, print_table
 
 SPLITS = [
     "random",
@@ -19,7 +19,7 @@ KEPT = WORK / "kept"
 
 def times(rows):
     source = table_file(WORK, "tall", rows)
-    runs = {line: best([ours(*line.split(), source)], 2)[0] for line in SPLITS}
+    runs = {line: medians([ours(*line.split(), source)])[0] for line in SPLITS}
     shutil.rmtree(KEPT, ignore_errors=True)
     once(ours("stratify", table_file(WORK, "tall", rows), "--target", "label"))
     OUT.rename(KEPT)
@@ -37,7 +37,7 @@ def shards(suffix):
         table_file(WORK, "tall", 1_000_000, suffix),
         shard_folder(WORK, 1_000_000, 1000, suffix),
     )
-    one, many = best([ours("stratify", source, "--target", "label") for source in sources])
+    one, many = medians([ours("stratify", source, "--target", "label") for source in sources])
     return [
         suffix,
         f"{one.seconds:.2f} s",
@@ -49,7 +49,7 @@ def shards(suffix):
 def spilling(order):
     """From a table that fits in memory to one that does not."""
     sources = (table_file(WORK, "tall", rows) for rows in (2_000_000, 20_000_000))
-    small, large = best(
+    small, large = medians(
         [ours("stratify", s, "--target", "label", "--order", order) for s in sources]
     )
     return compared(f"stratify --target label --order {order}", small, large)

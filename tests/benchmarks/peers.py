@@ -1,11 +1,13 @@
 """An 80/20 split with each peer, written for speed.
 
-usage: peers.py {polars,duckdb,sklearn} {random,stratify,timeseries} INPUT OUT [--keep-order]
+usage: peers.py PEER {random,stratify,timeseries} INPUT OUT [--order input] [--format FORMAT]
 
 Text is read as strings where the peer allows, since typing it costs time and changes values.
+`lines` and `shuf` don't parse cells at all, so they break a CSV that has line ends inside quotes.
+`frames` goes through a typed Polars frame, as JSON Lines and a change of format need.
 """
 
-import sys
+import argparse
 from pathlib import Path
 
 
@@ -68,8 +70,69 @@ def sklearn_split(job, source, outputs, keep_order):
         (part.to_parquet if is_parquet else part.to_csv)(path, index=False)
 
 
+def lines_split(job, source, outputs, keep_order):
+    """Polars, with each line as one cell. The parts are gathered straight from the input."""
+    import polars as pl
+
+    whole_lines = {"separator": "\x1f"}  # a byte that the table does not hold
+    lines = pl.read_csv(source, quote_char=None, infer_schema=False, **whole_lines)
+    order = pl.int_range(lines.height, dtype=pl.UInt32, eager=True).shuffle(42)
+    if job == "stratify":
+        labels = pl.read_csv(source, columns=["label"], schema_overrides={"label": pl.Categorical})
+        is_last_fifth = pl.int_range(pl.len()) >= 0.8 * pl.len()
+        in_test = labels[order].select(is_last_fifth.over("label")).to_series()
+        parts = [order.filter(~in_test), order.filter(in_test)]
+    else:
+        parts = cut(order)
+    for rows, path in zip(parts, outputs, strict=True):
+        lines[rows].write_csv(path, quote_style="never", **whole_lines)
+
+
+def shuf_split(job, source, outputs, keep_order):
+    """GNU shuf and split. The header is shuffled in with the rows."""
+    import subprocess
+
+    lines = int(subprocess.check_output(["wc", "-l", source]).split()[0])
+    with subprocess.Popen(["shuf", source], stdout=subprocess.PIPE) as shuffled:
+        command = ["split", f"--lines={lines * 4 // 5}", "-", outputs[0].with_name("part-")]
+        subprocess.run(command, stdin=shuffled.stdout, check=True)
+
+
+def frames_split(job, source, outputs, keep_order):
+    import polars as pl
+
+    readers = {".csv": pl.read_csv, ".jsonl": pl.read_ndjson, ".parquet": pl.read_parquet}
+    frame = readers[source.suffix](source)
+    parts = cut(frame.sample(fraction=1, shuffle=True, seed=42))
+    for part, path in zip(parts, outputs, strict=True):
+        if path.suffix == ".jsonl":
+            part.write_ndjson(path)
+        elif path.suffix == ".csv":
+            part.write_csv(path)
+        else:
+            part.write_parquet(path, compression="snappy")
+
+
+def cut(rows):
+    """The first four fifths of a series or frame, and the rest."""
+    train_rows = len(rows) * 4 // 5
+    return [rows.head(train_rows), rows.slice(train_rows)]
+
+
+def main():
+    parser = argparse.ArgumentParser()
+    for name in ("peer", "job"):
+        parser.add_argument(name)
+    for name in ("source", "out"):
+        parser.add_argument(name, type=Path)
+    parser.add_argument("--order", choices=["input"])
+    parser.add_argument("--format")
+    asked = parser.parse_args()
+    asked.out.mkdir(parents=True, exist_ok=True)
+    suffix = f".{asked.format}" if asked.format else "".join(asked.source.suffixes)
+    outputs = [asked.out / f"{part}{suffix}" for part in ("train", "test")]
+    globals()[f"{asked.peer}_split"](asked.job, asked.source, outputs, asked.order == "input")
+
+
 if __name__ == "__main__":
-    peer, job, source, out = sys.argv[1], sys.argv[2], Path(sys.argv[3]), Path(sys.argv[4])
-    out.mkdir(parents=True, exist_ok=True)
-    outputs = [out / (part + "".join(source.suffixes)) for part in ("train", "test")]
-    globals()[f"{peer}_split"](job, source, outputs, "--keep-order" in sys.argv)
+    main()

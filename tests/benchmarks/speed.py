@@ -1,69 +1,52 @@
-"""Whole-process time and peak memory beside the peers, in one run."""
+"""Whole-process time and peak memory, beside the fastest peers and beside a plain split."""
 
-import sys
-from pathlib import Path
+from tests.benchmarks.cases import (
+    BASELINE_HEADER,
+    PEER_HEADER,
+    Check,
+    Grouped,
+    Input,
+    Race,
+    Rerun,
+)
+from tests.benchmarks.timing import OUT, measured, print_table
 
-from tests.benchmarks.tables import table_file
-from tests.benchmarks.timing import OUT, WORK, best, ours, print_table
+TALL = Input("tall", 5_000_000)
+TALL_PARQUET = Input("tall", 5_000_000, "parquet")
+WIDE = Input("wide", 120_000)
+TEXT = Input("text", 500_000)
+IMAGES = Input("images", 200, "parquet")
 
-PEERS = ["polars", "duckdb", "sklearn"]
-OPTIONS = {"random": [], "stratify": ["--target", "label"], "timeseries": ["--time", "ts"]}
-# Shape, rows, format, job, whether to keep the input's order, and how many of the peers run.
-# pandas takes minutes on the rest, and is never the fastest.
-CASES = [
-    ("tall", 1000, "csv", "stratify", False, 3),
-    ("tall", 5_000_000, "csv", "random", False, 2),
-    ("tall", 5_000_000, "csv", "stratify", False, 3),
-    ("tall", 5_000_000, "csv", "random", True, 2),
-    ("tall", 5_000_000, "csv", "stratify", True, 2),
-    ("tall", 5_000_000, "csv", "timeseries", False, 2),
-    ("wide", 120_000, "csv", "stratify", False, 2),
-    ("text", 500_000, "csv", "stratify", False, 2),
-    ("narrow", 10_000_000, "csv", "stratify", False, 2),
-    ("repeats", 5_000_000, "csv", "stratify", False, 2),
-    ("classes", 5_000_000, "csv", "stratify", False, 2),
-    ("tall", 1_000_000, "csv.gz", "stratify", False, 2),
-    ("tall", 5_000_000, "parquet", "stratify", False, 3),
-    ("tall", 5_000_000, "parquet", "stratify", True, 2),
-    ("tall", 5_000_000, "parquet", "timeseries", False, 2),
-    ("numbers", 3_000_000, "parquet", "stratify", False, 2),
-    ("text", 500_000, "parquet", "stratify", False, 2),
-    ("nested", 3_000_000, "parquet", "stratify", False, 2),
-    ("mixed", 1_000_000, "parquet", "stratify", False, 2),
-    ("vectors", 100_000, "parquet", "stratify", False, 2),
-    ("wide", 120_000, "parquet", "stratify", False, 2),
+RACES = [
+    Race(Input("tall", 1000), "stratify", ["sklearn"]),
+    Race(TALL, "random", ["lines", "shuf"]),
+    Race(TALL, "stratify", ["lines", "polars"]),
+    Race(TALL, "random --order input", ["polars"]),
+    Race(TALL, "timeseries", ["polars"]),
+    Race(WIDE, "stratify", ["polars"]),
+    Race(TEXT, "stratify", ["polars"]),
+    Race(Input("chat", 195_000, "jsonl"), "random", ["frames"]),
+    Race(Input("tall", 2_000_000, "parquet"), "random --format csv", ["frames"]),
+    Race(Input("tall", 2_000_000), "random --format parquet", ["frames"]),
+    Race(TALL_PARQUET, "stratify", ["polars"]),
+    Race(Input("numbers", 3_000_000, "parquet"), "stratify", ["polars"]),
+    Race(Input("text", 500_000, "parquet"), "stratify", ["polars"]),
+    Race(Input("nested", 3_000_000, "parquet"), "stratify", ["polars"]),
+    Race(Input("mixed", 1_000_000, "parquet"), "stratify", ["polars"]),
+    Race(Input("vectors", 100_000, "parquet"), "stratify", ["polars"]),
+    Race(Input("wide", 120_000, "parquet"), "stratify", ["polars"]),
+]
+BESIDE_A_SPLIT = [
+    Rerun(TALL),
+    Rerun(IMAGES, ("--extend", OUT)),
+    Grouped(TALL),
+    Check(TEXT),
+    Check(IMAGES),
+    Check(WIDE),
+    Check(Input("tall", 1_000_000), "kfold --target label"),
 ]
 
 
-def compare(shape, rows, suffix, job, keep_order, peers):
-    source = table_file(WORK, shape, rows, suffix)
-    script = [sys.executable, Path(__file__).with_name("peers.py")]
-    commands = [ours(job, source, *OPTIONS[job], *["--order", "input"] * keep_order)]
-    commands += [
-        [*script, peer, job, source, OUT, *["--keep-order"] * keep_order] for peer in PEERS[:peers]
-    ]
-    mine, *theirs = best(commands, repeats=10 if rows < 10_000 else 4)
-    fastest = min(theirs)
-    cells = [f"{run.seconds:.2f} s, {run.megabytes:,.0f} MB" for run in (mine, *theirs)]
-    return [
-        f"{shape} {suffix}, {rows:,} rows, {source.stat().st_size / 1e6:,.3g} MB",
-        job + ", input order" * keep_order,
-        *cells,
-        *[""] * (len(PEERS) - peers),
-        f"**{fastest.seconds / mine.seconds:.2f}x**",
-        f"{mine.written / fastest.written:.2f}",
-    ]
-
-
 def run():
-    header = [
-        "Table",
-        "Split",
-        "splitcli",
-        "Polars",
-        "DuckDB",
-        "pandas, scikit-learn",
-        "Lead",
-        "Output size",
-    ]
-    print_table(header, (compare(*case) for case in CASES))
+    print_table(PEER_HEADER, measured(RACES))
+    print_table(BASELINE_HEADER, measured(BESIDE_A_SPLIT))

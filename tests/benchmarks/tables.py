@@ -1,6 +1,7 @@
 """Seeded tables for the benchmarks. Each has a `label` and a `ts` column."""
 
 import gzip
+import json
 import shutil
 from functools import cache
 from pathlib import Path
@@ -110,17 +111,68 @@ def vectors(rng, first, rows):
     return {"vector": pa.FixedSizeListArray.from_arrays(values, 768), **keys(rng, rows)}
 
 
+def anonymous(rng, first, rows):
+    """The tall table without its row id."""
+    return pa.table(tall(rng, first, rows)).drop_columns("id")
+
+
+def chat(rng, first, rows):
+    """Conversations of one to three exchanges, as lists of roles and contents."""
+    ends = np.r_[0, np.cumsum(2 * rng.integers(1, 4, rows))].astype("int32")
+    roles = pa.array(["user", "assistant"]).take(np.arange(ends[-1]) % 2)
+    turns = pa.StructArray.from_arrays([roles, sentences(rng, ends[-1], 40)], ["role", "content"])
+    return {
+        "id": np.arange(first, first + rows),
+        "messages": pa.ListArray.from_arrays(ends, turns),
+        **keys(rng, rows),
+    }
+
+
+def images(rng, first, rows):
+    """Files of 100 KB that can't be compressed, in the struct that Hugging Face datasets uses."""
+    contents = pa.array([rng.bytes(100_000) for _ in range(rows)])
+    paths = pa.array([f"{row}.jpg" for row in range(first, first + rows)])
+    image = pa.StructArray.from_arrays([contents, paths], ["bytes", "path"])
+    return {"image": image, **keys(rng, rows)}
+
+
+def places(rng, first, rows):
+    """Tiles of slides, each with a position on the Earth."""
+    slides = pa.array(rng.integers(0, 5000, rows)).cast("string")
+    tiles = pa.array(np.arange(first, first + rows)).cast("string")
+    return {
+        "file": pc.binary_join_element_wise("slide", slides, "_tile", tiles, ".png", ""),
+        "lat": rng.uniform(36, 60, rows).round(5),
+        "lon": rng.uniform(-10, 30, rows).round(5),
+        **keys(rng, rows),
+    }
+
+
 SHAPES = {
     shape.__name__: shape
-    for shape in (tall, wide, text, narrow, repeats, classes, numbers, nested, mixed, vectors)
+    for shape in (
+        *(tall, wide, text, narrow, repeats, classes, numbers, nested, mixed, vectors),
+        *(anonymous, chat, images, places),
+    )
 }
 
 
-def chunks(shape, rows):
+def chunks(shape, rows, additions=0):
+    """The table in pieces. Each of the `additions` appends another 1% of `rows`."""
     rng = np.random.default_rng(1)
-    step = CHUNK_ROWS // 10 if shape in ("wide", "text", "vectors") else CHUNK_ROWS
+    step = CHUNK_ROWS // 10 if shape in ("wide", "text", "vectors", "chat") else CHUNK_ROWS
     for first in range(0, rows, step):
         yield pa.table(SHAPES[shape](rng, first, min(step, rows - first)))
+    added = max(1, rows // 100)
+    for addition in range(additions):
+        yield pa.table(SHAPES[shape](rng, rows + addition * added, added))
+
+
+def write_json_lines(tables, path):
+    with path.open("w", encoding="utf-8") as file:
+        for table in tables:
+            for row in table.to_pylist():
+                print(json.dumps(row, ensure_ascii=False, default=str), file=file)
 
 
 def write(tables, path, suffix, quoted=False):
@@ -136,18 +188,21 @@ def write(tables, path, suffix, quoted=False):
             writer.write_table(table)
 
 
-def table_file(folder: Path, shape, rows, suffix="csv"):
+def table_file(folder: Path, shape, rows, suffix="csv", additions=0):
     """The table's path, written on first use."""
-    path = folder / f"{shape}-{rows}.{suffix}"
+    growth = f"-plus-{additions}" if additions else ""
+    path = folder / f"{shape}-{rows}{growth}.{suffix}"
     if not path.exists():
         folder.mkdir(parents=True, exist_ok=True)
         unfinished = path.with_name(path.name + ".unfinished")
         if suffix == "csv.gz":
-            plain = table_file(folder, shape, rows)
+            plain = table_file(folder, shape, rows, "csv", additions)
             with plain.open("rb") as source, gzip.open(unfinished, "wb", 4) as target:
                 shutil.copyfileobj(source, target)
+        elif suffix == "jsonl":
+            write_json_lines(chunks(shape, rows, additions), unfinished)
         else:
-            write(chunks(shape, rows), unfinished, suffix, quoted=shape == "text")
+            write(chunks(shape, rows, additions), unfinished, suffix, quoted=shape == "text")
         unfinished.rename(path)
     return path
 
