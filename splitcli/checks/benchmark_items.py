@@ -19,12 +19,14 @@ from splitcli.formats.table import Table
 LEAST_QUESTION_WORDS = 3
 LEAST_OTHER_WORDS = 13  # for an answer, a choice or a passage
 _MANY_ITEMS = 5
-_QUESTION_NAME = re.compile("question|problem|query", re.IGNORECASE)
+_QUESTION_NAME = re.compile(r"(question|problem|query)[._ ]?(text|stem|\d)?$", re.IGNORECASE)
 _PROMPT_NAME = re.compile("prompt|input|instruction|user|human", re.IGNORECASE)
 _ANSWER_NAME = re.compile(
-    "answer|choice|option|label|target|output|response|solution|completion|assistant|gpt",
+    "answer|choice|option|label|target|output|response|solution|completion|assistant|gpt"
+    "|distractor|ending|^[a-e]$",
     re.IGNORECASE,
 )
+_ANSWER_START = re.compile(r"\n\s*\(?A[.:)]\s|\b(Answer|Choices|Options|Solution):")
 _WORD = re.compile(r"[^\s!-/:-@\[-`{-~]+")
 _LETTER = re.compile(r"[^\W\d_]")
 _SENTENCE_END = re.compile(r"(?<=[.:?!])(?= )|(?<=[\n。：？！])")
@@ -35,12 +37,13 @@ _STOCK_WORD = re.compile(
     "|statements|the|these|this|true|what|which",
     re.IGNORECASE,
 )
+RowsByText = dict[str, list[int]]  # each distinct text, and the rows that have it
 
 
 class Items(NamedTuple):
     """What to search for in one benchmark."""
 
-    rows_by_text: dict[str, list[int]]  # each distinct text, and the rows that have it
+    rows_by_text: RowsByText
     many: int  # what this many items share is boilerplate
 
 
@@ -64,11 +67,17 @@ def read_items(benchmark: Table) -> Items:
     distinct_rows = set(rows)
     many = min(_MANY_ITEMS, max(2, len(distinct_rows) // 2 + 1))
     shared = _shared_fields(distinct_rows, many)
-    rows_by_text = defaultdict(list)
+    questions: RowsByText = defaultdict(list)
+    others: RowsByText = defaultdict(list)
     for row, fields in enumerate(rows):
-        for text in _chosen_texts(fields - shared):
-            rows_by_text[text].append(row)
-    return Items(_without_shared_sentences(rows_by_text, many), many)
+        sizes = {field: word_count(field.text) for field in fields - shared if _is_prose(field)}
+        question = _question(sizes)
+        for field, size in sizes.items():
+            if field != question and size >= LEAST_OTHER_WORDS:
+                others[field.text].append(row)
+        if question:
+            questions[question.text].append(row)
+    return Items(_texts_to_search(questions, others, many), many)
 
 
 def _fields_by_row(columns: Sequence[str], batch: Batch) -> list[frozenset[_Field]]:
@@ -129,45 +138,51 @@ def _is_prose(field: _Field) -> bool:
     return bool(_LETTER.search(text)) and (len(text.split(None, 1)) > 1 or not text.isascii())
 
 
-def _chosen_texts(fields: frozenset[_Field]) -> list[str]:
-    """A row's question, unless it is too short or a stock phrase, and its other long texts."""
-    sizes = {field: word_count(field.text) for field in fields if _is_prose(field)}
-    chosen = {field.text for field, size in sizes.items() if size >= LEAST_OTHER_WORDS}
+def _question(sizes: dict[_Field, int]) -> _Field | None:
+    """The field most like a question, given the word count of each field of a row."""
 
-    def rank(field: _Field) -> tuple[bool, bool, bool, int, str]:
-        has_mark = "?" in field.text or "？" in field.text
+    def rank(field: _Field) -> tuple[bool, bool, bool, int, _Field]:
         is_question = bool(_QUESTION_NAME.search(field.name))
+        has_mark = "?" in field.text or "？" in field.text
         is_prompt = bool(_PROMPT_NAME.search(field.name))
-        return is_question, has_mark, is_prompt, sizes[field], field.text
+        return is_question, has_mark, is_prompt, sizes[field], field
 
     candidates = [field for field in sizes if not _ANSWER_NAME.search(field.name)]
-    if candidates:
-        question = max(candidates, key=rank)
-        if sizes[question] >= LEAST_QUESTION_WORDS and not _is_stock_phrase(question.text):
-            chosen.add(question.text)
-    return sorted(chosen)
+    return max(candidates, key=rank, default=None)
 
 
-def _is_stock_phrase(text: str) -> bool:
-    return all(_STOCK_WORD.fullmatch(word[0]) for word in _WORD.finditer(text))
+def _is_distinctive(text: str, least_words: int) -> bool:
+    is_stock_phrase = all(_STOCK_WORD.fullmatch(word[0]) for word in _WORD.finditer(text))
+    return not is_stock_phrase and word_count(text) >= least_words
 
 
-def _without_shared_sentences(
-    rows_by_text: dict[str, list[int]], many: int
-) -> dict[str, list[int]]:
+def _texts_to_search(questions: RowsByText, others: RowsByText, many: int) -> RowsByText:
+    """The texts without their boilerplate, if enough is left of them."""
+    trimmed = _without_shared_sentences(others | questions, many)
+    found: RowsByText = defaultdict(list)
+    for text, rows in others.items():
+        if _is_distinctive(trimmed[text], LEAST_OTHER_WORDS):
+            found[trimmed[text]] += rows
+    for text, rows in questions.items():
+        question = trimmed[text]
+        if _is_distinctive(question, NGRAM):
+            found[question] += rows
+        elif _is_distinctive(text, LEAST_QUESTION_WORDS):
+            found[text] += rows
+        # A cell may hold the choices or the answer too, and the question alone counts.
+        answer = _ANSWER_START.search(question)
+        if answer and _is_distinctive(question[: answer.start()], NGRAM):
+            found[question[: answer.start()]] += rows
+    return {text: found[text] for text in sorted(found)}
+
+
+def _without_shared_sentences(texts: RowsByText, many: int) -> dict[str, str]:
     """Trim from both ends of each text the sentences and lines that many items have."""
-    split = {text: _SENTENCE_END.split(text) for text in rows_by_text}
-    uses = {
-        (sentence.strip(), rows[0])
-        for text, rows in rows_by_text.items()
-        for sentence in split[text]
-    }
+    split = {text: _SENTENCE_END.split(text) for text in texts}
+    uses = {(sentence.strip(), texts[text][0]) for text in texts for sentence in split[text]}
     counts = Counter(sentence for sentence, _ in uses)
-    trimmed: dict[str, list[int]] = defaultdict(list)
+    trimmed = {}
     for text, sentences in split.items():
         own = [at for at, sentence in enumerate(sentences) if counts[sentence.strip()] < many]
-        rest = "".join(sentences[own[0] : own[-1] + 1]) if own else text
-        if rest != text and (word_count(rest) < NGRAM or _is_stock_phrase(rest)):
-            rest = text
-        trimmed[rest] += rows_by_text[text]
-    return dict(trimmed)
+        trimmed[text] = "".join(sentences[own[0] : own[-1] + 1]) if own else ""
+    return trimmed

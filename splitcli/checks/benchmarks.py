@@ -98,16 +98,18 @@ def _has_strings(kind: pa.DataType) -> bool:
 
 
 def _search_batch(index: TextIndex, names: Sequence[str], batch: Batch) -> _Matches:
-    pairs = [np.zeros(0, np.int64)]
+    all_rows, all_cells = [], []
     for rows, cells in _text_cells(batch, names):
         data, offsets = offsets_of(cells)
-        is_long = present(cells) & (np.diff(offsets) >= index.least_words)
-        if data.max(initial=0) < ord("A") or not is_long.any():  # numbers and dates end here
-            continue
-        if not is_long.all():
-            rows, cells = rows[is_long], keep(cells, is_long)
+        if data.max(initial=0) >= ord("A"):  # a column of numbers or dates has no such byte
+            is_long = present(cells) & (np.diff(offsets) >= index.least_words)
+            all_rows.append(rows[is_long])
+            all_cells.append(keep(cells, is_long).cast(pa.large_binary()))
+    pairs = [np.zeros(0, np.int64)]
+    if all_cells:  # searched together, since a search has a fixed cost
+        rows, cells = np.concatenate(all_rows), pa.concat_arrays(all_cells)
         for some in _slices(cells):
-            positions, texts = index.search(cells[some].cast(pa.binary()))
+            positions, texts = index.search(cells[some])
             pairs.append(rows[some][positions] << 32 | texts)
     return _Matches(batch.rows, *np.divmod(distinct(np.concatenate(pairs)), 1 << 32))
 

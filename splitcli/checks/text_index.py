@@ -24,7 +24,7 @@ WORDS_PER_EDIT = 8
 NUMBER_WEIGHT = 2  # in words, as problems that are worded alike differ mostly in their numbers
 _SEEDS_PER_HIT = 5  # a text is compared where one in so many of its seeds is found
 _FILTER_SLOTS_PER_SEED = 16
-_MOST_FILTER_BITS = 26
+_MOST_FILTER_BITS = 24
 _INNER_PUNCTUATION = re.compile(r"(?<=\w)[!-/:-@\[-`{-~‘’–—]+(?=\w)")
 
 
@@ -96,7 +96,8 @@ class TextIndex:
         hashes = ngrams[positions]
         if self.has_short_patterns:
             bounds = json_string_bounds(words)
-            short = np.flatnonzero(np.diff(bounds) < NGRAM)
+            lengths = np.diff(bounds)
+            short = np.flatnonzero((lengths > 0) & (lengths < NGRAM))
             positions = np.append(positions, bounds[short])
             hashes = np.append(hashes, _sums(words.hashes, bounds[short], bounds[short + 1]))
         order = stable_order(hashes)  # a binary search is faster in order
@@ -204,7 +205,7 @@ def _index_benchmark(items: Items) -> tuple[Patterns, Seeds]:
     word_owners = np.repeat(numbers, lengths)
     positions = ranges(firsts, np.maximum(lengths - NGRAM + 1, 0))
     ngrams, owners = ngram_hashes(words.hashes)[positions], word_owners[positions]
-    first_rows = np.array([rows[0] for rows in items.rows_by_text.values()])
+    first_rows = np.array([min(rows) for rows in items.rows_by_text.values()])
     sharing = _items_sharing(ngrams, first_rows[texts[owners]])
 
     is_shared = sharing >= items.many
@@ -229,10 +230,11 @@ def _index_benchmark(items: Items) -> tuple[Patterns, Seeds]:
     chosen = chosen[run_starts(ngrams[chosen]) | run_starts(owners[chosen])]
     sums = _sums(words.hashes, firsts, words.bounds[1:])
     short = np.flatnonzero((lengths > 0) & (lengths < NGRAM))
+    offsets = positions[chosen] - firsts[owners[chosen]]
     seeds = Seeds(
         hashes=np.append(ngrams[chosen], sums[short]),
         patterns=np.append(owners[chosen], short).astype(np.int32),
-        positions=np.append(positions[chosen] - firsts[owners[chosen]], np.zeros_like(short)),
+        positions=np.append(offsets, np.zeros_like(short)).astype(np.int32),
     )
     patterns = Patterns(
         texts=texts,

@@ -60,7 +60,8 @@ class _Characters(NamedTuple):
 
 def split_words(texts: pa.Array) -> Words:
     """Find and hash the words, which are runs of letters and digits, in a binary array."""
-    padded = pc.binary_join_element_wise(texts, scalar(b""), scalar(_PADDING))
+    empty, padding = (scalar(value).cast(texts.type) for value in (b"", _PADDING))
+    padded = pc.binary_join_element_wise(texts, empty, padding)
     data, offsets = _fold_characters(*offsets_of(padded))
     is_letter = (data | 32) - ord("a") < 26
     in_word = np.zeros(len(data) + 1, bool)

@@ -215,6 +215,20 @@ def test_answers_labels_and_stock_phrases_are_no_match():
     assert (found.items, len(found.rows)) == (1, 0)
 
 
+def test_an_answer_is_short_without_its_template():
+    template = sentences(1, 20, seed=19)[0]
+    answers = sentences(10, 6, seed=20)
+    items = {"q": sentences(10, 20, seed=21), "answer": [f"{template}: {x}" for x in answers]}
+    assert search([template, *answers], items) == []
+
+
+@pytest.mark.parametrize("layout", ["{}?\nA. {}\nB. {}\nAnswer:", "Question: {}? Answer: {} {}"])
+def test_a_question_counts_without_the_rest_of_its_cell(layout):
+    questions, first, second = (sentences(10, 9, seed) for seed in (22, 23, 24))
+    items = {"text": list(map(layout.format, questions, first, second))}
+    assert search([inside(first[4]), inside(questions[4])], items) == [(1, 4)]
+
+
 def test_a_question_with_many_answers_is_no_boilerplate():
     questions = sentences(10, 20, seed=13)
     items = {"question": questions * 8, "answer": sentences(80, 4, seed=14)}
