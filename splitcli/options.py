@@ -21,7 +21,7 @@ _BY_TIME = ("timeseries", "threeway")
 _SHUFFLED = ("random", "stratify", "threeway", "kfold")
 _STRATIFIED = ("stratify", "threeway", "kfold")
 _CHECKING = ("check",)
-_READING = (*SPLITS, *_CHECKING, "scale")
+_READING = (*SPLITS, *_CHECKING, "scale", "inspect")
 _WRITING = (*SPLITS, "replay", "scale")
 _EVERY = (*_WRITING, "check")
 
@@ -258,7 +258,7 @@ class TimeOptions(Options):
     time: str | None = single(
         "COL",
         "Dates, times or numbers. Repeat it to join year, month, day, hour...",
-        (*_BY_TIME, *_CHECKING, "scale"),
+        (*_BY_TIME, *_CHECKING, "scale", "inspect"),
         excludes=(*_BALANCING, "key", "extend", "like_sklearn"),
         join=_one_time,
         is_repeatable=True,
@@ -266,7 +266,7 @@ class TimeOptions(Options):
     time_format: str | None = single(
         "FORMAT",
         "day-first, month-first, epoch-s, ... or '%d/%m/%Y'.",
-        (*_BY_TIME, *_CHECKING),
+        (*_BY_TIME, *_CHECKING, "inspect"),
         needs_one_of=("time",),
     )
     cutoff: tuple[str, ...] = repeatable(
@@ -412,6 +412,12 @@ class Policy(Options):
 
 
 @dataclass(frozen=True)
+class Depth(Options):
+    title = "Scores"
+    deep: bool = switch("Fit one model under each kind of split, and compare.", ("inspect",))
+
+
+@dataclass(frozen=True)
 class Settings(Options):
     """Where and how a run works. None of it changes the rows, so no manifest records it."""
 
@@ -429,6 +435,6 @@ class Settings(Options):
     force: bool = switch("Replace a different split, or draw afresh.", _WRITING)
     dry_run: bool = switch("Decide and report, but write nothing.", _WRITING)
     strict: bool = switch("Treat warnings as failures.", _EVERY)
-    json: bool = switch("Print JSON instead of the summary.", _EVERY)
+    json: bool = switch("Print JSON instead of the summary.", (*_EVERY, "inspect"))
     quiet: bool = switch("No summary or progress.", _EVERY, flags=("-q",))
     progress: Callable[[str, int, int], None] | None = None  # given a stage, steps done and steps

@@ -11,7 +11,7 @@ import typer
 from splitcli.cli import console
 from splitcli.cli.binding import register
 from splitcli.errors import UsageError
-from splitcli.options import Policy, Scaling, Settings
+from splitcli.options import Depth, Policy, Scaling, Settings
 from splitcli.recipe import Recipe
 from splitcli.version import VERSION
 
@@ -29,6 +29,25 @@ ReplayPaths = Annotated[
     list[str],
     _paths("MANIFEST [INPUT]", "A manifest or its folder, then the input if it has moved."),
 ]
+
+
+def inspect(inputs: Inputs, recipe: Recipe, depth: Depth, settings: Settings) -> int:
+    """Show how the rows depend on each other, and the split to use.
+
+    splitcli inspect data.csv --target label
+    splitcli inspect visits.csv --target diagnosis --deep
+    """
+    from splitcli.commands.inspect import inspect_files
+    from splitcli.reports.inspection import as_json, as_lines
+
+    with console.progress_bar(settings.quiet) as progress:
+        inspection = inspect_files(inputs, recipe, depth.deep, replace(settings, progress=progress))
+    if settings.json:
+        console.emit(as_json(inspection).encode())
+    else:
+        console.show(as_lines(inspection, console.width()), sys.stdout)
+    console.warn(inspection.warnings)
+    return 0
 
 
 def random(inputs: Inputs, recipe: Recipe, settings: Settings) -> int:
@@ -129,6 +148,7 @@ def scale(paths: SplitPaths, scaling: Scaling, recipe: Recipe, settings: Setting
 
 
 COMMANDS: tuple[Callable[..., int], ...] = (
+    inspect,
     random,
     stratify,
     timeseries,
