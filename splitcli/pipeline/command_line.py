@@ -49,7 +49,16 @@ class DependentRows(InputError):
             error.add_note(f"{purpose}:")
             typed = recipe.updated(extend=extend) if recipe.extend else recipe
             error.add_note(f"  {command_line(typed, inputs, *ending)}")
+        inspect = command_line(_inspection(self.choices[-1][1]), inputs, "--deep")
+        error.add_note(f"To compare a model's scores first, run: {inspect}")
         return error
+
+
+def _inspection(recipe: Recipe) -> Recipe:
+    """The `inspect` command that reads the table as a split did."""
+    declared = Recipe.declared()
+    others = [name for name in recipe.given() if "inspect" not in declared[name].commands]
+    return recipe.without(*others).updated(command="inspect")
 
 
 def _keywords(recipe: Recipe) -> str:

@@ -10,6 +10,7 @@ from splitcli.engine.seeded import Priority, Use
 
 # On public tables, panels and series score above this, and independent rows well below.
 GIVES_AWAY = 0.8
+SUSPECT = 0.3  # too little to act on, but worth a mention
 _LEAST_PAIRS, _LEAST_CHANCE_ERRORS = 25, 12
 
 

@@ -13,7 +13,7 @@ from splitcli.columns.keys import KeyColumn, name_words
 from splitcli.columns.names import compared_columns
 from splitcli.columns.numbers import MOST_NUMERIC_CLASSES
 from splitcli.columns.profile import Profile
-from splitcli.survey.agreement import GIVES_AWAY, Target, agreement, pairs_with_same_code
+from splitcli.survey.agreement import GIVES_AWAY, SUSPECT, Target, agreement, pairs_with_same_code
 from splitcli.survey.sample import Sample
 
 LEAST_REPEATED_VALUES = 10
@@ -36,6 +36,7 @@ _SURE_NAME = re.compile(
     rf"|(.* )?({_MAYBE_ENTITIES}) ?({_ID_WORD})|id ?({_PEOPLE}|{_MAYBE_ENTITIES})"
 )
 _POSSIBLE_NAME = re.compile(rf"({_MAYBE_ENTITIES})( ?({_NUMBER_WORD}))?")
+_CODE_NAME = re.compile(rf"(.* )?({_ID_WORD}|code|zip|zipcode|postcode|fips)")
 _ITEM = re.compile(
     r"(item|movie|film|product|song|track|book|article|anime|game|business|recipe|joke|ad|news"
     r"|question|problem|exercise|artist|video|content)"
@@ -237,3 +238,30 @@ def scored_codes(columns: Sequence[Profile], targets: Sequence[Target]) -> list[
         if not (_is_measure(column, target) or _restates(column, target, is_named=False)):
             scored.append(Entity(column.name, len(repeated), score, target.name))
     return sorted(scored, key=lambda entity: -entity.score)
+
+
+def suspects(
+    columns: Sequence[Profile], targets: Sequence[Target], scored: Sequence[Entity]
+) -> list[Entity]:
+    """Columns that are named for an entity, then codes that tell something of the target.
+
+    `scored` is what `scored_codes` gave. Plain numbers are left out, as most are measures.
+    """
+    found = []
+    for column in columns:
+        repeated = _repeated_values(column)
+        is_shared = len(repeated) > 1 and 10 * repeated.sum() > len(column.codes)
+        if is_shared and name_rank(column) is not None:
+            score, target = _score(column, targets)
+            found.append(Entity(column.name, len(repeated), score, target.name if target else None))
+    named = {entity.column for entity in found}
+    codes = {one.name for one in columns if one.name not in named and _looks_like_codes(one)}
+    return found + [one for one in scored if one.score >= SUSPECT and one.column in codes]
+
+
+def _looks_like_codes(column: Profile) -> bool:
+    """Words, numbers under a name such as `zip`, or numbers that count from 1 with none missing."""
+    if column.numbers is None or _CODE_NAME.fullmatch(_spaced(column.name)):
+        return True
+    numbers = distinct(column.numbers[~np.isnan(column.numbers)])
+    return np.array_equal(numbers, np.arange(1, len(numbers) + 1))

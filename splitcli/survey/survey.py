@@ -18,8 +18,10 @@ from splitcli.inferred import CopyRule, SurveyRules, TextRule
 from splitcli.recipe import Recipe
 from splitcli.survey import entities, series
 from splitcli.survey.agreement import GIVES_AWAY, Target
+from splitcli.survey.coordinates import find_coordinates
 from splitcli.survey.copies import Copies, copies_by_rule, find_copies, is_row_id
 from splitcli.survey.entities import Entity
+from splitcli.survey.places import Places, shared_places
 from splitcli.survey.sample import Sample
 from splitcli.survey.series import Series
 from splitcli.survey.texts import TextSets, find_texts, texts_by_rule
@@ -120,6 +122,24 @@ class Survey:
         return next((one for one in self.scored_codes if one.score >= GIVES_AWAY), None)
 
     @cached_property
+    def suspect_entities(self) -> list[Entity]:
+        """Columns that may name entities, though a split would not act on them."""
+        acted_on = {entity.column for entity, _ in self.named_entities}
+        if self.likely_entity:
+            acted_on.add(self.likely_entity.column)
+        columns = [column for column in self._candidates if column.name not in acted_on]
+        return entities.suspects(columns, self.targets, self.scored_codes)
+
+    @cached_property
+    def places(self) -> Places | None:
+        """How often rows share their coordinates, if the table has any."""
+        names = find_coordinates(self.sample.columns)
+        if names is None:
+            return None
+        latitude, longitude = self.sample.spread(names).values()
+        return shared_places(latitude, longitude, self.targets)
+
+    @cached_property
     def time_columns(self) -> dict[str, Times]:
         """The sample's times by column, the finest first. Values are NaN where a row has none."""
         read = {column.name: series.read_column_times(column) for column in self._candidates}
@@ -140,11 +160,17 @@ class Survey:
 
         With no target, the score is one that a third of the numeric columns reach.
         """
+        if not self.recipe.target:
+            return self.moving_with_time
+        found = [one for name in self.time_columns for one in self._along_time(name, self.targets)]
+        return sorted(found, key=lambda one: -round(one.score, 1))
+
+    @cached_property
+    def moving_with_time(self) -> list[Series]:
+        """Time columns, each with the agreement that a third of the numeric columns reach."""
         found = []
         for name in self.time_columns:
-            if self.recipe.target:
-                found += self._along_time(name, self.targets)
-            elif scores := self._along_time(name, self._quantities):
+            if scores := self._along_time(name, self._quantities):
                 found.append(sorted(scores, key=lambda one: -one.score)[(len(scores) - 1) // 3])
         return sorted(found, key=lambda one: -round(one.score, 1))
 
