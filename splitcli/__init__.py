@@ -6,8 +6,7 @@ from splitcli.errors import InputError, OutputError, SplitError, UsageError
 from splitcli.version import VERSION as __version__
 
 if TYPE_CHECKING:
-    from splitcli.api import Split, check, split, split_table
-    from splitcli.checks.findings import Report
+    from splitcli.api import Report, Split, check, split, split_table
 
 __all__ = [
     "InputError",
