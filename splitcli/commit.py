@@ -17,6 +17,7 @@ from splitcli.errors import InputError, Notice, OutputError, UsageError, listing
 from splitcli.executors import Threads, executor_for
 from splitcli.manifest import Manifest, RecordedWarning, load_from
 from splitcli.options import Settings, flag
+from splitcli.parts import PART_FILE
 from splitcli.storage.checksums import differs
 from splitcli.storage.inputs import MANIFEST, OUR_NAMES, STDIN, place
 from splitcli.storage.places import Place, blaming, locked, temporary_folder
@@ -24,6 +25,12 @@ from splitcli.storage.places import Place, blaming, locked, temporary_folder
 WORK = ".splitcli-work"
 DEFAULT_FOLDER = "splits"
 _REPLACE = "Give --force to replace it, or choose another folder with -o."
+_DESCRIPTIONS = {
+    "command": "the command",
+    "ratios": "the sizes",
+    "scale": "the scaling",
+    "derived": "its source or options",
+}
 
 
 class _Journal(msgspec.Struct):
@@ -45,7 +52,7 @@ class Folder:
 
     def _is_inside(self, name: str) -> bool:
         """One of our names, and with no link on the way that could lead out of the folder."""
-        if not (name == MANIFEST or OUR_NAMES.fullmatch(name)):
+        if not (name == MANIFEST or OUR_NAMES.fullmatch(name) or PART_FILE.fullmatch(name)):
             return False
         folders = "".join(f"/{step}" for step in name.split("/")[:-1])
         return (self.place / name).parent.identity == self.place.identity.rstrip("/") + folders
@@ -90,8 +97,9 @@ class Folder:
         before = self.earlier.asked
         names = [name for name in {**before, **asked} if name not in free]
         if changed := [name for name in names if before.get(name) != asked.get(name)]:
-            named = {"command": "the command", "ratios": "the sizes", "scale": "the scaling"}
-            what = ", ".join(named.get(name, flag(name)) for name in changed)
+            if "command" in changed and "derived" in changed:
+                changed = ["command"]
+            what = ", ".join(_DESCRIPTIONS.get(name, flag(name)) for name in changed)
             raise self.different(f"a different split ({what} changed)")
 
     def different(self, what: str) -> OutputError:

@@ -68,6 +68,7 @@ class Inferred(Struct, frozen=True, omit_defaults=True):
     reading: TextLayout = TextLayout()
     converted: bool = False  # --format changed the rows' bytes
     sharded: bool = False
+    verbatim: bool = False  # a part may be another program's file, with its title and footer
     written_by_tasks: bool = False  # on a cluster, so a replay must cut the same shards
     copied_by_tasks: bool = False  # likewise by 0.1.0, which ordered rows only within each task
     labels: dict[str, LabelKind] = {}

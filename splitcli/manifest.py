@@ -44,6 +44,7 @@ class PartRecord(Struct, omit_defaults=True, kw_only=True):
     classes: dict[str, ClassCount] | None = None
     groups: int | None = None
     time: Period | None = None
+    held_out: str | None = None  # the group that a fold of --leave-one-out holds out
     files: list[FileEntry]
 
 
@@ -61,6 +62,18 @@ class ScaleOptions(Struct):
     sources: tuple[str, ...] = msgspec.field(name="from")
     split_command: str
     given: dict[str, Any]
+
+
+class Derivation(Struct, frozen=True, omit_defaults=True):
+    """What `clean` or `apply` was asked, and of which split. Paths are relative to the manifest."""
+
+    sources: tuple[str, ...] = msgspec.field(name="from")
+    split_command: str
+    given: dict[str, Any]
+    skip: tuple[str, ...] = ()
+    against: tuple[str, ...] = ()
+    tables: tuple[str, ...] = ()  # those that follow the split
+    on: str | None = None
 
 
 class ColumnScaling(Struct, omit_defaults=True):
@@ -109,16 +122,24 @@ class Manifest(Struct, omit_defaults=True, kw_only=True, dict=True):
         return msgspec.convert(self.options.get("scale"), ScaleOptions | None)
 
     @cached_property
+    def derivation(self) -> Derivation | None:
+        return msgspec.convert(self.options.get("derived"), Derivation | None)
+
+    @cached_property
     def recipe(self) -> Recipe:
-        """How the rows were split. A scaled split gives the recipe of the one it was made from."""
-        options = {k: v for k, v in self.options.items() if k not in ("inferred", "scale")}
-        command = self.scale.split_command if self.scale else self.command
+        """How the rows were split. One that was made from another split has that one's recipe."""
+        own_keys = ("inferred", "scale", "derived")
+        options = {name: value for name, value in self.options.items() if name not in own_keys}
+        origin = self.scale or self.derivation
+        command = origin.split_command if origin else self.command
         recorded = {"command": command, "seed": self.seed, "algorithm": self.algorithm_version}
         return Recipe.of(options | recorded)
 
     @property
     def asked(self) -> dict[str, Any]:
         """What the user asked for, in a form that is equal if the same split was meant."""
+        if self.derivation:
+            return {"command": self.command, "derived": self.derivation}
         scaling = {"command": self.command, "scale": self.scale} if self.scale else {}
         return asked_by(self.recipe) | scaling
 
@@ -216,7 +237,9 @@ def _validate_options(manifest: Manifest) -> None:
     recipe = manifest.recipe
     msgspec.convert(recipe.given(), Recipe, strict=False)
     recipe.validate_values()
-    if (manifest.command == "scale") != bool(manifest.scale) or recipe.command not in SPLITS:
+    is_consistent = (manifest.command == "scale") == bool(manifest.scale)
+    is_consistent &= (manifest.command in ("clean", "apply")) == bool(manifest.derivation)
+    if not is_consistent or recipe.command not in SPLITS:
         raise InputError(f"it has the command {quote(manifest.command)}.")
     _ = manifest.inferred, manifest.asked
 

@@ -20,9 +20,10 @@ SPLITS = (*HOLD_OUTS, "kfold")
 _BY_TIME = ("timeseries", "threeway")
 _SHUFFLED = ("random", "stratify", "threeway", "kfold")
 _STRATIFIED = ("stratify", "threeway", "kfold")
-_CHECKING = ("check",)
+_CHECKING = ("check", "clean")
 _READING = (*SPLITS, *_CHECKING, "scale", "inspect")
-_WRITING = (*SPLITS, "replay", "scale")
+_OPENING = (*_READING, "apply")
+_WRITING = (*SPLITS, "clean", "apply", "replay", "scale")
 _EVERY = (*_WRITING, "check")
 
 CHECKS = (
@@ -32,6 +33,7 @@ CHECKS = (
     "near-overlap",
     "group-overlap",
     "time-order",
+    "contamination",
     "unseen-class",
     "class-balance",
     "size",
@@ -39,7 +41,9 @@ CHECKS = (
     "target-leak",
     "preprocessing",
     "adversarial",
+    "leak-score",
 )
+_FIT_A_MODEL = ("adversarial", "leak-score")
 _BALANCING = ("balance", "min_per_class")
 _SKLEARN_KEYWORDS = {
     "stratify": " To stratify, name the column: target='label'.",
@@ -163,18 +167,24 @@ class SizeOptions(Options):
     title = "Sizes"
     ratios: str | None = single(
         "A:B[:C]",
-        "Weights of the parts: 80:20, 70:15:15, 0.8,0.2.",
+        "Weights of the parts: 80:20, 70:15:15, or train=70,calib=10,test=20.",
         HOLD_OUTS,
         excludes=("train_size", "val_size", "test_size"),
         join=":".join,
     )
     train_size: str | None = single(
-        "SIZE", "Share or rows for train. Default: the rest.", HOLD_OUTS
+        "SIZE", "Share or rows for train. Default: the rest. Rows left over are unused.", HOLD_OUTS
     )
     val_size: str | None = single(
         "SIZE", "A share (0.1, 10%), rows (200) or, by time, a span (30d).", HOLD_OUTS
     )
     test_size: str | None = single("SIZE", "Likewise. With folds, test is set aside first.", SPLITS)
+    hold_out: tuple[str, ...] = repeatable(
+        "[PART:]COL=A,B",
+        "Rows that match are test, or one more PART. Or compare: year>=2020.",
+        SPLITS,
+        excludes=("like_sklearn",),
+    )
     folds: int | None = single(
         "N",
         "Number of folds. kfold's default is 5.",
@@ -263,6 +273,11 @@ class TimeOptions(Options):
         join=_one_time,
         is_repeatable=True,
     )
+    in_order: bool = switch(
+        "The order of the rows is the time.",
+        _BY_TIME,
+        excludes=("time", *_BALANCING, "key", "extend", "like_sklearn"),
+    )
     time_format: str | None = single(
         "FORMAT",
         "day-first, month-first, epoch-s, ... or '%d/%m/%Y'.",
@@ -280,7 +295,7 @@ class TimeOptions(Options):
         "SPAN",
         "Drop the rows this close before each cut. Val keeps its size.",
         _BY_TIME,
-        needs_one_of=("time",),
+        needs_one_of=("time", "in_order"),
     )
     label_end: str | None = single(
         "COL",
@@ -292,13 +307,19 @@ class TimeOptions(Options):
         "COL",
         "Each value's rows are a series, with a cut of its own.",
         (*_BY_TIME, *_CHECKING),
-        needs_one_of=("time",),
+        needs_one_of=("time", "in_order"),
     )
     window: str | None = single(
         "SPAN",
         "Train is only this long. With --folds, it slides.",
         _BY_TIME,
-        needs_one_of=("time",),
+        needs_one_of=("time", "in_order"),
+    )
+    step: str | None = single(
+        "SPAN",
+        "The distance between the starts of folds. Default: --val-size.",
+        ("timeseries",),
+        needs_one_of=("folds",),
     )
 
 
@@ -327,18 +348,18 @@ class StableOptions(Options):
 @dataclass(frozen=True)
 class ReadOptions(Options):
     title = "Reading"
-    header: bool | None = single(None, "Whether the first row is names.", _READING)
+    header: bool | None = single(None, "Whether the first row is names.", _OPENING)
     delimiter: str | None = single(
-        "CHAR", "A character, tab, whitespace or ::. Default: found from the file.", _READING
+        "CHAR", "A character, tab, whitespace or ::. Default: found from the file.", _OPENING
     )
-    encoding: str | None = single("NAME", "Default: by the byte-order mark, else UTF-8.", _READING)
-    skip_rows: int | None = single("N", "Lines to leave out above the header.", _READING, least=0)
+    encoding: str | None = single("NAME", "Default: by the byte-order mark, else UTF-8.", _OPENING)
+    skip_rows: int | None = single("N", "Lines to leave out above the header.", _OPENING, least=0)
     header_rows: int | None = single(
-        "N", "Header rows to copy into every part. The first gives the names.", _READING, least=1
+        "N", "Header rows to copy into every part. The first gives the names.", _OPENING, least=1
     )
-    no_quotes: bool = switch("Quotes are plain text, as in many TSV files.", _READING)
+    no_quotes: bool = switch("Quotes are plain text, as in many TSV files.", _OPENING)
     decimal: str | None = single(
-        "MARK", "The decimal mark, if the numbers leave it open.", _READING, choices=(".", ",")
+        "MARK", "The decimal mark, if the numbers leave it open.", _OPENING, choices=(".", ",")
     )
 
 
@@ -352,7 +373,12 @@ class WriteOptions(Options):
         choices=("shuffle", "input", "time"),
     )
     mark: str | None = single(
-        "COL", "Write one file with a part or fold column. To stdout with -o -.", SPLITS
+        "COL",
+        "Write one file with a part or fold column. To stdout with -o -.",
+        (*SPLITS, *_CHECKING, "apply"),
+        help_for=dict.fromkeys(
+            (*_CHECKING, "apply"), "The split is one table, and this column has each part or fold."
+        ),
     )
     format: str | None = single(
         "FORMAT", "Convert the rows.", SPLITS, choices=("csv", "tsv", "parquet", "jsonl", "json")
@@ -374,10 +400,23 @@ class Scaling(Options):
 
 
 @dataclass(frozen=True)
+class Join(Options):
+    title = "Matching"
+    on: str | None = single(
+        "COL[=THEIRS]",
+        "Match by this key, which INPUT may call THEIRS. Default: by position.",
+        ("apply",),
+    )
+
+
+@dataclass(frozen=True)
 class Policy(Options):
     """Which checks run, and which findings fail."""
 
-    title = "Verdict"
+    title = "Checks"
+    against: tuple[str, ...] = repeatable(
+        "PATH", "A benchmark whose items no row may contain. The input may be one table.", _CHECKING
+    )
     fail_on: tuple[str, ...] = repeatable(
         "CHECK", "Fail on this check's warnings too.", ("check",), choices=CHECKS
     )
@@ -385,9 +424,14 @@ class Policy(Options):
     max_overlap: str | None = single(
         "SIZE", "Overlap to tolerate: a share of the part (0.5%) or rows.", ("check",)
     )
-    deep: bool = switch("Also train a model to tell the parts apart.", ("check",))
+    deep: bool = switch(
+        "Also fit models: to tell the parts apart, and to price a leak.", ("check",)
+    )
     report: tuple[str, ...] = repeatable(
-        "FILE", "Write a report: .html, .md, or JUnit .xml.", _CHECKING
+        "FILE",
+        "Write a report: .html, .md, JUnit .xml, or .csv for every offending row.",
+        _CHECKING,
+        help_for={"clean": "List every dropped row and its counterpart in a .csv."},
     )
 
     def validate(self) -> None:
@@ -396,6 +440,8 @@ class Policy(Options):
             if not self.runs(check):
                 cause = "it is skipped" if check in self.skip else "it needs --deep"
                 raise UsageError(f"--fail-on {check} has no effect: {cause}.")
+        if self.against and not self.runs("contamination"):
+            raise UsageError("--against has no effect with --skip contamination.")
         if self.max_overlap is not None and not self.runs("overlap"):
             raise UsageError("--max-overlap has no effect with --skip overlap.")
         if self.tolerance and self.tolerance.is_span:
@@ -408,7 +454,7 @@ class Policy(Options):
         return parse_size(self.max_overlap, "--max-overlap")
 
     def runs(self, check: str) -> bool:
-        return check not in self.skip and (self.deep or check != "adversarial")
+        return check not in self.skip and (self.deep or check not in _FIT_A_MODEL)
 
 
 @dataclass(frozen=True)
@@ -427,10 +473,15 @@ class Settings(Options):
         "A folder or URL. Default: splits.",
         _WRITING,
         flags=("-o",),
-        help_for={"replay": "Default: the manifest's folder.", "scale": "A folder or URL."},
+        help_for={
+            "replay": "Default: the manifest's folder.",
+            **dict.fromkeys(("clean", "apply", "scale"), "A folder or URL."),
+        },
     )
     cluster: str | None = single(
-        "ADDRESS", "Run on a Dask cluster. 'local' starts one.", (*SPLITS, *_CHECKING, "replay")
+        "ADDRESS",
+        "Run on a Dask cluster. 'local' starts one.",
+        (*SPLITS, *_CHECKING, "apply", "replay"),
     )
     force: bool = switch("Replace a different split, or draw afresh.", _WRITING)
     dry_run: bool = switch("Decide and report, but write nothing.", _WRITING)

@@ -1,8 +1,18 @@
 """The names of a split's parts."""
 
+import re
 from collections.abc import Iterable
 
+from splitcli.errors import UsageError, quote
+
 ROLES = ("train", "val", "test")
+MOST_PARTS = 20
+_NAME = r"[A-Za-z][A-Za-z0-9_-]{0,39}"
+# Names of our own files and folders, and of devices on Windows.
+_RESERVED = re.compile(r"(?i)manifest|data|fold-\d+|con|prn|aux|nul|com\d|lpt\d")
+PART_FILE = re.compile(
+    rf"(fold-\d+/)?{_NAME}(/part-\d+)?\.(csv|tsv|jsonl?|parquet)(\.(gz|zst|bz2|xz))?"
+)
 
 
 class Part(str):
@@ -25,6 +35,24 @@ class Part(str):
     def is_train_of_fold(self) -> bool:
         """Whether its rows are in other parts too, namely the other folds' vals."""
         return self.fold is not None and self.role == "train"
+
+
+def require_part_names(names: Iterable[str], source: str, example: str) -> None:
+    """Refuse names that can't be files side by side. `source` and `example` are for the message."""
+    seen: set[str] = set()
+    for name in names:
+        if not re.fullmatch(_NAME, name):
+            fault = "must be a letter, then up to 39 letters, digits, _ or -"
+        elif _RESERVED.fullmatch(name):
+            fault = "is reserved for other files"
+        elif name.lower() in seen:
+            fault = "is there twice"
+        elif len(seen) == MOST_PARTS:
+            fault = f"is over the limit of {MOST_PARTS} parts"
+        else:
+            seen.add(name.lower())
+            continue
+        raise UsageError(f"{source}: the part {quote(name)} {fault}. For example: {example}")
 
 
 def usual_parts(count: int) -> list[Part]:

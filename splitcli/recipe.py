@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from msgspec import to_builtins
 
+from splitcli.conditions import Condition, parse_condition
 from splitcli.errors import UsageError, listing, quote
 from splitcli.expressions import stored_columns
 from splitcli.inferred import Inferred
@@ -21,7 +22,7 @@ from splitcli.options import (
     WriteOptions,
     flag,
 )
-from splitcli.parts import ROLES
+from splitcli.parts import ROLES, require_part_names
 from splitcli.sizes import Size, parse_ratios, parse_size
 from splitcli.version import ALGORITHM_VERSION
 
@@ -85,7 +86,7 @@ class Recipe(
 
     @property
     def by_time(self) -> bool:
-        return self.time is not None
+        return self.time is not None or self.in_order
 
     @property
     def has_folds(self) -> bool:
@@ -113,28 +114,43 @@ class Recipe(
         return parse_size(text, flag(option))
 
     @property
+    def conditions(self) -> list[Condition]:
+        return list(map(parse_condition, self.hold_out))
+
+    @property
+    def held_parts(self) -> list[str]:
+        """The parts whose rows --hold-out chooses."""
+        return list(dict.fromkeys(condition.part for condition in self.conditions))
+
+    @property
     def part_names(self) -> list[str]:
-        """The parts of a hold-out, in order."""
-        return list(self.part_sizes())
+        """The parts of a split without folds: those that are drawn, then those held out."""
+        return [*self.part_sizes(), *self.held_parts]
+
+    def shared_marks(self, folds: int) -> dict[str, int]:
+        """The marks of the parts that all folds share: 0 for test, and the others after theirs."""
+        others = [name for name in self.held_parts if name != "test"]
+        marks = {"test": 0} if self.test_size or "test" in self.held_parts else {}
+        return marks | {name: folds + 1 + at for at, name in enumerate(others)}
 
     def part_sizes(self) -> dict[str, Size | None]:
-        """The parts of a hold-out, in order. None takes the rest."""
+        """The parts that are drawn or cut, in order, if there are no folds. None takes the rest."""
+        held = self.held_parts
+        if self.ratios:
+            return {name: Size(share, "share") for name, share in parse_ratios(self.ratios).items()}
         if self.cutoff:
             return dict.fromkeys(ROLES if len(self.cutoff) == 2 or self.val_size else ROLES[::2])
-        if self.ratios:
-            shares = parse_ratios(self.ratios)
-            names = ROLES if len(shares) == 3 else ROLES[::2]
-            return {name: Size(share, "share") for name, share in zip(names, shares, strict=True)}
         train, val, test = (self.size(f"{role}_size") for role in ROLES)
         if self.command == "threeway":
             usual = None if train else parse_size("15%", "")
-            return {"train": train, "val": val or usual, "test": test or usual}
-        if not val:
-            return {"train": train, "test": test or (None if train else parse_size("20%", ""))}
-        fills_all = train and train.unit == val.unit == "share" and train.amount + val.amount == 1
-        if test or (train and not fills_all):
-            return {"train": train, "val": val, "test": test}
-        return {"train": train, "val": val}
+            sizes = {"train": train, "val": val or usual, "test": test or usual}
+        elif not val:
+            sizes = {"train": train, "test": test or (None if train else parse_size("20%", ""))}
+        elif test or (train and not _fill_the_table(train, val)):
+            sizes = {"train": train, "val": val, "test": test}
+        else:
+            sizes = {"train": train, "val": val}
+        return {name: size for name, size in sizes.items() if name not in held}
 
     def validate(self) -> None:
         """Refuse options that contradict each other, or could have no effect on the command."""
@@ -155,9 +171,15 @@ class Recipe(
                     instead = _INSTEAD.get((name, other), "")
                     raise UsageError(f"{flag(name)} can't be used with {flag(other)}.{instead}")
         self.validate_needs(given, given)
+        if self.hold_out:
+            _validate_held_parts(self)
         for is_broken, message in _other_rules(self):
             if is_broken:
                 raise UsageError(message)
+
+
+def _fill_the_table(train: Size, val: Size) -> bool:
+    return train.unit == val.unit == "share" and train.amount + val.amount == 1
 
 
 COLUMN_OPTIONS = tuple(
@@ -165,15 +187,46 @@ COLUMN_OPTIONS = tuple(
 )
 
 
+def _validate_held_parts(recipe: Recipe) -> None:
+    sized = {
+        "train": True,
+        "val": recipe.val_size or recipe.has_folds or len(recipe.cutoff) == 2,
+        "test": recipe.test_size or recipe.cutoff,
+    }
+    for name in recipe.held_parts:
+        if sized.get(name) or name in recipe.part_sizes():
+            raise UsageError(
+                f"--hold-out chooses the rows of {name}, and so do other options. Leave those out, "
+                "or hold out one more part, as in: shifted:site=Oslo"
+            )
+    require_part_names(recipe.part_names, "--hold-out", "shifted:site=Oslo")
+
+
 def _other_rules(recipe: Recipe) -> list[tuple[object, str]]:
     """Each rule as whether it is broken, and the message if it is."""
     command, parts = recipe.command, recipe.part_sizes()
-    sizes = [size for size in (*parts.values(), recipe.size("window"), recipe.size("gap")) if size]
+    spans = map(recipe.size, ("window", "gap", "step"))
+    sizes = [size for size in (*parts.values(), *spans) if size]
     folders = (recipe.folds or DEFAULT_FOLDS) * (recipe.repeats or 1)
     draws = not (recipe.by_time or (recipe.leave_one_out and not recipe.test_size))
     return [
         (command == "stratify" and not recipe.target, "stratify needs --target COLUMN."),
-        (command == "timeseries" and not recipe.time, "timeseries needs --time COLUMN."),
+        (
+            command == "timeseries" and not recipe.by_time,
+            "timeseries needs --time COLUMN or, if the rows are in the order of time, --in-order.",
+        ),
+        (
+            recipe.in_order and any(size.is_span for size in sizes),
+            "With --in-order there are no dates: give sizes as shares or rows.",
+        ),
+        (
+            recipe.by_time and not recipe.folds and len(parts) < 2,
+            "--hold-out leaves no cut to make by time. Give --val-size, or use random.",
+        ),
+        (
+            recipe.like_sklearn and not set(parts) <= set(ROLES),
+            "--like-sklearn makes train, val and test, and no parts of other names.",
+        ),
         (command == "kfold" and recipe.folds == 1, "--folds must be at least 2."),
         (folders > MOST_FOLDS, f"{folders:,} folds are over the limit of {MOST_FOLDS:,} folders."),
         # Python holds bytes that are not UTF-8 as surrogates.
@@ -191,7 +244,7 @@ def _other_rules(recipe: Recipe) -> list[tuple[object, str]]:
             "--folds before a --cutoff needs --val-size.",
         ),
         (
-            command == "threeway" and len(parts) < 3,
+            command == "threeway" and len(recipe.part_names) < 3,
             "threeway makes three parts: give three --ratios, --cutoff twice, or --val-size too.",
         ),
         (

@@ -8,10 +8,12 @@ from math import floor
 from typing import Literal, NamedTuple
 
 from splitcli.errors import UsageError, counted, quote
+from splitcli.parts import ROLES, require_part_names, usual_parts
 
 TRAIN, VAL, TEST = range(3)  # fingerprints and ledgers store these codes
 _ROLE_CODES = {"train": TRAIN, "val": VAL, "test": TEST}
 _DECIMAL = r"(?:\d{1,99}(?:\.\d{0,99})?|\.\d{1,99})(?:e-?\d{1,2})?"
+_NUMBER = re.compile(_DECIMAL)
 _SECONDS: dict[str, Fraction | int] = {
     "ms": Fraction(1, 1000),
     **dict.fromkeys(["s", "sec", "second"], 1),
@@ -64,18 +66,27 @@ def parse_size(text: str, flag: str) -> Size:
     )
 
 
-def parse_ratios(text: str) -> list[Fraction]:
-    """Parse weights such as "70:15:15" into shares that sum to 1."""
-    terms = [term.strip().removesuffix("%") for term in re.split("[:,/]", text)]
-    if len(terms) not in (2, 3) or not all(re.fullmatch(_DECIMAL, term) for term in terms):
-        raise UsageError(f"--ratios {quote(text)} needs two or three numbers, such as 70:15:15.")
+def parse_ratios(text: str) -> dict[str, Fraction]:
+    """Parse weights such as "70:15:15" or "train=80,calib=20" into shares by part."""
+    source, example = f"--ratios {quote(text)}", "train=60,val=15,calib=10,test=15"
+    pairs = [term.rpartition("=") for term in re.split("[:,]" if "=" in text else "[:,/]", text)]
+    terms = [weight.strip().removesuffix("%") for _, _, weight in pairs]
+    names = [name.strip() for name, sign, _ in pairs if sign]
+    if not names and len(terms) <= len(ROLES):
+        names = [str(part) for part in usual_parts(len(terms))]
+    if len(terms) < 2 or len(names) != len(terms) or not all(map(_NUMBER.fullmatch, terms)):
+        raise UsageError(
+            f"{source} needs two or three numbers, such as 70:15:15, or a name and a number for "
+            f"each part, such as {example}."
+        )
+    require_part_names(names, source, example)
     weights = [Fraction(term) for term in terms]
     if min(weights) == 0:
         raise UsageError(f"--ratios {quote(text)} would leave a part empty: drop the 0.")
     total = sum(weights, Fraction(0))
     if max(weights) < 1 and abs(total - 1) > Fraction(1, 100):
         raise UsageError(f"--ratios {quote(text)} sums to {float(total):g}, not 1.")
-    return [weight / total for weight in weights]
+    return {name: weight / total for name, weight in zip(names, weights, strict=True)}
 
 
 def apportion(weights: Sequence[Fraction | int], total: int) -> list[int]:
@@ -101,7 +112,7 @@ def none_empty(weights: Sequence[Fraction | int], total: int) -> list[int]:
 
 
 def exact_rows(sizes: Mapping[str, Size | None], total: int) -> list[Fraction]:
-    """Each part's rows before rounding. Parts with no size share what is left."""
+    """Each part's rows before rounding. Parts with no size share what is left, if any do."""
     given = {part: size.rows_of(total) for part, size in sizes.items() if size}
     left = total - sum(given.values())
     unsized = len(sizes) - len(given)
@@ -110,9 +121,10 @@ def exact_rows(sizes: Mapping[str, Size | None], total: int) -> list[Fraction]:
             f"The sizes come to {float(total - left):,.10g} of {counted(total, 'row')}, which "
             "leaves nothing for the rest. Lower --train-size, --val-size or --test-size."
         )
-    if left and not unsized:
-        raise UsageError(
-            f"The sizes leave {float(left):,.10g} of {counted(total, 'row')} in no part. "
-            "Leave out --train-size: train takes the rest."
-        )
     return [given[part] if part in given else Fraction(left, unsized) for part in sizes]
+
+
+def leaves_rows_over(sizes: Mapping[str, Size | None], total: int) -> bool:
+    """Whether every part has a share or a number of rows, and they come to less than `total`."""
+    given = [size for size in sizes.values() if size and not size.is_span]
+    return len(given) == len(sizes) and sum(size.rows_of(total) for size in given) < total

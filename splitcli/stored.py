@@ -4,12 +4,15 @@ import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from splitcli.arrays.interop import narrowed
 from splitcli.arrays.text import trimmed
 from splitcli.arrays.types import Codes
+from splitcli.columns.coded import Coded
 from splitcli.columns.labels import coded_columns, label_reader
 from splitcli.errors import InputError, Notice, UsageError, listing
 from splitcli.executors import Threads
@@ -45,6 +48,15 @@ _FOLD = re.compile(r"(?i)(?:^|/)(?:k|cv_?)?(fold)([-_ =]?\d+)(?=[/_-])")
 _PART_KEY = re.compile(r"(?i)split|subset|(k|cv_?)?fold|is_?(train|val|valid|test)")
 
 
+class MarkedTable(NamedTuple):
+    """Another program's table, scanned, in which one column names each row's part or fold."""
+
+    table: Table
+    column: str
+    cells: Coded
+    marks: list[str]  # for each of the cells' values: a part's name, a fold's number, or nothing
+
+
 @dataclass
 class StoredSplit:
     """The files of each part. A split of ours also has a folder and a manifest."""
@@ -54,6 +66,12 @@ class StoredSplit:
     manifest: Manifest | None = None
     marked: list[InputFile] = field(default_factory=list)  # with --mark, these hold every part
     notices: list[Notice] = field(default_factory=list)
+    marked_table: MarkedTable | None = None
+
+    @property
+    def is_drawn_by_us(self) -> bool:
+        """Whether splitcli chose the rows' parts, and did not take them from another split."""
+        return self.manifest is not None and self.manifest.derivation is None
 
     @property
     def recipe(self) -> Recipe:
@@ -74,7 +92,9 @@ class StoredSplit:
             return given
         recipe = self.manifest.recipe
         written = recipe.reading(self.manifest.inferred)._replace(skip_rows=0, is_part=True)
-        if self.manifest.inferred.converted:
+        if self.manifest.inferred.verbatim:
+            written = recipe.reading()
+        elif self.manifest.inferred.converted:
             written = Reading(
                 header=True,
                 delimiter="\t" if recipe.format == "tsv" else ",",
@@ -119,15 +139,36 @@ class OpenParts:
         self.names = list(names)
         self.table = table
         self.owner = dict(zip(table.sources, owners, strict=True))
-        self.mark = table.columns[-1] if stored.marked else None
-        self.reader = label_reader([self.mark]) if self.mark else None
+        self.mark: str | None = None
+        self.reader = None
+        if stored.marked_table:
+            self.mark = stored.marked_table.column
+        elif stored.marked:
+            self.mark = table.columns[-1]
+            self.reader = label_reader([self.mark])
+
+    @property
+    def test(self) -> int | None:
+        """The position of test or, if there is none, of the last part. One table has none."""
+        roles = [name.role for name in self.names]
+        if len(roles) == 1:
+            return None
+        return roles.index("test") if "test" in roles else len(roles) - 1
+
+    @cached_property
+    def _marks(self) -> tuple[Coded, list[str]]:
+        if self.stored.marked_table:
+            return self.stored.marked_table.cells, self.stored.marked_table.marks
+        assert self.reader and self.mark
+        cells = coded_columns(self.reader)[self.mark]
+        return cells, trimmed(cells.values).to_pylist()
 
     def codes_and_sizes(self) -> tuple[Codes, list[int]]:
         """Each row's position in `names`, or -1, and the rows of each part."""
-        if self.reader and self.mark:
-            coded = coded_columns(self.reader)[self.mark]
-            by_value = list(map(self._code_of, trimmed(coded.values).to_pylist()))
-            codes = coded.expand(np.array(by_value, np.int16))
+        if self.mark:
+            cells, marks = self._marks
+            code_of = {mark: self._code_of(mark) for mark in set(marks)}
+            codes = cells.expand(np.array([code_of[mark] for mark in marks], np.int8))
         else:
             owners = np.array([self.owner[piece.source] for piece in self.table.pieces], np.intp)
             codes = np.repeat(narrowed(owners, len(self.names)), np.diff(self.table.starts))
@@ -140,7 +181,8 @@ class OpenParts:
 
     def _code_of(self, mark: str) -> int:
         """A fold's number marks its val, and so the train of every other fold."""
-        trains = [name for name in self.names if name.is_train_of_fold and mark.isdigit()]
+        may_train = mark.isdigit() or mark == "train"
+        trains = [name for name in self.names if name.is_train_of_fold and may_train]
         fits = [name for name in (mark, f"fold-{mark}/val", *trains) if name in self.names]
         return self.names.index(Part(fits[0])) if fits else -1
 
@@ -156,6 +198,9 @@ class OpenParts:
 def open_parts(
     stored: StoredSplit, names: Sequence[Part], given: Reading, scratch: Place, executor: Threads
 ) -> OpenParts:
+    if stored.marked_table:
+        table = stored.marked_table.table
+        return OpenParts(stored, names, table, [0] * len(table.sources))
     owned = [(file, 0) for file in stored.marked]
     owned += [(file, at) for at, name in enumerate(names) for file in stored.files[name]]
     table = open_table([file for file, _ in owned], stored.reading(given), scratch, executor)
@@ -172,12 +217,14 @@ def open_parts(
 
 def _input_folders(folder: Place, manifest: Manifest) -> list[str]:
     """The local folders of the table that was split, where paths in its cells start."""
-    if manifest.scale:
-        origin = folder.resolve(manifest.scale.sources[0])
-        is_local_folder = not origin.remote and origin.is_folder()
-        unscaled = load_from(origin) if is_local_folder else None
-        if unscaled and not unscaled.scale:
-            return _input_folders(origin, unscaled)
+    how = manifest.derivation if manifest.command == "clean" else manifest.scale
+    if how:
+        origin = folder.resolve(how.sources[0])
+        is_other_folder = not origin.remote and origin.is_folder()
+        is_other_folder &= origin.identity != folder.identity
+        source = load_from(origin) if is_other_folder else None
+        if source and source.command not in ("clean", "scale"):
+            return _input_folders(origin, source)
     paths = [entry.path for entry in manifest.inputs]
     local = [path for path in paths if path != STDIN and "://" not in path and not folder.remote]
     return sorted({folder.resolve(path).parent.path for path in local}) or [os.getcwd()]
@@ -195,7 +242,8 @@ def _words(name: str) -> set[str]:
     return set(re.split("[^a-z]+", _TABLE.sub("", name).lower()))
 
 
-def _roles_named(name: str) -> list[int]:
+def roles_named(name: str) -> list[int]:
+    """The positions in ROLES of those that some word of a name stands for."""
     return [at for at, role in enumerate(ROLES) if _words(name) & {*_ROLE_WORDS[role].split("|")}]
 
 
@@ -216,7 +264,7 @@ def _without_part_keys(parts: dict[Part, list[InputFile]]) -> dict[Part, list[In
             return False
         if set.intersection(*(part[key] for part in values)):
             return True
-        names_roles = all(_roles_named(value) for part in values for value in part[key])
+        names_roles = all(roles_named(value) for part in values for value in part[key])
         return not (names_roles or _PART_KEY.fullmatch(key))
 
     kept = set(filter(is_data, values[0])) if values else set()
@@ -231,7 +279,7 @@ def _without_part_keys(parts: dict[Part, list[InputFile]]) -> dict[Part, list[In
 
 def names_the_part(column: str, values: Sequence[str]) -> bool:
     """Whether a column that has one value in each part only says which part that is."""
-    return bool(_PART_KEY.fullmatch(column)) or all(map(_roles_named, values))
+    return bool(_PART_KEY.fullmatch(column)) or all(map(roles_named, values))
 
 
 def _from_files(addresses: Sequence[str]) -> StoredSplit:
@@ -239,7 +287,7 @@ def _from_files(addresses: Sequence[str]) -> StoredSplit:
     parts = {name: find_inputs([at]).files for name, at in zip(names, addresses, strict=True)}
     stored = StoredSplit(_without_part_keys(parts))
     first, *later = (place(address).name for address in addresses)
-    if _roles_named(first) in ([1], [2]) and [0] in map(_roles_named, later):
+    if roles_named(first) in ([1], [2]) and [0] in map(roles_named, later):
         message = f"{first} comes first, so it is taken as train. The order is TRAIN [VAL] TEST."
         stored.notices.append(Notice("parts-swapped", message))
     return stored
@@ -255,10 +303,10 @@ def _role_of(name: str, hive: dict[str, str]) -> int | None:
         return None
     by_part_key = " ".join(value for key, value in hive.items() if _PART_KEY.fullmatch(key))
     # Writers of Hive folders give files any ending: `.json`, or none.
-    if not _TABLE.search(name) and not _roles_named(" ".join(hive.values())):
+    if not _TABLE.search(name) and not roles_named(" ".join(hive.values())):
         return None
     for text in (by_part_key, plain, name, name.rpartition("/")[2]):
-        if len(roles := _roles_named(text)) == 1:
+        if len(roles := roles_named(text)) == 1:
             return roles[0]
     return None
 

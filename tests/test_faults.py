@@ -149,7 +149,7 @@ def test_a_rerun_refreshes_the_times(cli, earlier):
 
 
 def test_a_changed_input_is_said_on_stderr_and_in_the_json(cli, earlier):
-    write("data.csv", records(210))
+    write("data.csv", records() + records(10, first=200))
     cli("threeway data.csv --strict", status=2)
     assert snapshot() == earlier
     result = cli("threeway data.csv --json")

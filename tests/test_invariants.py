@@ -26,6 +26,21 @@ SPLITS = {
     "walk": "timeseries --time day -k 3 --val-size 10d --test-size 10d --window 60d",
     "kfold": "kfold --target label -k 3 --repeats 2 --test-size 0.2",
     "kfold-group": "kfold --group shop -k 4",
+    "named": "stratify --target label --ratios train=60,val=15,calib=10,test=15",
+    "named-group": "random --group shop --ratios fit=3,tune=1,report=1",
+    "time-named": "timeseries --time day --ratios train=60,calib=20,test=20",
+    "hold-out": "threeway --target label --hold-out note=plain",
+    "hold-out-part": "stratify --target label --group shop --hold-out shifted:x>=68",
+    "hold-out-folds": "kfold -k 3 --test-size 0.2 --hold-out late:day>2023-04-15",
+    "time-hold-out": "timeseries --time day --hold-out odd:label=c",
+    "unused": "stratify --target label --train-size 100 --test-size 50",
+    "time-unused": "timeseries --time day --train-size 0.3 --test-size 0.2",
+    "walk-step": "timeseries --time day -k 3 --val-size 20d --step 7d --test-size 10d",
+    "time-in-order": "timeseries --in-order --gap 5",
+    "both": "random --group both(shop,label)",
+    "either": "random --group either(shop,id)",
+    "match": "threeway --group 'match(day,^\\d+-\\d+-(\\d+))'",
+    "grid": "random --group grid(x,id,20)",
 }
 FORMATS = ["csv", "parquet", "jsonl"]
 
@@ -42,7 +57,7 @@ def rows_of(frame):
 def rounds(names):
     folds = {name.split("/")[0] for name in names if "/" in name}
     return [
-        (f"{f}/", [n for n in names if n.startswith(f"{f}/") or n == "test"]) for f in folds
+        (f"{f}/", [n for n in names if n.startswith(f"{f}/") or "/" not in n]) for f in folds
     ] or [("", names)]
 
 
@@ -60,8 +75,9 @@ def test_promises(cli, kind, suffix):
         assert sum(len(frames[name]) for name in names) + dropped == record["rows"] == 310
         assert all(held) and not any(a & b for a, b in combinations(held, 2))
         for earlier, later in combinations([frames[name] for name in names], 2):
-            assert "--group" not in SPLITS[kind] or not set(earlier.shop) & set(later.shop)
-            assert kind not in ("time", "time-gap", "walk") or earlier.day.max() < later.day.min()
+            assert "--group shop" not in SPLITS[kind] or not set(earlier.shop) & set(later.shop)
+            is_by_day = "--time day" in SPLITS[kind] and kind not in ("time-per", "time-hold-out")
+            assert not is_by_day or earlier.day.max() < later.day.min()
     for name, part in record["parts"].items():
         (file,) = part["files"]
         data = Path("splits", file["path"]).read_bytes()

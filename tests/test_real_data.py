@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -68,8 +69,13 @@ def test_banking77(cli):
     files = REAL / "banking77-train.csv", REAL / "banking77-test.csv"
     result = cli("check --target category --json", *files, status=1)
     (near,) = findings(result, "near-overlap")
-    assert near["rows"] >= 7 and not findings(result, "overlap")
+    assert near["rows"] >= 400
     cli(near["fix"].removeprefix("splitcli"))
+    assert Path("cleaned/test.csv").read_bytes() == files[1].read_bytes()
+    assert len(read("cleaned/train.csv")) > 9000
+    for cleaned in ("cleaned", "cleaned/train.csv cleaned/test.csv"):
+        assert not [f for f in findings(cli(f"check {cleaned} --json")) if "overlap" in f["check"]]
+    cli(near["alternative"].removeprefix("splitcli"))
     assert not findings(cli("check resplit --json"), "near-overlap")
     train, test = (
         read(f"resplit/{part}").text.str.lower().str.split().map(tuple)

@@ -7,7 +7,7 @@ from math import sqrt
 import numpy as np
 
 from splitcli.checks.distributions import design_effects, shares_differ
-from splitcli.checks.findings import Finding, NotChecked
+from splitcli.checks.findings import Finding, NotChecked, Offenders
 from splitcli.checks.view import SplitView, check
 from splitcli.errors import counted, listing, quote
 from splitcli.pipeline.describe import count_groups
@@ -43,6 +43,7 @@ def unseen_class(view: SplitView) -> Iterator[Finding]:
             len(rows),
             target[0],
             view.examples(rows, target),
+            Offenders(rows),
         )
 
 
@@ -78,7 +79,8 @@ def class_balance(view: SplitView) -> Iterator[Finding]:
         message = "; ".join(told) + (
             f"; and {len(worst) - 4:,} more classes." if len(worst) > 4 else "."
         )
-        is_meant = (view.is_by_time or recipe.min_per_class) and counts[worst, part].all()
+        is_meant = view.is_by_time or recipe.min_per_class
+        is_meant = (is_meant and counts[worst, part].all()) or view.is_held_out(part)
         fix = view.fixes.for_classes()
         rows = view.rows_in_classes(is_off, part)
         examples = view.examples(rows, recipe.target)

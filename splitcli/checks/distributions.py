@@ -13,6 +13,7 @@ from splitcli.checks.view import SplitView, check
 from splitcli.columns.profile import Profile
 from splitcli.engine.seeded import Priority, Use
 from splitcli.errors import listing, quote
+from splitcli.parts import Part
 
 LEAST_DISTANCE = 0.1
 LEAST_AUC = 0.6
@@ -239,8 +240,11 @@ def _tell_apart(
 
 def _unless_expected(view: SplitView, finding: Finding) -> Finding:
     """A difference between parts that were meant to differ is a note."""
-    if not view.is_by_time:
+    if view.is_held_out(view.names.index(Part(finding.parts[-1]))):
+        message = f"{finding.message} That is expected of rows that were held out by their values."
+    elif view.is_by_time:
+        message = f"{finding.message} That is expected across time."
+    else:
         return finding
-    message = f"{finding.message} That is expected across time."
     fix = "Nothing, if the same change is to be expected in use."
     return replace(finding, severity="note", message=message, fix=fix)

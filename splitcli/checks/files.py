@@ -109,7 +109,7 @@ def _text_types(view: SplitView) -> Iterator[Finding]:
     """Text has no types, but a column of numbers in one part and of words in another differs."""
     codes = view.codes[view.sample]
     for name, column in view.profiles.items():
-        if not 0 < column.numeric_share < 1:
+        if name in view.recipe.ignore or not 0 < column.numeric_share < 1:
             continue
         is_word = read_numbers(column.values).unread[column.codes]
         words, filled = (

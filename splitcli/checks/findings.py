@@ -4,12 +4,32 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
+from splitcli.arrays.types import RowIds
 from splitcli.errors import Notice
+from splitcli.formats.table import Lines, Table
 from splitcli.manifest import Period
 from splitcli.parts import Part
 
 Severity = Literal["fail", "warn", "note"]
 SEVERITIES: tuple[Severity, ...] = ("fail", "warn", "note")
+
+
+class Offenders(NamedTuple):
+    """The rows that a finding is about, and for each the row that it is tied to, if any."""
+
+    rows: RowIds
+    counterparts: RowIds | None = None
+    other_table: Table | None = None  # that has the counterparts, if the split does not
+
+
+class LocatedRows(NamedTuple):
+    """Offending rows of one part, as `--report rows.csv` lists them."""
+
+    check: str
+    part: str
+    lines: Lines
+    other_part: str
+    other_lines: Lines | None
 
 
 @dataclass
@@ -23,6 +43,8 @@ class Finding:
     rows: int = 0  # those affected in the later part
     column: str | None = None
     examples: Sequence[str] = ()
+    offenders: Offenders | None = field(default=None, compare=False, repr=False)
+    alternative: str | None = None  # another fix
     check: str = ""
     why: str = ""
 
@@ -69,6 +91,7 @@ class Report:
     sampled: int | None = None  # rows of each part that statistical checks saw, if not all
     not_checked: list[Unchecked] = field(default_factory=list)
     warnings: list[Notice] = field(default_factory=list)
+    rows: list[LocatedRows] | None = None  # if a .csv report was asked for
 
     @property
     def ok(self) -> bool:

@@ -6,15 +6,16 @@ from itertools import combinations
 import numpy as np
 
 from splitcli.arrays.sorting import merged
-from splitcli.arrays.types import Array
-from splitcli.checks.findings import Finding, NotChecked, Severity
+from splitcli.arrays.types import Array, Mask, RowIds
+from splitcli.checks.findings import Finding, NotChecked, Offenders, Severity
 from splitcli.checks.view import Crossing, SplitView, check
+from splitcli.columns.keys import KeyColumn
 from splitcli.errors import counted, listing, quote
 
 FAILING_SHARE = 0.05  # of a part, for near copies
 
 
-def _exact_sets(view: SplitView) -> Array | None:
+def exact_sets(view: SplitView) -> Array | None:
     """The first row of each row's set, by everything that `overlap` reports."""
     copies = view.ties.copies
     return merged(merged(copies.identical, copies.but_for_ids), view.ties.texts.shared)
@@ -31,7 +32,7 @@ def overlap(view: SplitView) -> Iterator[Finding]:
     identical = {one.pair: one.rows for one in view.crossings(ties.copies.identical)}
     same_rows = merged(ties.copies.identical, ties.copies.but_for_ids)
     copied = {one.pair: one.rows for one in view.crossings(same_rows)}
-    for pair, rows, twins in view.crossings(_exact_sets(view)):
+    for pair, rows, twins in view.crossings(exact_sets(view)):
         subject, earlier = view.share_of(len(rows), pair[1]), view.names[pair[0]]
         column, shown = None, view.compared
         if len(rows) == len(identical.get(pair, ())):
@@ -46,6 +47,7 @@ def overlap(view: SplitView) -> Iterator[Finding]:
         fix = view.fixes.resplit()
         examples = view.examples(rows, shown, twins)
         finding = Finding("fail", view.named(pair), message, fix, len(rows), column, examples)
+        finding.offenders = Offenders(rows, twins)
         if view.recipe.duplicates == "spread":
             finding.severity, finding.message = (
                 "note",
@@ -61,7 +63,7 @@ def overlap(view: SplitView) -> Iterator[Finding]:
 @check("near-overlap", why="A near copy gives the answer away almost as well as an exact one.")
 def near_overlap(view: SplitView) -> Iterator[Finding]:
     ties = view.ties
-    exact = {crossing.pair: crossing.rows for crossing in view.crossings(_exact_sets(view))}
+    exact = {crossing.pair: crossing.rows for crossing in view.crossings(exact_sets(view))}
     edited = ties.text_rule.edited if ties.text_rule else ()
     aside = ["case", "spaces", "number spelling", *(["small edits"] if edited else [])]
     if ties.copy_rule and (left_out := [*ties.copy_rule.row_ids, *ties.copy_rule.target]):
@@ -79,7 +81,8 @@ def near_overlap(view: SplitView) -> Iterator[Finding]:
         examples = view.examples(rows[is_new], edited or view.compared, twins[is_new])
         fix = view.fixes.resplit()
         column = edited[0] if edited else None
-        yield Finding(severity, view.named(pair), message, fix, count, column, examples)
+        offenders = Offenders(rows[is_new], twins[is_new])
+        yield Finding(severity, view.named(pair), message, fix, count, column, examples, offenders)
 
 
 @check(
@@ -110,7 +113,7 @@ def _shared_groups(view: SplitView, columns: list[str], crossing: Crossing) -> F
         f"of {listing(columns)} that {names[0]} has too."
     )
     examples = view.examples(rows[firsts], columns, twins[firsts])
-    if structure.entities and structure.is_in_time_order:
+    if structure.entities_may_recur:
         new = 1 - len(rows) / view.sizes[later]
         message += (
             f" The parts follow each other in time, and {new:.0%} of these rows are of new ones."
@@ -121,7 +124,8 @@ def _shared_groups(view: SplitView, columns: list[str], crossing: Crossing) -> F
         message += f" Rows that share a value have nearly the same {quote(entity.target)}."
     if view.fixes.groups_recur:
         message += " They recur over time, so whole groups can't be in the order of time."
-    return Finding("fail", names, message, view.fixes.for_groups(), len(rows), columns[0], examples)
+    fix, offenders = view.fixes.for_groups(), Offenders(rows, twins)
+    return Finding("fail", names, message, fix, len(rows), columns[0], examples, offenders)
 
 
 @check("time-order", why="A model that has seen the future scores better than it will in use.")
@@ -131,18 +135,13 @@ def time_order(view: SplitView) -> Iterator[Finding]:
     if times is None or column is None:
         raise NotChecked(structure.why_no_time, "--time")
     is_certain = view.recipe.by_time or bool(view.recipe.target)
-    for pair in combinations(range(len(view.names)), 2):
-        before, after = (view.codes == part for part in pair)
-        if per is None:
-            end = times.values[before].max()
-            is_early, when = times.values <= end, f"ends at {times.show(end)}"
-        else:
-            ends, has_rows = np.full(len(before), times.values.min()), np.zeros(len(before), bool)
-            np.maximum.at(ends, per.first[before], times.values[before])
-            has_rows[per.first[before]] = True
-            is_early = (times.values <= ends[per.first]) & has_rows[per.first]
-            when = f"ends for the same {quote(per.name)}"
-        if len(rows := np.flatnonzero(after & is_early)):
+    for pair in combinations(view.timed_parts, 2):
+        last = extreme_rows(times.values, view.codes == pair[0], per, latest=True)
+        is_early = (last >= 0) & (times.values <= times.values[last])
+        if len(rows := np.flatnonzero((view.codes == pair[1]) & is_early)):
+            when = f"ends at {times.show(times.values[last[0]])}"
+            if per:
+                when = f"ends for the same {quote(per.name)}"
             message = (
                 f"{view.share_of(len(rows), pair[1])} are no later than {view.names[pair[0]]}, "
                 f"which {when}."
@@ -158,4 +157,23 @@ def time_order(view: SplitView) -> Iterator[Finding]:
                 len(rows),
                 column,
                 examples,
+                Offenders(rows, np.broadcast_to(last, view.codes.shape)[rows]),
             )
+
+
+def extreme_rows(times: Array, held: Mask, per: KeyColumn | None, latest: bool) -> RowIds:
+    """For each row, the latest or earliest of the `held` rows of its series, or -1 if none.
+
+    `times` and `held` have shape (rows,). So has the result, or (1,) if there is one series.
+    """
+    rows = np.flatnonzero(held)
+    if not len(rows):
+        return np.array([-1])
+    if per is None:
+        return rows[[times[rows].argmax() if latest else times[rows].argmin()]]
+    rows = rows[np.argsort(times[rows], kind="stable")]
+    rows = rows[::-1] if latest else rows
+    series, firsts = np.unique(per.first[rows], return_index=True)
+    by_series = np.full(len(held), -1)
+    by_series[series] = rows[firsts]
+    return np.asarray(by_series[per.first])

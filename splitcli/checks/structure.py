@@ -31,6 +31,11 @@ class Structure(NamedTuple):
     why_no_entity: str = "no column looks like an entity"
     why_no_time: str = "no column looks like the time of a series"
 
+    @property
+    def entities_may_recur(self) -> bool:
+        """In parts that follow each other in time, an entity that nobody named is no leak."""
+        return bool(self.entities) and self.is_in_time_order
+
     def needed_options(self) -> dict[str, Any]:
         """The options without which a new split of these rows would stop, or lose its order."""
         options: dict[str, Any] = {}
@@ -91,7 +96,10 @@ def find_structure(
         settled = f"{flag(given)} says how the rows depend on each other"
         return Structure(why_no_entity=settled, why_no_time=settled)
     if recipe.command != "random" and recipe.by_time and rules is not None:
-        return Structure(why_no_entity="the split is by time")
+        return Structure(
+            why_no_entity="the split is by time",
+            why_no_time="the time was the order of the input's rows, which the parts don't record",
+        )
     if rules is not None and (rules.entities or recipe.target):
         present = [name for name in rules.entities if name in survey.names]
         return Structure(read_entities(table, present))

@@ -11,7 +11,7 @@ import numpy as np
 
 from splitcli.checks.structure import Structure
 from splitcli.options import TimeOptions
-from splitcli.parts import ROLES
+from splitcli.parts import usual_parts
 from splitcli.pipeline.command_line import BIND_AN_OLD_SPLIT, by_time, command_line
 from splitcli.pipeline.describe import count_groups
 from splitcli.pipeline.scan import KeyColumns
@@ -53,6 +53,8 @@ class Suggestions:
         self.folds = len(parts.stored.rounds()) if parts.names[0].fold else 0
 
     def for_classes(self) -> str:
+        if self.recipe.hold_out:
+            return "Hold out other rows, or report the score for each class on its own."
         if self.recipe.by_time:
             labels = self.keys.labels
             each = "range of the target" if labels and labels.strata.along is not None else "class"
@@ -74,7 +76,7 @@ class Suggestions:
             return "Average over the folds."
         if self.recipe.per:
             return "Hold out more rows of each series."
-        groups, has_test = self.keys.groups, len(self.sizes) == len(ROLES)
+        groups, has_test = self.keys.groups, len(self.sizes) > 2
         total = sum(self.sizes)
         folds = min(DEFAULT_FOLDS, total // _LEAST_FOLD_ROWS)
         if groups is not None and not self.was_by_time:
@@ -141,7 +143,7 @@ class Suggestions:
     def _recorded_inputs(self) -> list[str]:
         """The files that our own split was made from, if they can be given again."""
         folder = self.parts.stored.folder
-        if not (folder and self.manifest):
+        if not (folder and self.manifest) or self.manifest.derivation:
             return []
         paths = [entry.path for entry in self.manifest.inputs]
         places = [folder.resolve(path) for path in paths]
@@ -154,6 +156,8 @@ class Suggestions:
         table, declared = self.parts.table, Recipe.declared()
         given = self.recipe.given()
         options = {name: given[name] for name in given if "check" in declared[name].commands}
+        if self.parts.mark:
+            options |= {"mark": None, "ignore": [*self.recipe.ignore, self.parts.mark]}
         if self.manifest:  # our parts have no title
             options.pop("skip_rows", None)
         sources = [s for s in table.sources if set(s.columns) == set(table.sources[0].columns)]
@@ -163,6 +167,9 @@ class Suggestions:
             options["folds"] = max(self.folds, 2)
         elif self.sizes != none_empty([4, 1], sum(self.sizes)):
             options["ratios"] = self.sizes
+        if not self.folds and self.parts.names != usual_parts(len(self.sizes)):
+            pairs = zip(self.parts.names, self.sizes, strict=True)
+            options["ratios"] = ",".join(f"{name}={rows}" for name, rows in pairs)
         inputs = [source.name for source in sources] if table.files else ["DATA"]
         return inputs, Recipe.of(options)
 
@@ -178,6 +185,8 @@ def _with_command(recipe: Recipe, stratify: bool) -> Recipe:
     """The recipe under the command that takes its options."""
     if recipe.time:
         return by_time(recipe, recipe.time)
+    if recipe.in_order:
+        return recipe
     if recipe.has_folds or recipe.command == "threeway":
         return recipe.updated(command="kfold" if recipe.has_folds else "threeway")
     if recipe.balance and not recipe.target:

@@ -82,11 +82,12 @@ class SplitView:
             guess_probe(table, self.compared, recipe.target) if self.compares_rows else None
         )
         others = [parts.reader, self.probe.reader if self.probe else None]
-        keys = scan_key_columns(table, recipe.without("balance", "label_end", "key"), known, others)
+        scanned = recipe.without("balance", "label_end", "key", "hold_out", "in_order")
+        keys = scan_key_columns(table, scanned, known, others)
         self.codes, self.sizes = parts.codes_and_sizes()
 
         self.survey = Survey(table, recipe, self.columns)
-        if parts.stored.manifest is None and (naming := self._columns_that_name_the_part()):
+        if not parts.stored.is_drawn_by_us and (naming := self._columns_that_name_the_part()):
             self.compared = [name for name in self.compared if name not in naming]
             ignoring = recipe.updated(ignore=(*recipe.ignore, *naming))
             self.survey = Survey(table, ignoring, self.columns)
@@ -127,6 +128,16 @@ class SplitView:
     def is_by_time(self) -> bool:
         """Whether the parts follow each other in time, or were meant to."""
         return self.recipe.by_time or self.structure.is_in_time_order
+
+    def is_held_out(self, part: int) -> bool:
+        """Whether --hold-out chose the part's rows, so that it is meant to differ from train."""
+        return self.names[part].role in self.recipe.held_parts
+
+    @property
+    def timed_parts(self) -> list[int]:
+        """The parts that must follow each other in time. Those held out beside a cut need not."""
+        is_cut = self.parts.stored.recipe.by_time
+        return [at for at in range(len(self.names)) if not (is_cut and self.is_held_out(at))]
 
     @cached_property
     def ties(self) -> Ties:

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from splitcli.cli import console
-from splitcli.cli.binding import register
+from splitcli.cli.binding import Group, register
 from splitcli.errors import UsageError
-from splitcli.options import Depth, Policy, Scaling, Settings
+from splitcli.options import Depth, Join, Policy, Scaling, Settings
 from splitcli.recipe import Recipe
 from splitcli.version import VERSION
 
@@ -20,11 +20,13 @@ if TYPE_CHECKING:
 
 
 def _paths(metavar: str, help: str) -> Any:
-    return typer.Argument(metavar=metavar, help=help, show_default=False)
+    """Hidden from Typer's panel, which would show a Python type. `register` describes it."""
+    return typer.Argument(metavar=metavar, help=help, hidden=True)
 
 
 Inputs = Annotated[list[str], _paths("INPUT", "Files, - for stdin, a folder, a glob or a URL.")]
 SplitPaths = Annotated[list[str], _paths("FOLDER | TRAIN [VAL] TEST", "A split, ours or anyone's.")]
+ApplyPaths = Annotated[list[str], _paths("SPLIT INPUT", "A split, then the table that follows it.")]
 ReplayPaths = Annotated[
     list[str],
     _paths("MANIFEST [INPUT]", "A manifest or its folder, then the input if it has moved."),
@@ -106,13 +108,14 @@ def check(paths: SplitPaths, recipe: Recipe, policy: Policy, settings: Settings)
     splitcli check splits
     splitcli check train.csv test.csv --target label --group user_id
     splitcli check splits --strict --report audit.html
+    splitcli check corpus.jsonl --against benchmark.jsonl --report rows.csv
     """
     from splitcli.commands.check import check_files
     from splitcli.reports.files import require_writable, write_report
     from splitcli.reports.verdict import as_json, verdict
 
     for address in policy.report:
-        require_writable(address, paths)
+        require_writable(address, paths, policy.against)
     with console.progress_bar(settings.quiet) as progress:
         report = check_files(paths, recipe, policy, replace(settings, progress=progress))
     for address in policy.report:
@@ -123,6 +126,40 @@ def check(paths: SplitPaths, recipe: Recipe, policy: Policy, settings: Settings)
         console.show(verdict(report, console.width() if sys.stdout.isatty() else None), sys.stdout)
     console.warn(report.warnings)
     return 0 if report.ok else 1
+
+
+def clean(paths: SplitPaths, recipe: Recipe, policy: Policy, settings: Settings) -> int:
+    """Repair a leaky split: keep its test set, and drop the rows that leak into it.
+
+    splitcli clean train.csv test.csv --target label -o cleaned
+    splitcli clean splits --group user_id -o cleaned --report dropped.csv
+    splitcli clean corpus.jsonl --against benchmark.jsonl -o cleaned
+    """
+    from splitcli.commands.clean import clean
+    from splitcli.reports.files import require_writable, write_report
+
+    def clean_and_report(settings: Settings) -> "Outcome":
+        for address in policy.report:
+            require_writable(address, paths, policy.against)
+        outcome, dropped = clean(paths, recipe, policy, settings)
+        for address in policy.report:
+            require_writable(address, [outcome.where] if outcome.where else paths)
+            write_report(dropped, address)
+        return outcome
+
+    return _write(clean_and_report, settings)
+
+
+def apply(paths: ApplyPaths, join: Join, recipe: Recipe, settings: Settings) -> int:
+    """Make another table follow a split, by position or by a key.
+
+    splitcli apply splits labels.csv -o label-splits
+    splitcli apply splits orders.csv --on id=customer_id -o order-splits
+    splitcli apply marked.csv --mark split -o splits
+    """
+    from splitcli.commands.apply import apply
+
+    return _write(partial(apply, paths[0], paths[1:], join.on, recipe), settings)
 
 
 def replay(paths: ReplayPaths, settings: Settings) -> int:
@@ -155,6 +192,8 @@ COMMANDS: tuple[Callable[..., int], ...] = (
     threeway,
     kfold,
     check,
+    clean,
+    apply,
     replay,
     scale,
 )
@@ -193,7 +232,6 @@ Version = Annotated[
     bool,
     typer.Option(
         "--version",
-        metavar=" ",
         help="Show the version and exit.",
         callback=_print_version,
         is_eager=True,
@@ -215,7 +253,7 @@ def _root(version: Version = False) -> None:
 @cache
 def build_command(only: str | None = None) -> Any:
     """The Typer program. Building a command takes time, so a run asks for `only` its own."""
-    app = typer.Typer(context_settings={"help_option_names": ["-h", "--help"]})
+    app = typer.Typer(cls=Group, context_settings={"help_option_names": ["-h", "--help"]})
     app.callback()(_root)
     for function in COMMANDS:
         if only in (None, function.__name__):

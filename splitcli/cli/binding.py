@@ -4,17 +4,33 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import fields
 from inspect import Parameter, Signature, getdoc, signature
-from typing import Annotated, Any
+from typing import Annotated, Any, get_args
 
 import typer
-from typer.core import TyperCommand, TyperOption
+from typer.core import TyperCommand, TyperGroup, TyperOption
 
 from splitcli.errors import UsageError
 from splitcli.options import SPLITS, Option, Options, flag
 
 
+def _without_types(params: list[Any]) -> list[Any]:
+    """Typer would show `<bool>` beside a switch, as if it took a value."""
+    for param in params:
+        if isinstance(param, TyperOption) and param.is_flag:
+            param.metavar = " "
+    return params
+
+
+class Group(TyperGroup):
+    def get_params(self, ctx: Any) -> list[Any]:
+        return _without_types(super().get_params(ctx))
+
+
 class _Command(TyperCommand):
     """Refuses an option that takes one value and is given twice, where Typer keeps the last."""
+
+    def get_params(self, ctx: Any) -> list[Any]:
+        return _without_types(super().get_params(ctx))
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         _, _, given = self.make_parser(ctx).parse_args(list(args))
@@ -37,7 +53,7 @@ def _parameter(command: str, name: str, kind: object, option: Option, panel: str
     declared = typer.Option(
         spelling,
         *option.flags,
-        metavar=option.metavar or " ",  # or a switch would seem to take a value
+        metavar=option.metavar,
         help=help,
         show_default=False,
         hidden=command not in option.commands,
@@ -89,5 +105,7 @@ def register(app: typer.Typer, function: Callable[..., int]) -> None:
     command.__signature__ = Signature(parameters)  # type: ignore[attr-defined]
     command.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     about, _, examples = (getdoc(function) or "").partition("\n\n")
+    argument = get_args(paths.annotation)[1]
     # \b tells Typer to keep the lines of the examples.
-    app.command(name, cls=_Command, help=f"{about}\n\n\b\n{examples}", short_help=about)(command)
+    help = f"{about}\n\n\b\n{examples}\n\n{argument.metavar}: {argument.help}"
+    app.command(name, cls=_Command, help=help, short_help=about)(command)

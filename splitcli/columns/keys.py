@@ -54,7 +54,7 @@ def _literal_text(values: pa.Array) -> pa.Array:
     return pc.if_else(pc.equal(text, scalar("nan")), scalar(""), text)
 
 
-def _normalised_text(values: pa.Array) -> pa.Array:
+def normalised_text(values: pa.Array) -> pa.Array:
     """Text in which `P001` is `p001` and `17.0` is `17`. `007` is still not `7`."""
     text = _literal_text(values)
     if pa.types.is_floating(values.type):
@@ -117,7 +117,7 @@ def _hash_keys(
 ) -> tuple[Hashes, Mask]:
     """A batch's share of `KeyColumn.hashes` and `KeyColumn.is_distinctive`."""
     (values,) = batch.columns([name])
-    text = _literal_text(values) if algorithm == 1 else _normalised_text(values)
+    text = _literal_text(values) if algorithm == 1 else normalised_text(values)
     lengths = np.diff(offsets_of(text)[1])
     hashes = hash_values(text)[0]
     hashes[matches(text, MISSING, among=lengths < 5) if missing_words else lengths == 0] = NO_VALUE

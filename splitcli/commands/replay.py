@@ -3,20 +3,19 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-import msgspec
-
+from splitcli.commands.apply import apply
+from splitcli.commands.clean import clean
+from splitcli.commands.recorded import reopen
 from splitcli.commands.scale import replay_scaling
-from splitcli.commands.split import Input, open_files, split_table_into
-from splitcli.commit import Outcome, Workspace, workspace
-from splitcli.errors import InputError, UsageError, counted
-from splitcli.manifest import load_manifest
-from splitcli.options import Settings
-from splitcli.rerun.ledger import LEDGER
-from splitcli.rerun.pins import Extension
-from splitcli.rerun.policy import Rerun
+from splitcli.commands.split import split_table_into
+from splitcli.commit import Outcome, workspace
+from splitcli.errors import InputError, UsageError
+from splitcli.manifest import Derivation, load_manifest
+from splitcli.options import Policy, Settings
+from splitcli.recipe import Recipe
 from splitcli.rerun.previous import PreviousSplit
-from splitcli.storage.inputs import MANIFEST, STDIN, InputFile, find_inputs, place
-from splitcli.storage.places import Place, blaming
+from splitcli.storage.inputs import MANIFEST, STDIN, place
+from splitcli.storage.places import blaming
 from splitcli.version import ALGORITHM_VERSION
 
 
@@ -27,23 +26,33 @@ def replay(address: str, addresses: Sequence[str], settings: Settings) -> Outcom
     settings = replace(settings, out=settings.out or folder.address)
     if manifest.scale:
         return replay_scaling(folder, manifest, manifest.scale, addresses, settings)
-    if (manifest.ledger or manifest.recipe.extend) and not recorded.has_ledger():
-        raise InputError(
-            "This split kept the rows of an earlier one in their parts, so its replay needs its "
-            f"ledger, {folder / LEDGER}, which is missing or changed. Keep it with the manifest."
-        )
+    if manifest.derivation:
+        return _derive_again(recorded, manifest.derivation, addresses, settings)
     if settings.out == STDIN and not manifest.recipe.mark:
         raise UsageError("-o - writes one table, and this split was not made with --mark.")
     with workspace(settings) as space:
-        files = recorded_inputs(recorded, addresses, space)
-        table = open_files(files, manifest.recipe, manifest.inferred, space)
+        remedy = "Say where the input is: splitcli replay MANIFEST INPUT"
+        source, rerun = reopen(recorded, addresses, space, remedy)
         if space.folder:
             space.folder.require_same(manifest.asked)
-        source = Input(table, files, manifest.recipe, manifest.inferred)
-        extension = (
-            Extension([recorded], space.scratch, is_replay=True) if manifest.ledger else None
-        )
-        return split_table_into(source, Rerun(extension, replayed=recorded), settings, space)
+        return split_table_into(source, rerun, settings, space)
+
+
+def _derive_again(
+    recorded: PreviousSplit, how: Derivation, addresses: Sequence[str], settings: Settings
+) -> Outcome:
+    """Run `clean` or `apply` again. `addresses` take the place of the command's own arguments."""
+    folder, manifest = recorded
+
+    def resolved(paths: Sequence[str]) -> tuple[str, ...]:
+        return tuple(path if path == STDIN else folder.resolve(path).address for path in paths)
+
+    paths = addresses or resolved([*how.sources, *how.tables])
+    given = Recipe.of(how.given)
+    if manifest.command == "apply":
+        return apply(paths[0], paths[1:], how.on, given, settings, manifest)
+    policy = Policy(against=resolved(how.against), skip=how.skip)
+    return clean(paths, given, policy, settings, manifest)[0]
 
 
 def _load(address: str) -> PreviousSplit:
@@ -59,34 +68,3 @@ def _load(address: str) -> PreviousSplit:
             f"{file} was made by a newer splitcli ({manifest.splitcli_version}). Upgrade splitcli."
         )
     return PreviousSplit(file.parent, manifest)
-
-
-def recorded_inputs(
-    recorded: PreviousSplit, addresses: Sequence[str], space: Workspace
-) -> list[InputFile]:
-    """The split's input files, each of which must have its recorded checksum when it is opened."""
-    entries = recorded.manifest.inputs
-    if addresses:
-        found = find_inputs(addresses, space.out, recorded.manifest.algorithm_version)
-        places = [file.place for file in found.files]
-    else:
-        places = [_recorded_place(recorded.folder, entry.path) for entry in entries]
-    if len(places) != len(entries):
-        raise InputError(
-            f"The split was made from {counted(len(entries), 'file')}, not {len(places):,}."
-        )
-    return [
-        InputFile(file, entry.columns, msgspec.structs.asdict(entry))
-        for file, entry in zip(places, entries, strict=True)
-    ]
-
-
-def _recorded_place(folder: Place, path: str) -> Place:
-    usage = "splitcli replay MANIFEST INPUT"
-    if path == STDIN:
-        raise UsageError(f"This split was read from a pipe. Give the input: {usage}")
-    file = folder.resolve(path)
-    with blaming(file, InputError, "read"):
-        if not file.exists():
-            raise InputError(f"The input {file} does not exist. Say where it is: {usage}")
-    return file

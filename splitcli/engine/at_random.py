@@ -15,9 +15,11 @@ from splitcli.arrays.sorting import among, numbered
 from splitcli.arrays.types import Codes, Hashes, Mask, RowIds
 from splitcli.engine.allocate import UNPLACED, Problem, Strata
 from splitcli.engine.grouped import assign
-from splitcli.engine.plan import Plan, Round, fold_round
+from splitcli.engine.nested import nested_subset
+from splitcli.engine.plan import DROPS, Plan, Round, fold_round
 from splitcli.engine.seeded import Use, derive_seed
 from splitcli.errors import UsageError
+from splitcli.parts import MOST_PARTS, ROLES
 from splitcli.recipe import DEFAULT_FOLDS, MOST_FOLDS, Recipe
 from splitcli.sizes import TEST, codes_for_parts, exact_rows, none_empty
 
@@ -44,18 +46,36 @@ def hold_out(recipe: Recipe, rows: Rows) -> Plan:
     sizes = recipe.part_sizes()
     codes = np.array(list(codes_for_parts(sizes).values()), np.int8)
     exact = exact_rows(sizes, rows.total)
-    counts = none_empty(exact, rows.total)
+    left_over = rows.total - sum(exact, Fraction(0))
     if rows.draws is not None:
         # The last part takes the lowest hashes, so test stays when val is added or changed.
-        return Plan.hold_out(codes[::-1][_by_hash(rows.draws, exact[::-1])], sizes)
+        intervals = _by_hash(rows.draws, [*exact[::-1], left_over] if left_over else exact[::-1])
+        return Plan.hold_out(np.r_[codes[::-1], np.int8(DROPS["unused"])][intervals], sizes)
     if rows.pinned is not None:
         # The last slot is the one that UNPLACED indexes.
-        position_of_code = np.full(max(TEST, codes.max()) + 2, UNPLACED, np.int8)
+        position_of_code = np.full(MOST_PARTS + len(ROLES) + 1, UNPLACED, np.int8)
         position_of_code[codes] = range(len(codes))
         rows = rows._replace(pinned=position_of_code[rows.pinned])
-    plan = Plan.hold_out(codes[_assign(recipe, rows, counts, recipe.random_seed)], sizes)
+    # The later parts are drawn as if the first took the rest, so its size does not change them.
+    counts = none_empty([exact[0] + left_over, *exact[1:]], rows.total)
+    drawn = np.zeros(rows.total, np.int8)
+    if len(counts) > 1:
+        drawn = _assign(recipe, rows, counts, recipe.random_seed)
+    assigned = codes[drawn]
+    if left_over:
+        counts[0] = max(1, round(exact[0]))
+        assigned[_unused(recipe, rows, drawn == 0, counts[0])] = DROPS["unused"]
+    plan = Plan.hold_out(assigned, sizes)
     plan.asked = dict(zip(sizes, counts, strict=True))
     return plan
+
+
+def _unused(recipe: Recipe, rows: Rows, in_train: Mask, size: int) -> RowIds:
+    """The rows to take out of train, so that it has `size`."""
+    is_pinned = np.zeros(rows.total, bool) if rows.pinned is None else rows.pinned == 0
+    strata, least = rows.strata.subset(in_train), recipe.min_per_class or 0
+    is_kept = nested_subset(strata, is_pinned[in_train], size, recipe.random_seed, least)
+    return np.flatnonzero(in_train)[~is_kept]
 
 
 def folds(recipe: Recipe, rows: Rows) -> Plan:

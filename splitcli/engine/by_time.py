@@ -15,7 +15,7 @@ from splitcli.engine.plan import DROPS, Plan, Round, fold_round
 from splitcli.engine.timeline import Series, Times
 from splitcli.errors import Notice, UsageError, counted, quote
 from splitcli.recipe import Recipe
-from splitcli.sizes import TEST, Size, codes_for_parts, exact_rows, none_empty
+from splitcli.sizes import TEST, Size, codes_for_parts, exact_rows, leaves_rows_over, none_empty
 
 Sizes = Sequence[Size | None]
 
@@ -32,8 +32,7 @@ class Timeline:
     copies: RowIds | None = None
 
     def subset(self, kept: Mask) -> "Timeline":
-        """The `kept` rows, none of which may be a copy of another."""
-        columns = self.label_ends, self.series, self.groups
+        columns = self.label_ends, self.series, self.groups, self.copies
         subsets = [None if column is None else column[kept] for column in columns]
         return Timeline(self.times._replace(values=self.times.values[kept]), self.cutoffs, *subsets)
 
@@ -43,9 +42,13 @@ def split_by_time(recipe: Recipe, rows: Timeline) -> Plan:
     sizes = recipe.part_sizes()
     if list(rows.cutoffs) != sorted(set(rows.cutoffs)):
         raise UsageError("The first --cutoff must be earlier than the second.")
+    first, train_size = next(iter(sizes.items()))
     if recipe.folds:
-        sizes = _walk_forward_sizes(recipe, recipe.folds)
-    splitter = _Splitter(recipe, rows, list(sizes.values()))
+        sizes = _walk_forward_sizes(recipe, 1 if _step(recipe) else recipe.folds)
+    is_limited = recipe.algorithm > 1 and leaves_rows_over(sizes, _longest_series(rows))
+    if is_limited:
+        sizes = sizes | {first: None}
+    splitter = _Splitter(recipe, rows, list(sizes.values()), train_size if is_limited else None)
     if recipe.folds:
         plan = Plan(splitter.fold_rounds)
     else:
@@ -62,9 +65,18 @@ def split_by_time(recipe: Recipe, rows: Timeline) -> Plan:
     return plan
 
 
+def _longest_series(rows: Timeline) -> int:
+    return len(rows.times.values) if rows.series is None else int(np.bincount(rows.series).max())
+
+
+def _step(recipe: Recipe) -> Size | None:
+    """The distance between the folds, if it is not simply their length."""
+    return recipe.size("step") if recipe.val_size else None
+
+
 def _walk_forward_sizes(recipe: Recipe, folds: int) -> dict[str, Size | None]:
     """The consecutive periods, by name. The first is only ever trained on, and has no name."""
-    val, test = recipe.size("val_size"), recipe.size("test_size")
+    val, test = recipe.size("val_size") or recipe.size("step"), recipe.size("test_size")
     if val is None and test and test.is_span:
         val = test
     sizes = {"": None} | {f"fold-{fold + 1}/val": val for fold in range(folds)}
@@ -77,6 +89,8 @@ def _has_span(sizes: Sizes) -> bool:
 
 def _row_counts(sizes: Sizes, rows: int) -> list[int]:
     exact = exact_rows({str(at): size for at, size in enumerate(sizes)}, rows)
+    if sum(exact) < rows:
+        raise UsageError("The sizes leave rows in no part. Leave out --train-size.")
     return none_empty(exact, rows)
 
 
@@ -179,15 +193,17 @@ def _has_empty_part(series: Series, cuts: Sequence[Array]) -> Mask:
 class _Splitter:
     """Places the cuts, and turns them into rows' codes. A series too short to cut stays whole."""
 
-    def __init__(self, recipe: Recipe, rows: Timeline, sizes: Sizes) -> None:
-        self.recipe, self.rows, self.sizes = recipe, rows, sizes
+    def __init__(self, recipe: Recipe, rows: Timeline, sizes: Sizes, limit: Size | None) -> None:
+        """With a `limit`, the first part is that long, and the rows before it are unused."""
+        self.recipe, self.rows, self.sizes, self.limit = recipe, rows, sizes, limit
         self.series_ids = None
         if rows.series is not None:
             self.series_ids = np.unique(rows.series, return_inverse=True)[1]
         self.series = series = Series(rows.times, self.series_ids)
         if rows.cutoffs:
             val = recipe.size("val_size")
-            cuts, instants = _cuts_at(series, rows.cutoffs, val, recipe.folds or 1)
+            periods = 1 if _step(recipe) else recipe.folds or 1
+            cuts, instants = _cuts_at(series, rows.cutoffs, val, periods)
         else:
             cuts, instants = _cuts_by_sizes(series, sizes), []
         self.bounds = [series.starts, *cuts, series.ends]  # of the parts, before any gap
@@ -196,6 +212,8 @@ class _Splitter:
         if self.gap and recipe.algorithm > 1:
             cuts, instants = self._make_room(self.gap, cuts, instants)
             self.is_short |= _has_empty_part(series, cuts)
+        if step := _step(recipe):
+            cuts, instants = self._with_earlier_folds(step, cuts, instants)
         if self.is_short.all():
             raise self._empty_part_error()
         self.cuts = [np.where(self.is_short, series.ends, cut) for cut in cuts]
@@ -221,12 +239,28 @@ class _Splitter:
                 cuts = _shift_for_gap(series, cuts[:stop], self.sizes[1:stop], gap) + cuts[stop:]
         return cuts, instants
 
+    def _with_earlier_folds(
+        self, step: Size, cuts: list[Array], instants: list[Array]
+    ) -> tuple[list[Array], list[Array]]:
+        """Put a start and an end for each other fold before the cuts of the last one."""
+        series, val = self.series, self.recipe.size("val_size")
+        instants = instants or [series.time_at(cut) for cut in cuts]
+        end = cuts[1] if len(cuts) > 1 else series.ends
+        if self.gap and len(cuts) > 1:
+            end = series.window_start(end, instants[1], self.gap)
+        earlier: list[Array] = []
+        for steps in range((self.recipe.folds or 1) - 1, 0, -1):
+            earlier += _cuts_back_from(series, [val, *[step] * steps], end)[:2]
+            self.is_short |= (earlier[-2] <= series.starts) | (earlier[-1] <= earlier[-2])
+        return [*earlier, *cuts], [*map(series.time_at, earlier), *instants]
+
     def fold_rounds(self) -> Iterator[Round]:
         folds = self.recipe.folds or 0
         has_test = bool(self.recipe.test_size or self.recipe.cutoff)
         parts = codes_for_parts(["train", "val", "test"] if has_test else ["train", "val"])
         for fold in range(folds):
-            codes = self.codes(parts, [fold, folds] if has_test else [fold])
+            start = 2 * fold if _step(self.recipe) else fold
+            codes = self.codes(parts, [start, len(self.cuts) - 1] if has_test else [start])
             yield fold_round(fold + 1, folds, codes, has_test)
 
     def codes(self, parts: Mapping[str, int], starts: Sequence[int]) -> Codes:
@@ -243,6 +277,11 @@ class _Splitter:
         if window := self.recipe.size("window"):
             begin = series.window_start(ends[0], self.instants[starts[0]], window)
             runs.append((np.where(self.is_short, series.starts, begin), DROPS["window"]))
+        if self.limit:
+            end = np.minimum(ends[0], self._gap_start(starts[0]))
+            begin = np.maximum(series.cut_before(end, series.rows(self.limit)), series.starts)
+            begin = np.maximum(begin, runs[0][0]) if runs else begin
+            runs.append((np.where(self.is_short, series.starts, begin), DROPS["unused"]))
         for code, end, following in zip(earlier_codes, ends, starts, strict=False):
             runs.append((np.minimum(end, self._gap_start(following)), code))
             runs += [(end, DROPS["gap"]), (self.cuts[following], DROPS["later"])]

@@ -1,6 +1,6 @@
 """The engine's result: for each round, every row's part or the reason that it is dropped."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -18,6 +18,14 @@ DROPS = {
     "window": -5,
     "later": -6,
     "unused": -7,
+    "held-out": -8,
+    "unmatched": -9,
+    "unmarked": -10,
+    "overlap": -11,
+    "near-overlap": -12,
+    "group-overlap": -13,
+    "time-order": -14,
+    "contamination": -15,
 }
 
 
@@ -54,16 +62,22 @@ class Plan:
     notices: list[Notice] = field(default_factory=list)
 
     @classmethod
+    def of(cls, rounds: Sequence[Round]) -> "Plan":
+        return cls(lambda: iter(rounds))
+
+    @classmethod
     def hold_out(cls, codes: Codes, names: Iterable[str]) -> "Plan":
         """A plan of one round. `codes` are those that `codes_for_parts` gives for the names."""
-        only = Round("", codes, codes_for_parts(names))
-        return cls(lambda: iter([only]))
+        return cls.of([Round("", codes, codes_for_parts(names))])
 
-    def over(self, kept: Mask) -> "Plan":
-        """Widen a plan for the `kept` rows to all rows, with the others dropped as duplicates."""
+    def over(self, kept: Mask, others: Codes, other_marks: Codes) -> "Plan":
+        """Widen a plan for the `kept` rows to all rows. The others take these codes and marks.
 
-        def widen(codes: Codes) -> Codes:
-            wide = np.full(len(kept), DROPS["duplicate"], codes.dtype)
+        All three arrays have shape (rows,).
+        """
+
+        def widen(codes: Codes, filling: Codes) -> Codes:
+            wide = filling.astype(np.result_type(codes, filling))
             wide[kept] = codes
             return wide
 
@@ -72,7 +86,23 @@ class Plan:
             order = np.r_[np.flatnonzero(kept)[order], np.flatnonzero(~kept)]
         return replace(
             self,
-            rounds=lambda: (each._replace(codes=widen(each.codes)) for each in self.rounds()),
-            marks=None if self.marks is None else widen(self.marks),
+            rounds=lambda: (one._replace(codes=widen(one.codes, others)) for one in self.rounds()),
+            marks=None if self.marks is None else widen(self.marks, other_marks),
             order=order,
         )
+
+    def sharing(self, parts: Mapping[str, int]) -> "Plan":
+        """Add parts, by name and code, that all rounds have. The last round writes them."""
+
+        def rounds() -> Iterator[Round]:
+            earlier = self.rounds()
+            last = next(earlier)
+            for each in earlier:
+                yield last
+                last = each
+            written = last.parts() | dict(parts)
+            if "val" in parts and "test" in written:  # test is the later of the two
+                written["test"] = written.pop("test")
+            yield last._replace(code_by_part=written)
+
+        return replace(self, rounds=rounds)

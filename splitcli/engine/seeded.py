@@ -21,6 +21,7 @@ class Use(IntEnum):
     ORDER = 5
     SAMPLE = 6
     REPEAT = 7
+    SUBSET = 8
 
 
 def derive_seed(seed: int, *path: int) -> int:

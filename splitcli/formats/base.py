@@ -16,7 +16,7 @@ import pyarrow as pa
 
 from splitcli.arrays.hashing import combine, hash_values
 from splitcli.arrays.interop import by_stacks, from_strings, take
-from splitcli.arrays.types import Codes, Hashes, RowIds
+from splitcli.arrays.types import Codes, Counts, Hashes, RowIds
 from splitcli.errors import InputError, Notice
 from splitcli.formats.derived import derived_column
 from splitcli.formats.files import File
@@ -114,6 +114,10 @@ class Piece(ABC):
     @abstractmethod
     def position(self, row: int) -> str:
         """Where a row is, as a person would look for it: "line 12"."""
+
+    def line_numbers(self, rows: RowIds) -> Counts | None:
+        """The line of the file, from 1, on which each row starts. None if it has no lines."""
+        return None
 
     @property
     def most_readers(self) -> int:

@@ -78,6 +78,7 @@ class File:
     """
 
     compression: str | None = None
+    is_archive = False
     encoding = "utf-8"
     stamp: Stamp | None = None  # to notice a change by; a stream has none
     summary: dict[str, Any] | None = None  # size and checksum of the original
@@ -89,6 +90,7 @@ class File:
         with blaming(self.name, InputError, "read"):
             self._fetch(shared)
             if self.head.startswith(_ZIP_MAGIC):
+                self.is_archive = True
                 self._spool(partial(self._unzip, encoding))
             for compression, magic in _COMPRESSION_MAGIC.items():
                 if re.match(magic, self.head):

@@ -14,7 +14,7 @@ import numpy as np
 import pyarrow as pa
 
 from splitcli.arrays.interop import from_offsets, offsets_of, running_total, take
-from splitcli.arrays.types import Array, RowIds
+from splitcli.arrays.types import Array, Counts, RowIds
 from splitcli.errors import InputError, Notice, counted, quote
 from splitcli.formats.base import Batch, Flaw, Oddity, Piece
 from splitcli.formats.file_source import FileSource
@@ -233,9 +233,15 @@ class LinePiece(TextPiece):
         }
 
     def position(self, row: int) -> str:
+        return f"line {self.line_numbers(np.array([row]))[0]}"
+
+    def line_numbers(self, rows: RowIds) -> Counts:
         assert self.offsets is not None
-        offset = self.offsets[row if self.kept is None else self.kept[row]]
-        return f"line {self.first_line + count_lines(self._load()[:offset])}"
+        offsets = self.offsets[rows if self.kept is None else self.kept[rows]]
+        data = np.frombuffer(self._load()[: offsets.max() + 1], np.uint8)
+        is_line_end = data == ord("\n")
+        is_line_end[:-1] |= (data[:-1] == ord("\r")) & ~is_line_end[1:]
+        return np.asarray(self.first_line + np.searchsorted(np.flatnonzero(is_line_end), offsets))
 
 
 class LineOutput(Output):

@@ -15,7 +15,7 @@ import pyarrow as pa
 
 from splitcli.arrays.interop import running_total
 from splitcli.arrays.text import as_text
-from splitcli.arrays.types import RowIds
+from splitcli.arrays.types import Array, RowIds
 from splitcli.errors import InputError, Notice, counted
 from splitcli.executors import Threads
 from splitcli.expressions import stored_columns
@@ -50,6 +50,13 @@ class Reader(Generic[Reduced]):
         """Hand over the results and forget them, so that their memory can be freed."""
         results, self.results = self.results, []
         return results
+
+
+class Lines(NamedTuple):
+    """Where some rows are. Both arrays have shape (rows,)."""
+
+    files: Array  # names, as Python strings
+    numbers: Array
 
 
 class _Task(NamedTuple):
@@ -176,6 +183,20 @@ class Table:
         piece = self.pieces[at]
         position = piece.position(int(row - self.starts[at]))
         return position if short and len(self.sources) == 1 else f"{piece.source.name}, {position}"
+
+    def lines(self, rows: RowIds) -> Lines:
+        """Each row's file and line. In a file with no lines, rows are numbered from 1."""
+        files, numbers = np.empty(len(rows), object), np.empty(len(rows), np.int64)
+        order = np.argsort(rows)
+        cuts = np.searchsorted(rows[order], self.starts)
+        source_starts: dict[Source, int] = {}
+        for at, piece in enumerate(self.pieces):
+            source_start = source_starts.setdefault(piece.source, int(self.starts[at]))
+            if len(own := order[cuts[at] : cuts[at + 1]]):
+                found = piece.line_numbers(rows[own] - self.starts[at])
+                numbers[own] = rows[own] - source_start + 1 if found is None else found
+                files[own] = piece.source.name
+        return Lines(files, numbers)
 
     def notices(self) -> list[Notice]:
         """What reading left out or found unusual, with one notice of each kind."""

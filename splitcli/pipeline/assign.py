@@ -8,15 +8,18 @@ import xxhash
 
 from splitcli.arrays.sorting import merged
 from splitcli.arrays.types import Codes, Hashes, Mask, RowIds
+from splitcli.columns.held_out import NOT_HELD
 from splitcli.columns.times import read_cutoff
+from splitcli.engine.allocate import UNPLACED
 from splitcli.engine.at_random import Rows, folds, hold_out
 from splitcli.engine.by_time import Timeline, split_by_time
-from splitcli.engine.plan import Plan
-from splitcli.errors import InputError, quote
+from splitcli.engine.plan import DROPS, Plan
+from splitcli.errors import InputError, Notice, quote
 from splitcli.formats.table import Table
 from splitcli.pipeline.scan import KeyColumns
-from splitcli.recipe import Recipe
+from splitcli.recipe import DEFAULT_FOLDS, Recipe
 from splitcli.route.order import Listed, Order, Shuffled
+from splitcli.sizes import codes_for_parts
 
 
 class Units(NamedTuple):
@@ -41,22 +44,89 @@ def assign_parts(
         from splitcli.pipeline.like_sklearn import like_sklearn  # scikit-learn is slow to import
 
         return like_sklearn(table, recipe)
-    if keys.times and recipe.time:
-        cutoffs = [read_cutoff(text, table, recipe.time, keys.times) for text in recipe.cutoff]
-        per = keys.per.first if keys.per else None
-        timeline = Timeline(keys.times, cutoffs, keys.label_ends, per, keys.groups, units.copies)
-        if units.kept is None:
-            return split_by_time(recipe, timeline)
-        return split_by_time(recipe, timeline.subset(units.kept)).over(units.kept)
-
     if keys.draws is not None:
         _require_usable_keys(table, recipe, keys.draws, units.first)
+    if keys.held_out is None and units.kept is None:
+        return _draw(table, recipe, keys, units, pinned, None)
+
+    # Rows that are held out or dropped are settled, and the engine splits the rest.
+    held = np.full(table.rows, NOT_HELD, np.int8)
+    settled = np.zeros(table.rows, np.int8)
+    if keys.held_out:
+        held = keys.held_out.parts
+        settled[_tied_to_held_out(held, units.first)] = DROPS["held-out"]
+    if units.kept is not None:
+        settled[~units.kept] = DROPS["duplicate"]
+    is_free = (held == NOT_HELD) & (settled == 0)
+    if not is_free.any():
+        raise InputError(
+            "--hold-out leaves no row for train: every row matches, or is tied to one that does. "
+            "If the rows are independent, give --independent."
+        )
+    plan = _draw(table, recipe, keys, units, pinned, is_free)
+    if keys.held_out is None:
+        return plan.over(is_free, settled, settled)
+    return _with_held_parts(plan, recipe, keys, is_free, held, settled)
+
+
+def _draw(
+    table: Table,
+    recipe: Recipe,
+    keys: KeyColumns,
+    units: Units,
+    pinned: Codes | None,
+    among: Mask | None,
+) -> Plan:
+    """The engine's plan for all rows, or for those flagged in `among`."""
+    if keys.times:
+        column = recipe.time or ""
+        cutoffs = [read_cutoff(text, table, column, keys.times) for text in recipe.cutoff]
+        per = keys.per.first if keys.per else None
+        timeline = Timeline(keys.times, cutoffs, keys.label_ends, per, keys.groups, units.copies)
+        return split_by_time(recipe, timeline if among is None else timeline.subset(among))
+    if pinned is not None and recipe.has_folds and recipe.hold_out:
+        # A row that was held out, and no longer matches, is free.
+        was_held = np.isin(pinned, list(_held_marks(recipe, recipe.folds or DEFAULT_FOLDS)))
+        pinned = np.where(was_held, UNPLACED, pinned)
     rows = Rows(table.rows, keys.strata, units.first, pinned, keys.draws)
     grouped = replace(recipe, group=tuple(column.name for column in keys.group_columns))
     draw = folds if recipe.has_folds else hold_out
-    if units.kept is None:
-        return draw(grouped, rows)
-    return draw(grouped, rows.subset(units.kept)).over(units.kept)
+    return draw(grouped, rows if among is None else rows.subset(among))
+
+
+def _held_marks(recipe: Recipe, folds: int) -> list[int]:
+    marks = recipe.shared_marks(folds)
+    return [marks[name] for name in recipe.held_parts]
+
+
+def _tied_to_held_out(held: Codes, component_ids: RowIds | None) -> Mask:
+    """The rows whose component has a row in a held-out part that was named before their own."""
+    if component_ids is None:
+        return np.zeros(len(held), bool)
+    rank = held.astype(np.uint8)  # NOT_HELD comes last
+    first_rank = rank.copy()
+    np.minimum.at(first_rank, component_ids, rank)
+    return np.asarray(first_rank[component_ids] < rank)
+
+
+def _with_held_parts(
+    plan: Plan, recipe: Recipe, keys: KeyColumns, is_free: Mask, held: Codes, drops: Codes
+) -> Plan:
+    """Widen the plan of the free rows to all. `drops` has a code of DROPS for a row, or 0."""
+    code_of = codes_for_parts(recipe.part_names)
+    parts = {name: code_of[name] for name in recipe.held_parts}
+    codes = np.where(drops < 0, drops, np.array(list(parts.values()), np.int8)[held])
+    marks = codes
+    if plan.marks is not None:
+        count = sum(1 for _ in plan.rounds())
+        marks = np.where(drops < 0, drops, np.array(_held_marks(recipe, count), np.int16)[held])
+    plan = plan.over(is_free, codes, marks).sharing(parts)
+    if keys.times:
+        plan.order = np.argsort(keys.times.values, kind="stable")
+    if (tied := int(np.count_nonzero(drops == DROPS["held-out"]))) > np.count_nonzero(is_free):
+        message = f"{tied:,} rows, most of the rest, are tied to a held-out row and dropped."
+        plan.notices.append(Notice("most-dropped", message))
+    return plan
 
 
 def _require_usable_keys(table: Table, recipe: Recipe, draws: Hashes, first: RowIds | None) -> None:

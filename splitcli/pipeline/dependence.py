@@ -7,6 +7,7 @@ import numpy as np
 
 from splitcli.arrays.sorting import merged, tied_rows
 from splitcli.arrays.types import Array, RowIds
+from splitcli.columns.held_out import HeldOut
 from splitcli.columns.identity import Probe, Repeats, identical
 from splitcli.columns.keys import KeyColumn, groups_of
 from splitcli.columns.names import compared_columns
@@ -73,7 +74,7 @@ def find_dependence(
     if known.survey:
         entities, notices = read_entities(table, known.survey.entities), list[Notice]()
     else:
-        entities, notices = _find_entities(survey, earlier_entities)
+        entities, notices = _find_entities(survey, keys.held_out, earlier_entities)
     groups = groups_of(entities) if entities else keys.groups
 
     similarity = None
@@ -97,13 +98,17 @@ def find_dependence(
     return Dependence(entities, ties.all_sets(), rules, similarity, remarks, notices)
 
 
-def _find_entities(survey: Survey, earlier: Sequence[str]) -> tuple[list[KeyColumn], list[Notice]]:
+def _find_entities(
+    survey: Survey, held_out: HeldOut | None, earlier: Sequence[str]
+) -> tuple[list[KeyColumn], list[Notice]]:
     """The entities to group by. A likely entity or a series raises `DependentRows`."""
     table, recipe = survey.table, survey.recipe
     if recipe.algorithm == 1 or recipe.by_time or not rows_may_depend(recipe):
         return [], []
     if kept := [name for name in earlier if name in table.columns]:
         return read_entities(table, kept), []
+    if held_out and len(recipe.part_sizes()) == 1 and not recipe.has_folds:
+        return _entities_beside_hold_out(survey, held_out), []
     if survey.likely_entity or (survey.series and recipe.target):
         raise _stop(survey)
     notices = []
@@ -116,6 +121,17 @@ def _find_entities(survey: Survey, earlier: Sequence[str]) -> tuple[list[KeyColu
         )
         notices.append(Notice("series", message))
     return [key for _, key in survey.named_entities], notices
+
+
+def _entities_beside_hold_out(survey: Survey, held_out: HeldOut) -> list[KeyColumn]:
+    """Nothing is shuffled, so a series is no leak. Entities count unless the cut is in time."""
+    if held_out.is_by_time:
+        return []
+    if likely := survey.likely_entity:
+        (key,) = read_entities(survey.table, [likely.column])
+        if (held_out.parts[key.first] != held_out.parts).any():
+            raise _stop(survey)
+    return [key for _, key in survey.named_entities]
 
 
 def _surveyed_ties(

@@ -105,7 +105,9 @@ def describe(
         fingerprint.update(np.maximum(each.codes, -1).astype(np.int8, copy=False).data)
         names = {Part(name): code for name, code in each.parts().items()}
         if classes:
-            counts = classes.labels.strata.table(each.codes, max(2, *names.values()) + 1)
+            counts = classes.labels.strata.table(
+                each.codes, max(int(each.codes.max()), *names.values()) + 1
+            )
         for name, code in names.items():
             parts[name] = record = _part_record(table, recipe, keys, name, each.codes == code)
             if classes:
@@ -115,6 +117,9 @@ def describe(
         if each.codes.min() < 0:
             dropped |= _dropped(recipe, next(iter(names)).fold, each.codes)
 
+    names_groups = recipe.leave_one_out and keys.group_columns and recipe.algorithm > 1
+    if names_groups and plan.marks is not None:
+        _name_held_out_groups(table, keys, plan.marks, parts)
     notices = [*table.notices(), *notices, *plan.notices]
     notices += _missed_sizes(plan, parts, table.rows, size_cause)
     if classes:
@@ -140,6 +145,19 @@ def describe(
     )
 
 
+def _name_held_out_groups(
+    table: Table, keys: KeyColumns, marks: Codes, parts: Mapping[str, PartRecord]
+) -> None:
+    """Give each fold's val, in place, the group values of its first row."""
+    numbers, rows = np.unique(marks, return_index=True)
+    order = np.argsort(rows)
+    columns = table.texts([column.name for column in keys.group_columns], rows[order])
+    values = zip(*(column.to_pylist() for column in columns), strict=True)
+    for number, cells in zip(numbers[order].tolist(), values, strict=True):
+        if part := parts.get(f"fold-{number}/val"):
+            part.held_out = ", ".join((cell or "").strip() for cell in cells)
+
+
 def _part_count(recipe: Recipe) -> int:
     if recipe.leave_one_out:
         return 2 * MOST_FOLDS
@@ -151,7 +169,7 @@ def _part_record(
 ) -> PartRecord:
     rows = int(np.count_nonzero(held))
     if not rows:
-        raise UsageError(f"{name} would be empty. {_why_empty(recipe)}")
+        raise UsageError(f"{name} would be empty. {_why_empty(recipe, name)}")
     return PartRecord(
         rows=rows,
         share=round(rows / table.rows, 6),
@@ -166,12 +184,14 @@ def _dropped(recipe: Recipe, fold: str | None, codes: Codes) -> dict[str, int]:
     counts = {}
     for reason, code in DROPS.items():
         if rows := int(np.count_nonzero(codes == code)):
-            is_shared = reason == "duplicate" and recipe.duplicates == "drop"
+            is_shared = reason == "held-out" or (reason, recipe.duplicates) == ("duplicate", "drop")
             counts[str(Part.of(None if is_shared else fold, reason))] = rows
     return counts
 
 
-def _why_empty(recipe: Recipe) -> str:
+def _why_empty(recipe: Recipe, name: str) -> str:
+    if name in recipe.held_parts:
+        return "Its rows, or rows that are tied to them, meet an earlier --hold-out too."
     if recipe.key:
         return "There are too few values of --key for these sizes."
     if recipe.by_time:
@@ -182,7 +202,8 @@ def _why_empty(recipe: Recipe) -> str:
 def _ratios(recipe: Recipe, parts: Mapping[str, PartRecord], rows: int) -> dict[str, float]:
     """The shares that were asked for or, if the sizes weren't shares, those that came out."""
     sizes = recipe.part_sizes()
-    if recipe.has_folds or recipe.cutoff or any(s and s.unit != "share" for s in sizes.values()):
+    are_shares = all(size.unit == "share" for size in sizes.values() if size)
+    if recipe.has_folds or recipe.cutoff or recipe.hold_out or not are_shares:
         first_round = [name for name in map(Part, parts) if name.fold in (None, "fold-1")]
         return {name.role: parts[name].share for name in first_round}
     if recipe.like_sklearn and all(sizes.values()):

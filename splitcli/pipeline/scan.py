@@ -9,6 +9,7 @@ import numpy as np
 
 from splitcli.arrays.text import is_undecoded
 from splitcli.arrays.types import Array, Hashes, RowIds
+from splitcli.columns.held_out import HeldOut, HoldOutReader
 from splitcli.columns.keys import (
     KeyColumn,
     case_notices,
@@ -47,6 +48,7 @@ class KeyColumns:
     times: Times | None
     label_ends: Array | None  # in the ticks of `times`
     draws: Hashes | None  # of --key
+    held_out: HeldOut | None
     inferred: Inferred  # what was known, and how these columns were read
     notices: Sequence[Notice]
 
@@ -71,7 +73,9 @@ def scan_key_columns(
     label_end = time_reader(recipe.label_end, end_format) if recipe.label_end else None
     key = draw_reader(recipe.key, recipe.random_seed) if recipe.key else None
     keys = [column.reader for column in (*grouping, per) if column]
-    table.scan([target, balance, time, label_end, *keys, key, *others])
+    held = HoldOutReader(table, recipe) if recipe.hold_out else None
+    conditions = held.reader if held else None
+    table.scan([target, balance, time, label_end, *keys, key, conditions, *others])
     if not table.rows:
         raise InputError(f"{table.name} has no rows.")
 
@@ -92,6 +96,8 @@ def scan_key_columns(
         time_reading=times.reading if times else None,
         label_end_reading=ends.reading if ends else None,
     )
+    if recipe.in_order:
+        times = Times(np.arange(1, table.rows + 1), None, "number")
     return KeyColumns(
         labels=labels,
         strata=strata,
@@ -101,6 +107,7 @@ def scan_key_columns(
         times=times,
         label_ends=ends.in_ticks_of(times) if ends and times else None,
         draws=np.concatenate(key.drain()) if key else None,
+        held_out=held.read() if held else None,
         inferred=inferred,
         notices=_label_notices(recipe, labels) if labels else [],
     )

@@ -1,6 +1,6 @@
 """From a plan to files: the format of the parts, the copy, and hints about the result."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from functools import partial
 
 import numpy as np
@@ -21,14 +21,13 @@ from splitcli.formats.table import Table
 from splitcli.formats.writing import Edit, Output
 from splitcli.inferred import Inferred
 from splitcli.manifest import Manifest
-from splitcli.parts import ROLES
 from splitcli.pipeline.assign import row_order
 from splitcli.recipe import Recipe
 from splitcli.rerun.policy import input_paths
 from splitcli.route.cluster import copy_by_tasks
 from splitcli.route.copy import Copy, Edits, Mark
 from splitcli.route.sinks import Selection, Written
-from splitcli.storage.checksums import FileEntry
+from splitcli.storage.checksums import FileEntry, summarize
 from splitcli.storage.places import Place
 
 MARKED = "data"
@@ -56,10 +55,19 @@ def _mark(recipe: Recipe, plan: Plan) -> Mark | None:
     if recipe.mark is None:
         return None
     if plan.marks is None:
-        return Mark(recipe.mark, next(plan.rounds()).codes, from_strings(ROLES))
+        only = next(plan.rounds())
+        names = {code: name for name, code in only.parts().items()}
+        return Mark(recipe.mark, only.codes, _by_code(names))
     numbers = np.arange(int(plan.marks.max()) + 1)
-    names = from_strings(["test", *map(str, numbers[1:])])
-    return Mark(recipe.mark, plan.marks, names if recipe.test_size else to_arrow(numbers))
+    shared = recipe.shared_marks(folds=sum(1 for _ in plan.rounds()))
+    if not shared:
+        return Mark(recipe.mark, plan.marks, to_arrow(numbers))
+    names = {number: str(number) for number in numbers.tolist()}
+    return Mark(recipe.mark, plan.marks, _by_code(names | {m: name for name, m in shared.items()}))
+
+
+def _by_code(names: Mapping[int, str]) -> pa.Array:
+    return from_strings([names.get(code, "") for code in range(max(names) + 1)])
 
 
 def _output(
@@ -111,6 +119,27 @@ def write_parts(
         across_tasks = not inferred.copied_by_tasks
         return copy_by_tasks(copy, selections, scratch, table.executor, across_tasks)
     return copy.run(selections, scratch, Threads(table.executor.progress))
+
+
+def copy_files(table: Table, part: str, folder: Place, in_shards: bool) -> Written | None:
+    """Copy a table's files to `folder` as a part, byte for byte.
+
+    Returns None, with nothing copied, if a file is a pipe or an archive, or has Hive columns.
+    """
+    copies = []
+    for number, source in enumerate(table.sources):
+        assert isinstance(source, FileSource)
+        file, suffix = source.file, source.output([source], pa.schema([])).suffix
+        if source.hive or file.stamp is None or file.is_archive:
+            return None
+        copies.append((file.origin, f"{part}/part-{number:05}" if in_shards else part, suffix))
+    entries = []
+    for origin, name, suffix in copies:
+        copy = folder / f"{name}{suffix}"
+        copy.parent.make_folder()
+        with copy.open("wb") as stream:
+            entries.append(FileEntry(f"{name}{suffix}", **summarize(origin, stream)))
+    return {part: entries}
 
 
 def with_files(manifest: Manifest, written: Written) -> Manifest:

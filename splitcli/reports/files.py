@@ -1,16 +1,20 @@
 """The files that `--report` writes. The ending of a name chooses the format."""
 
+import csv
+import io
 import os
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from itertools import repeat
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from splitcli.checks.findings import Finding, Report
-from splitcli.errors import OutputError, UsageError, quote
+from splitcli.errors import OutputError, SplitError, UsageError, quote, without_secrets
+from splitcli.formats.table import Lines
 from splitcli.reports.html import as_html
 from splitcli.reports.text import visible
 from splitcli.reports.verdict import footnotes, headline
-from splitcli.storage.inputs import place
+from splitcli.storage.inputs import find_inputs, place
 from splitcli.storage.places import Place, blaming
 from splitcli.stored import find_stored
 
@@ -43,6 +47,8 @@ def as_markdown(report: Report) -> str:
         if finding.examples:
             lines += [*(f"- {_escaped(example)}" for example in finding.examples), ""]
         lines += [_escaped(finding.why), "", f"Fix: {_command(finding.fix)}"]
+        if finding.alternative:
+            lines += ["", f"Or: {_command(finding.alternative)}"]
     for note in footnotes(report):
         lines += ["", _escaped(note)]
     return "\n".join(lines) + "\n"
@@ -77,18 +83,43 @@ def as_junit(report: Report) -> str:
     return f'<?xml version="1.0" encoding="utf-8"?>\n{tostring(suites, "unicode")}\n'
 
 
+def _as_text_cell(name: str) -> str:
+    """A spreadsheet would run a cell that begins like a formula. An apostrophe keeps it text."""
+    return f"'{name}" if name.lstrip().startswith(tuple("=+-@")) or name[:1] in "\t\r" else name
+
+
+def _cells(part: str, lines: Lines | None) -> list[Iterable[object]]:
+    if lines is None:
+        return [repeat("")] * 3
+    names = {name: _as_text_cell(without_secrets(name)) for name in set(lines.files)}
+    return [repeat(part), map(names.get, lines.files), lines.numbers.tolist()]
+
+
+def as_csv(report: Report) -> str:
+    if report.rows is None:
+        raise UsageError("Rows are located only while a check runs: give it report='rows.csv'.")
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerow(["check", "part", "file", "line", "other_part", "other_file", "other_line"])
+    for rows in report.rows:
+        own, other = _cells(rows.part, rows.lines), _cells(rows.other_part, rows.other_lines)
+        writer.writerows(zip(repeat(rows.check), *own, *other, strict=False))
+    return text.getvalue()
+
+
 _FORMATS: dict[str, Callable[[Report], str]] = {
     "html": as_html,
     "htm": as_html,
     "md": as_markdown,
     "xml": as_junit,
+    "csv": as_csv,
 }
 
 
 def _format_of(address: str) -> Callable[[Report], str]:
     ending = address.rpartition(".")[2].lower()
     if ending not in _FORMATS:
-        raise UsageError(f"--report {quote(address)} must end in .html, .md or .xml.")
+        raise UsageError(f"--report {quote(address)} must end in .html, .md, .xml or .csv.")
     return _FORMATS[ending]
 
 
@@ -97,7 +128,7 @@ def write_report(report: Report, address: str) -> None:
     with blaming(file, OutputError, "write"):
         file.parent.make_folder()
         with file.open("wb") as stream:
-            stream.write(text.encode())
+            stream.write(text.encode("utf-8", "backslashreplace"))
 
 
 def _is_same_file(one: Place, other: Place) -> bool:
@@ -106,12 +137,21 @@ def _is_same_file(one: Place, other: Place) -> bool:
     return os.path.samefile(one.path, other.path)  # sees through hard links and letter case
 
 
-def require_writable(address: str, checked: Sequence[str]) -> None:
-    """Refuse a report of no known format, or over one of the `checked` files, before any work."""
+def _files_of(addresses: Sequence[str]) -> list[Place]:
+    """The files of a split, or else of one table."""
+    try:
+        return find_stored(addresses).locations
+    except SplitError:
+        return [file.place for file in find_inputs(addresses).files]
+
+
+def require_writable(address: str, checked: Sequence[str], against: Sequence[str] = ()) -> None:
+    """Refuse a report of no known format, or over one of the files to read, before any work."""
     _format_of(address)
     file = place(address)
     with blaming(file, OutputError, "write"):
         if not file.exists():
             return
-    if any(_is_same_file(file, one) for one in find_stored(checked).locations):
+    benchmarks = [one.place for path in against for one in find_inputs([path]).files]
+    if any(_is_same_file(file, one) for one in [*_files_of(checked), *benchmarks]):
         raise UsageError(f"--report {file} is one of the files to check. Give another name.")

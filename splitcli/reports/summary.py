@@ -5,14 +5,14 @@ from collections.abc import Iterable
 from heapq import nlargest
 
 from splitcli.commit import Outcome
-from splitcli.errors import counted, listing
+from splitcli.errors import counted, listing, quote
 from splitcli.manifest import Manifest, PartRecord, Period, ScaleOptions
 from splitcli.parts import Part
 from splitcli.reports.text import Line, class_name, fitted, percent, visible, width_of
 
 _MOST_CLASSES, _MOST_PARTS, _LONGEST_BAR = 11, 13, 30
 _COLOURS = {"train": "blue", "val": "magenta", "test": "green"}
-_VERBS = {"scale": ("Scaled", "scale")}
+_VERBS = {"scale": ("Scaled", "scale"), "clean": ("Cleaned", "clean")}
 _DROPPED = {
     "duplicate": "as duplicates",
     "gap": "in the gap",
@@ -21,6 +21,9 @@ _DROPPED = {
     "window": "before the window",
     "later": "after the val period",
     "unused": "unused",
+    "held-out": "tied to a held-out row",
+    "unmatched": "with a key that no part has",
+    "unmarked": "with no part",
 }
 
 
@@ -34,16 +37,21 @@ def period(time: Period) -> str:
 def _bar(part: str, share: float, width: int) -> tuple[str, str]:
     halves = max(round(2 * share * width), share * width > 0)
     bar = "━" * (halves // 2) + "╸" * (halves % 2)
-    return bar.ljust(width), _COLOURS.get(Part(part).role, "")
+    return bar.ljust(width), _COLOURS.get(Part(part).role, "cyan")
 
 
 def _parts(parts: dict[str, PartRecord], width: int) -> list[Line]:
     """A line for each part, with its groups and times beside it or, if they don't fit, below."""
-    shown = dict(list(parts.items())[: _MOST_PARTS - 3] if len(parts) > _MOST_PARTS else parts)
-    shown |= {name: part for name, part in parts.items() if name == "test"}
+    listed = list(parts.items())
+    if len(listed) > _MOST_PARTS and any(part.held_out is not None for _, part in listed):
+        listed = [(name, part) for name, part in listed if not Part(name).is_train_of_fold]
+    shown = dict(listed[: _MOST_PARTS - 3] if len(listed) > _MOST_PARTS else listed)
+    shown |= {name: part for name, part in parts.items() if not Part(name).fold}
     notes = {}
     for name, part in shown.items():
         groups = "" if part.groups is None else counted(part.groups, "group")
+        if part.held_out is not None:
+            groups = visible(f"holds out {quote(part.held_out)}")
         notes[name] = f"{groups}  {period(part.time) if part.time else ''}".strip()
     names, digits = max(map(len, shown)), max(len(f"{part.rows:,}") for part in shown.values())
     room = width - names - digits - 14
@@ -108,7 +116,9 @@ def _dropped(dropped: dict[str, int]) -> list[Line]:
     for reason, rows in dropped.items():
         totals[Part(reason).role] += rows
     over = " (summed over folds)" if any(Part(reason).fold for reason in dropped) else ""
-    reasons = ", ".join(f"{counted(rows, 'row')} {_DROPPED[why]}" for why, rows in totals.items())
+    reasons = ", ".join(
+        f"{counted(rows, 'row')} {_DROPPED.get(why, f'for {why}')}" for why, rows in totals.items()
+    )
     return [[], [(f"Dropped{over}: ", "yellow"), (reasons, "")]] if dropped else []
 
 

@@ -2,7 +2,6 @@
 
 import json
 from collections import Counter
-from dataclasses import asdict
 from textwrap import wrap
 
 from splitcli.checks.findings import SEVERITIES, Finding, Report
@@ -12,6 +11,10 @@ from splitcli.reports.text import Line, visible
 _STYLES = {"fail": "bold red", "warn": "bold yellow", "note": "bold cyan"}
 _NOUNS = {"fail": "failure", "warn": "warning", "note": "note"}
 _MOST_OF_A_CHECK = 3
+_JSON_KEYS = (
+    *("check", "severity", "parts", "column", "rows", "message"),
+    *("fix", "alternative", "why", "examples"),
+)
 
 
 def headline(report: Report) -> str:
@@ -63,7 +66,10 @@ def _finding(finding: Finding, width: int | None) -> list[Line]:
             line for example in finding.examples for line in _wrapped(example, "dim", width, 4)
         ]
     lines += _wrapped(finding.why, "dim", width)
-    return [*lines, [("  Fix: ", "green"), (visible(finding.fix), "")]]  # one line, to be copied
+    lines.append([("  Fix: ", "green"), (visible(finding.fix), "")])  # one line, to be copied
+    if finding.alternative:
+        lines.append([("  Or:  ", "green"), (visible(finding.alternative), "")])
+    return lines
 
 
 def verdict(report: Report, width: int | None) -> list[Line]:
@@ -89,8 +95,7 @@ def verdict(report: Report, width: int | None) -> list[Line]:
 
 
 def as_json(report: Report) -> str:
-    order = ("check", "severity", "parts", "column", "rows", "message", "fix", "why", "examples")
-    findings = [{key: fields[key] for key in order} for fields in map(asdict, report.findings)]
+    findings = [{key: getattr(one, key) for key in _JSON_KEYS} for one in report.findings]
     body = {
         "ok": report.ok,
         "findings": findings,

@@ -1,5 +1,7 @@
 """Fixtures that audit two tables, and try the fix that a finding offers."""
 
+import shlex
+
 import pytest
 
 from tests.helpers import findings
@@ -17,9 +19,13 @@ def audit(cli):
 
 @pytest.fixture
 def mended(cli):
+    def is_gone(check, fix):
+        words = shlex.split(fix)
+        cli("", *words[1:])
+        return not findings(cli("check --json", words[words.index("-o") + 1]), check)
+
     def run(finding):
-        cli(finding["fix"].removeprefix("splitcli"))
-        folder = "resplit" if "resplit" in finding["fix"] else "splits"
-        return not findings(cli(f"check {folder} --json"), finding["check"])
+        fixes = filter(None, (finding["fix"], finding["alternative"]))
+        return all(is_gone(finding["check"], fix) for fix in fixes)
 
     return run

@@ -3,7 +3,7 @@
 import asyncio
 import sys
 
-USER, PASSWORD = "shop", "hush"
+USER, PASSWORD = "user", "hush"
 
 
 def serve_ftp(host, port, folder, may_rename):

@@ -1,0 +1,69 @@
+"""The check for rows that contain a benchmark's items."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from splitcli.arrays.sorting import distinct
+from splitcli.checks.benchmarks import Contamination, find_contamination
+from splitcli.checks.findings import Finding, NotChecked, Offenders
+from splitcli.errors import InputError, counted
+from splitcli.formats.opening import open_table
+from splitcli.formats.table import Table
+from splitcli.recipe import Reading
+from splitcli.storage.inputs import find_inputs
+from splitcli.storage.places import Place
+from splitcli.stored import OpenParts
+
+WHY = "A model that was trained on a benchmark's items scores on it from memory."
+_EXAMPLES = 3
+
+
+def open_benchmarks(addresses: Sequence[str], scratch: Place, like: Table) -> list[Table]:
+    """Open each address as a table of its own, on the workers of another table."""
+    return [
+        open_table(find_inputs([address]).files, Reading(), scratch, like.executor)
+        for address in addresses
+    ]
+
+
+def search(parts: OpenParts, benchmarks: Sequence[Table]) -> list[Contamination]:
+    """Look for the benchmarks' items in every column of the parts."""
+    columns = [name for name in parts.table.columns if name != parts.mark]
+    found = find_contamination(parts.table, columns, benchmarks)
+    for one in found:
+        if not one.items:
+            raise InputError(f"--against {one.benchmark.name} has no text to search for.")
+    return found
+
+
+def contamination(parts: OpenParts, benchmarks: Sequence[Table], fix: str) -> Iterator[Finding]:
+    """A finding for each benchmark and each part that contains some of its items.
+
+    In test it is a warning, since no model is trained there, and `clean` keeps test whole.
+    """
+    if not benchmarks:
+        raise NotChecked("no benchmark is given", "--against")
+    found = search(parts, benchmarks)
+    codes, sizes = parts.codes_and_sizes()
+    for benchmark, items, all_rows, all_item_rows in found:
+        for at, name in enumerate(parts.names):
+            is_here = codes[all_rows] == at
+            rows, item_rows = all_rows[is_here], all_item_rows[is_here]
+            if not len(rows):
+                continue
+            count = len(distinct(rows))
+            message = (
+                f"{len(distinct(item_rows)):,} of the {counted(items, 'item')} of "
+                f"{benchmark.name} are in {count:,} of the {sizes[at]:,} rows of {name}."
+            )
+            examples = [
+                f"{parts.table.locate(int(row))} contains {benchmark.locate(int(item))}"
+                for row, item in np.c_[rows, item_rows][:_EXAMPLES]
+            ]
+            offenders = Offenders(rows, item_rows, benchmark)
+            finding = Finding("fail", [name], message, fix, count, None, examples, offenders)
+            if at == parts.test:
+                finding.severity = "warn"
+                finding.fix = "To remove them, clean the whole table before you split it."
+            yield finding

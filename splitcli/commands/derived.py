@@ -1,0 +1,105 @@
+"""What `clean` and `apply` share: each makes a new split from a stored one."""
+
+from collections.abc import Iterable, Sequence
+
+import xxhash
+from msgspec import to_builtins
+from msgspec.structs import replace
+
+from splitcli.commit import Outcome, Workspace, refuse_warnings, shown_destination
+from splitcli.engine.plan import Plan
+from splitcli.errors import InputError, Notice, SplitError, UsageError
+from splitcli.formats.table import Table
+from splitcli.inferred import Inferred
+from splitcli.manifest import Derivation, Manifest, RecordedWarning, recorded_options
+from splitcli.options import Settings
+from splitcli.pipeline.describe import describe
+from splitcli.pipeline.scan import KeyColumns
+from splitcli.recipe import Recipe
+from splitcli.storage.checksums import FileEntry
+from splitcli.storage.inputs import STDIN, place
+from splitcli.storage.places import Place
+from splitcli.stored import StoredSplit
+
+
+def require_new_folder(command: str, settings: Settings) -> None:
+    if settings.out in (None, STDIN):
+        raise UsageError(f"{command} needs a folder for the new parts: -o OUT.")
+
+
+def require_usable(stored: StoredSplit, space: Workspace) -> None:
+    if stored.folder and stored.folder.identity == space.out.identity:
+        raise UsageError(f"{stored.folder} is the input, which is never written. Give another -o.")
+    stored.require_intact()
+
+
+def relative(addresses: Iterable[str], out: Place) -> tuple[str, ...]:
+    """Addresses as a manifest in `out` records them."""
+    return tuple(one if one == STDIN else place(one).relative_to(out) for one in addresses)
+
+
+def derived_manifest(
+    command: str,
+    how: Derivation,
+    table: Table,
+    recipe: Recipe,
+    inferred: Inferred,
+    keys: KeyColumns,
+    plan: Plan,
+) -> Manifest:
+    """The manifest of a plan, but for its files and inputs. `check` will go by the `recipe`."""
+    manifest = describe(table, Recipe(), inferred, keys, plan, [], str)
+    return replace(
+        manifest,
+        algorithm_version=recipe.algorithm,
+        command=command,
+        seed=recipe.random_seed,
+        ratios={},
+        options={**recorded_options(recipe, inferred), "derived": to_builtins(how)},
+        warnings=[RecordedWarning(*notice) for notice in table.notices()],
+    )
+
+
+def merge_rounds(manifests: Sequence[Manifest]) -> Manifest:
+    """One manifest from those of a split's rounds. Parts that the folds share come last."""
+    parts = {name: part for manifest in manifests for name, part in manifest.parts.items()}
+    fingerprints = " ".join(manifest.fingerprint for manifest in manifests)
+    return replace(
+        manifests[-1],
+        parts=dict(sorted(parts.items(), key=lambda item: "/" not in item[0])),
+        dropped={why: rows for manifest in manifests for why, rows in manifest.dropped.items()},
+        fingerprint=xxhash.xxh3_128_hexdigest(fingerprints.encode()),
+        warnings=list({w.code: w for manifest in manifests for w in manifest.warnings}.values()),
+    )
+
+
+def commit_derived(
+    manifest: Manifest,
+    inputs: Sequence[FileEntry],
+    remarks: list[str],
+    settings: Settings,
+    space: Workspace,
+    replayed: Manifest | None,
+) -> Outcome:
+    """Commit the staged parts. A replay must have had the same inputs, and give the same rows."""
+    manifest = replace(manifest, inputs=list({one.path: one for one in inputs}.values()))
+    if replayed:
+        if {one.checksum for one in manifest.inputs} != {one.checksum for one in replayed.inputs}:
+            raise InputError(
+                f"The inputs have changed since this split was made. Run {manifest.command} again."
+            )
+        if manifest.fingerprint != replayed.fingerprint:
+            raise SplitError(
+                "The recorded options don't give the recorded fingerprint, so the rows would "
+                "differ. The manifest may have been edited."
+            )
+    warnings = [Notice(one.code, one.message) for one in manifest.warnings]
+    refuse_warnings(settings, warnings)
+    if space.folder:
+        space.folder.require_same(manifest.asked, ["derived"] if replayed else [])
+        space.folder.commit(manifest, [_location(one, space.out) for one in manifest.inputs])
+    return Outcome(manifest, warnings, remarks, shown_destination(settings, space))
+
+
+def _location(entry: FileEntry, out: Place) -> Place:
+    return place(STDIN) if entry.path == STDIN else out.resolve(entry.path)
