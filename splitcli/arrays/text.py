@@ -1,7 +1,7 @@
 """Any Arrow value as text: for comparing, for writing to CSV, and encoded as JSON.
 
 Nested values are spelled exactly as by `json.dumps`, since ledgers store hashes of that text.
-Arrow kernels do the encoding, and Python only the values that Arrow would _to_string differently.
+Arrow kernels do the encoding, and Python only the values that Arrow would spell differently.
 """
 
 import json
@@ -11,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from splitcli.arrays.hashing import hash_values
 from splitcli.arrays.interop import (
     encode,
     from_strings,
@@ -59,7 +60,31 @@ def is_ascii(array: pa.Array) -> bool:
 
 
 def as_text(array: pa.Array) -> pa.Array:
-    """Strings, with nulls kept. Bytes that aren't UTF-8 become `\\xNN`, so they stay distinct."""
+    """Strings to compare, with nulls kept. Values that differ get different strings.
+
+    Bytes that aren't UTF-8 become `\\xNN`, and times in an unknown zone are spelled in UTC. Any
+    other value with no spelling, such as a list with a date past the year 9999, becomes its hash.
+    """
+    try:
+        return _spelled(array)
+    except InputError:
+        array = plain(array)
+        if pa.types.is_timestamp(array.type) and array.type.tz:
+            return _spelled(array.cast(pa.timestamp(array.type.unit)))
+        return pa.concat_arrays(
+            [_spelled_or_hashed(array[at : at + 1]) for at in range(len(array))]
+        )
+
+
+def _spelled_or_hashed(cell: pa.Array) -> pa.Array:
+    try:
+        return _spelled(cell)
+    except InputError:
+        return from_strings([hash_values(cell, lanes=2).tobytes().hex()])
+
+
+def _spelled(array: pa.Array) -> pa.Array:
+    """Strings, with nulls kept. A value that has no spelling is an error."""
     if array.type == pa.uuid():
         spelled = from_strings(list(map(str, array.to_pylist())))
         return pc.take(spelled, to_arrow(np.arange(len(array)), present(array)))
@@ -93,8 +118,11 @@ def is_undecoded(text: str) -> bool:
 
 
 def as_written(array: pa.Array) -> pa.Array:
-    """Strings for a text file: as from `as_text`, but a whole float keeps its `.0`."""
-    text = as_text(array)
+    """Strings for a text file: as from `as_text`, but a whole float keeps its `.0`.
+
+    A value that has no spelling is an error.
+    """
+    text = _spelled(array)
     array = plain(array)
     return _with_decimal_point(text, array) if pa.types.is_floating(array.type) else text
 

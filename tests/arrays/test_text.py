@@ -79,6 +79,17 @@ def test_an_odd_column_is_copied_and_is_spelled_or_refused(cli, name):
     cli("random data.parquet --format jsonl -o text", status=status)
 
 
+@pytest.mark.parametrize("kind", [pa.date32(), pa.timestamp("s", "Mars/Olympus")])
+def test_notes_with_times_that_have_no_spelling_are_still_compared(cli, kind):
+    numbers = pa.array([3_000_000 + n // 2 for n in range(60)], f"int{kind.bit_width}")
+    notes = pa.StructArray.from_arrays([numbers.cast(kind), pa.array(["a"] * 60)], ["at", "note"])
+    assert len(set(as_text(notes).to_pylist())) == 30
+    pq.write_table(pa.table({"notes": notes}), "data.parquet")
+    assert "60 rows with a copy" in cli("random data.parquet").out
+    cli("check splits")
+    cli("random data.parquet --format csv -o text", status=2)
+
+
 def test_parquet_cannot_hold_an_object_that_is_always_empty(cli):
     write("data.jsonl", [{"n": n, "meta": {}} for n in range(9)])
     assert "'meta'" in cli("random data.jsonl --format parquet", status=2).err
