@@ -4,7 +4,6 @@ Near copies are found by MinHash over word bigrams with locality-sensitive hashi
 O(n log n). The Indel edit distance then confirms each candidate pair.
 """
 
-import json
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
@@ -16,7 +15,6 @@ import pyarrow.compute as pc
 from splitcli.arrays.hashing import first_bytes, hash_spans, hash_words, mix
 from splitcli.arrays.interop import (
     from_offsets,
-    from_strings,
     keep,
     offsets_of,
     running_total,
@@ -26,13 +24,13 @@ from splitcli.arrays.interop import (
 )
 from splitcli.arrays.sorting import distinct, first_alike, linked, stable_order
 from splitcli.arrays.text import as_text, is_ascii
-from splitcli.arrays.types import Array, Codes, Counts, Hashes, RowIds
+from splitcli.arrays.types import Array, Codes, Counts, Hashes, Mask, RowIds
+from splitcli.columns.nested_strings import NestedStrings, nested_strings
 from splitcli.formats.base import Batch
 from splitcli.formats.table import Reader
 
 _LEAST_BYTES = 12
 _SURELY_PROSE_BYTES = 80
-_INSTRUCTING_ROLES = ("system", "developer")
 _ENDS_SENTENCE = np.isin(np.arange(256), tuple(b".:?!"))
 LEAST_WORDS = 5
 LEAST_SIMILARITY = 0.85
@@ -60,59 +58,50 @@ def word_counts(values: pa.Array) -> Counts:
     return to_numpy(pc.count_substring_regex(beginnings, r" +|[\x{3040}-\x{9fff}]")) + 1
 
 
-def _gather_strings(value: object, found: list[str]) -> None:
-    """Add the strings inside a JSON value, but not those of a chat's system message."""
-    if isinstance(value, str):
-        found.append(value)
-    elif isinstance(value, list):
-        for item in value:
-            _gather_strings(item, found)
-    elif isinstance(value, dict) and value.get("role", value.get("from")) not in _INSTRUCTING_ROLES:
-        for key in sorted(value):
-            if not key.startswith("system"):
-                _gather_strings(value[key], found)
+def _are_prose(strings: pa.Array) -> Mask:
+    """Flag the strings from nested values that are texts. Roles, tags and ids are none."""
+    lengths = np.diff(offsets_of(strings)[1])
+    is_prose: Mask = lengths >= _SURELY_PROSE_BYTES
+    is_short = ~is_prose & (lengths >= _LEAST_BYTES)
+    is_prose[is_short] = word_counts(keep(strings, is_short)) >= 3
+    return is_prose
 
 
-def _nested_strings(cells: pa.Array) -> tuple[Array, pa.Array]:
-    """The strings inside cells of JSON, each with its cell's position. Other cells are kept."""
-    found: list[str] = []
-    ends = []
-    for cell in cells.to_pylist():
-        try:
-            _gather_strings(json.loads(cell), found)
-        except (ValueError, RecursionError):
-            found.append(cell)
-        ends.append(len(found))
-    positions = np.repeat(np.arange(len(ends)), np.diff(ends, prepend=0))
-    strings = from_strings(found)
-    # Roles, tags and ids are no texts.
-    is_prose = np.diff(offsets_of(strings)[1]) >= _SURELY_PROSE_BYTES
-    is_prose[~is_prose] = word_counts(keep(strings, ~is_prose)) >= 3
-    return positions[is_prose], keep(strings, is_prose)
+def _flat_texts(cells: pa.Array, is_nested: Mask) -> tuple[RowIds, pa.Array]:
+    text = pc.ascii_trim_whitespace(as_text(cells))
+    is_text = ~is_nested & (np.diff(offsets_of(text)[1]) >= _LEAST_BYTES)
+    return np.flatnonzero(is_text), text if is_text.all() else keep(text, is_text)
+
+
+def _inner_texts(strings: NestedStrings) -> tuple[RowIds, pa.Array]:
+    text = pc.ascii_trim_whitespace(strings.values)
+    is_text = ~strings.is_instruction & _are_prose(text)
+    return strings.cells[is_text], keep(text, is_text)
 
 
 def texts_in(columns: Sequence[pa.Array]) -> Texts:
-    """The texts of 12 bytes or more in some columns of equal length, without outer spaces."""
+    """The texts of 12 bytes or more in some columns of equal length, without outer spaces.
+
+    A nested value gives the prose inside it, but not that of a chat's system message.
+    """
+    return texts_among(columns, [nested_strings(cells) for cells in columns])
+
+
+def texts_among(columns: Sequence[pa.Array], nested: Sequence[tuple[Mask, NestedStrings]]) -> Texts:
+    """As `texts_in`, for a caller that has the `nested_strings` of each column already."""
     found = []
-    for at, column in enumerate(columns):
-        text = pc.ascii_trim_whitespace(as_text(column))
-        data, offsets = offsets_of(text)
-        is_long = np.diff(offsets) >= _LEAST_BYTES
-        is_nested = is_long.copy()
-        is_nested[is_long] = np.isin(data[offsets[:-1][is_long]], tuple(b"[{"))
-        is_flat = is_long & ~is_nested
-        found.append((np.flatnonzero(is_flat), at, text if is_flat.all() else keep(text, is_flat)))
-        if is_nested.any():
-            positions, strings = _nested_strings(keep(text, is_nested))
-            strings = pc.ascii_trim_whitespace(strings)
-            found.append((np.flatnonzero(is_nested)[positions], at, strings))
-    rows = np.concatenate([rows for rows, _, _ in found])
-    owners = np.concatenate([np.full(len(rows), at) for rows, at, _ in found])
-    if len(found) == 1:
-        return Texts(rows, owners, found[0][2])
+    for at, (cells, (is_nested, strings)) in enumerate(zip(columns, nested, strict=True)):
+        if is_nested.any() or cells.type.num_fields:
+            found.append((at, *_inner_texts(strings)))
+        if not (is_nested.all() and len(cells)) and not cells.type.num_fields:
+            found.append((at, *_flat_texts(cells, is_nested)))
+    rows = np.concatenate([rows for _, rows, _ in found])
+    owners = np.concatenate([np.full(len(rows), at) for at, rows, _ in found])
+    values = pa.concat_arrays([text for _, _, text in found]) if len(found) > 1 else found[0][2]
+    if (rows[1:] >= rows[:-1]).all():
+        return Texts(rows, owners, values)
     order = stable_order(rows)
-    values = take(pa.concat_arrays([values for _, _, values in found]), order)
-    return Texts(rows[order], owners[order], values)
+    return Texts(rows[order], owners[order], take(values, order))
 
 
 def _sentences(values: pa.Array) -> tuple[Array, Array]:

@@ -14,7 +14,7 @@ from splitcli.arrays.interop import encode, matches, offsets_of, take, to_numpy
 from splitcli.arrays.text import MISSING, trimmed
 from splitcli.arrays.types import Array, Codes, Floats, Hashes, RowIds
 from splitcli.columns.coded import joined, one_spelling
-from splitcli.columns.free_text import word_counts
+from splitcli.columns.free_text import Texts, texts_in, word_counts
 from splitcli.columns.numbers import Numbers, read_numbers
 from splitcli.columns.time_parser import are_dates
 from splitcli.formats.table import Table
@@ -80,6 +80,11 @@ class Profile:
     def words(self) -> float:
         """The mean number of words. Scripts that use no spaces count a character as one."""
         return self._share(word_counts(self.values))
+
+    @cached_property
+    def texts(self) -> Texts:
+        """The cells that are long enough to be free text, and the prose inside nested ones."""
+        return texts_in([self.text])
 
     @property
     def mean_bytes(self) -> float:

@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from splitcli.arrays import bitmaps
 from splitcli.arrays.interop import from_spans, joined_runs, matches, offsets_of
+from splitcli.arrays.json_index import JsonIndex
 from splitcli.arrays.types import Array, RowIds
 from splitcli.errors import InputError
 from splitcli.formats import lines
@@ -165,18 +165,7 @@ def _element_spans(raw: bytes) -> tuple[Array, Array, bool]:
 
     The block must begin between two elements. Both arrays have shape (elements,).
     """
-    data = np.frombuffer(raw, np.uint8)
-    is_quote = data == ord('"')
-    if b"\\" in raw:
-        # With escaped backslashes blanked out, each one that is left escapes the byte after it.
-        escapes = np.frombuffer(raw.replace(b"\\\\", b"  "), np.uint8) == ord("\\")
-        is_quote[1:] &= ~escapes[:-1]
-    in_string = bitmaps.between(bitmaps.pack(is_quote))
-    curly = data | 0x20  # square brackets become curly ones
-    is_bracket = (curly == ord("{")) | (curly == ord("}"))
-    brackets = bitmaps.positions(bitmaps.pack(is_bracket) & ~in_string)
-    opens = curly[brackets] == ord("{")
-    depths = np.cumsum(np.where(opens, 1, -1))
+    brackets, opens, depths = JsonIndex(np.frombuffer(raw, np.uint8)).brackets
     in_array = np.minimum.accumulate(depths) >= 0
     starts = brackets[in_array & opens & (depths == 1)]
     ends = brackets[in_array & (depths == 0)] + 1

@@ -16,7 +16,7 @@ from msgspec.structs import replace
 from splitcli.arrays.hashing import hash_values
 from splitcli.arrays.interop import encode, offsets_of, running_total, take, to_arrow
 from splitcli.arrays.sorting import distinct, first_alike, linked, merged, tied_rows
-from splitcli.arrays.types import Array
+from splitcli.arrays.types import Array, RowIds
 from splitcli.columns.free_text import (
     LEAST_WORDS,
     Sketch,
@@ -57,7 +57,7 @@ def holds_free_text(column: Profile) -> bool:
     words = name_words(column.name)
     if "system" in words or not column.filled or column.numbers is not None or column.is_date:
         return False
-    texts = texts_in([column.text])
+    texts = column.texts
     if not len(texts.rows):
         return False
     codes, values = encode(texts.values)
@@ -74,11 +74,35 @@ def _most_rows(rows: int) -> int:
     return min(largest_set(rows), max(_FEW_ROWS, min(rows // 20, 100), rows // 1000))
 
 
+def _first_distinct(texts: Texts) -> pa.Array:
+    """About 2,000 distinct texts, from whole rows since formats order a row's differently."""
+    codes, values = encode(texts.values)
+    if len(values) <= _TEMPLATE_SAMPLE:
+        return values
+    last_row = texts.rows[np.argmax(codes == _TEMPLATE_SAMPLE - 1)]
+    return values[: int(codes[texts.rows <= last_row].max()) + 1]
+
+
+def _batch_texts(names: Sequence[str], batch: Batch) -> tuple[Texts, int]:
+    return texts_in(batch.raw_columns(names)), batch.rows
+
+
+def _read_texts(table: Table, names: Sequence[str], rows: RowIds) -> Texts:
+    """The texts of the rows at some ascending positions, which they count from 0."""
+    batches, sizes = zip(*table.read(names, partial(_batch_texts, names), rows), strict=True)
+    starts = running_total(np.array(sizes))
+    return Texts(
+        np.concatenate([texts.rows + at for texts, at in zip(batches, starts, strict=False)]),
+        np.concatenate([texts.columns for texts in batches]),
+        pa.concat_arrays([texts.values for texts in batches]),
+    )
+
+
 def _searched_for_edits(sample: Sample, names: Sequence[str]) -> tuple[list[str], list[str]]:
     """The columns to search for edited copies, and those of them that follow a template."""
     edited, templated = [], []
     for name in names:
-        values = encode(texts_in([sample.columns[name].text]).values)[1][:_TEMPLATE_SAMPLE]
+        values = _first_distinct(sample.columns[name].texts)
         if word_counts(values).mean() < LEAST_WORDS - 1:
             continue
         own = without_sentences(values, common_sentences([sentence_hashes(values)], _FEW_ROWS))
@@ -91,7 +115,7 @@ def _searched_for_edits(sample: Sample, names: Sequence[str]) -> tuple[list[str]
     text_bytes = sample.table.rows * sum(sample.columns[name].mean_bytes for name in edited)
     if text_bytes > ALWAYS_SEARCHED_BYTES and not templated:
         rows = blocks(sample.table.rows, sample.affordable_rows(edited))
-        values = encode(texts_in(sample.table.texts(edited, rows)).values)[1]
+        values = encode(_read_texts(sample.table, edited, rows).values)[1]
         if not tied_rows(_near_among(values)).any():
             return [], []
     return edited, templated
@@ -122,14 +146,14 @@ def _comparable(rule: TextRule, boilerplate: Array, texts: Texts) -> pa.Array:
 
 
 def _hashed(rule: TextRule, boilerplate: Array, batch: Batch) -> _Hashed:
-    texts = texts_in(batch.columns(rule.columns))
+    texts = texts_in(batch.raw_columns(rule.columns))
     sketched = sketch(_comparable(rule, boilerplate, texts)) if rule.edited else None
     lengths = np.diff(offsets_of(texts.values)[1])
     return _Hashed(texts.rows, hash_values(texts.values)[0], lengths, sketched, batch.rows)
 
 
 def _sentences(names: Sequence[str], batch: Batch) -> Array:
-    return sentence_hashes(texts_in(batch.columns(names)).values)
+    return sentence_hashes(texts_in(batch.raw_columns(names)).values)
 
 
 class _TableTexts:
@@ -154,7 +178,7 @@ class _TableTexts:
     def _fetch(self, wanted: Array) -> pa.Array:
         """The comparable form of the texts at these ascending positions."""
         rows = distinct(self.rows[wanted])
-        texts = texts_in(self.table.texts(self.rule.columns, rows))
+        texts = _read_texts(self.table, self.rule.columns, rows)
         place_in_row = wanted - np.searchsorted(self.rows, self.rows[wanted])
         found = np.searchsorted(texts.rows, np.searchsorted(rows, self.rows[wanted])) + place_in_row
         some = Texts(texts.rows[found], texts.columns[found], take(texts.values, found))
