@@ -5,11 +5,13 @@ DEV := .venv/$(BIN)
 TOOLS := .venv-tools/$(BIN)
 BENCH := .venv-bench/$(BIN)
 NEWEST ?= .cache/python/bin/python
+DECON_PYTHON ?= python3.12
 DEMO := .cache/demo
 
 .PHONY: demo test test-lowest test-newest lint test-tools bench reference clean
 
 demo: .venv/ready
+	$(DEV)/splitcli inspect sample_data/visits.csv --target diagnosis
 	$(DEV)/splitcli stratify sample_data/churn.csv --target churned -o $(DEMO)/churn --force
 	$(DEV)/splitcli check $(DEMO)/churn
 	$(DEV)/splitcli timeseries sample_data/sales.csv --time date --test-size 6mo -o $(DEMO)/sales --force
@@ -20,6 +22,8 @@ demo: .venv/ready
 	$(DEV)/splitcli check $(DEMO)/fraud
 	$(DEV)/splitcli kfold sample_data/visits.csv --group patient_id --target diagnosis -o $(DEMO)/visits --force
 	$(DEV)/splitcli check $(DEMO)/visits --report $(DEMO)/visits.html
+	$(DEV)/splitcli clean sample_data/support --target topic -o $(DEMO)/support --force
+	$(DEV)/splitcli check $(DEMO)/support
 
 test: .venv/ready
 	$(DEV)/pytest -q -n auto --maxprocesses 4
@@ -45,14 +49,14 @@ test-tools: .venv-tools/ready .venv-servers/ready .cache/azurite/ready
 		$(TOOLS)/pytest -q -m tools
 
 # Some of it: make bench ONLY="speed balance"
-bench: .venv-bench/ready .venv-rivals/ready
+bench: .venv-bench/ready .venv-rivals/ready .venv-decon/ready
 	$(BENCH)/python -m tests.benchmarks $(ONLY)
 
 reference: .venv/ready
 	$(DEV)/python -m tests.reference > docs/reference.md
 
 clean:
-	rm -rf .venv .venv-tools .venv-servers .venv-bench .venv-rivals .venv-lowest .venv-newest .cache
+	rm -rf .venv .venv-tools .venv-servers .venv-bench .venv-rivals .venv-decon .venv-lowest .venv-newest .cache
 
 .venv/ready: PACKAGES = -e '.[dev]'
 .venv-tools/ready: PACKAGES = -e '.[dev,s3,gcs,azure,sftp,cluster]' datasets duckdb pyspark
@@ -62,6 +66,12 @@ clean:
 $(addsuffix /ready,.venv .venv-tools .venv-servers .venv-bench .venv-rivals): pyproject.toml
 	$(PYTHON) -m venv $(@D)
 	$(@D)/$(BIN)/python -m pip install --quiet $(PACKAGES)
+	touch $@
+
+# decon needs Python 3.12 or later: make bench DECON_PYTHON=python3.13
+.venv-decon/ready:
+	$(DECON_PYTHON) -m venv --clear $(@D)
+	$(@D)/$(BIN)/python -m pip install --quiet decontaminate
 	touch $@
 
 .venv-lowest/ready: pyproject.toml

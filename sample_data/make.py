@@ -4,6 +4,7 @@ Only `random.random` is drawn from, since Python keeps its sequence the same in 
 """
 
 import csv
+import json
 import math
 import sys
 from datetime import date, datetime, timedelta
@@ -94,14 +95,97 @@ def fraud():
         )
 
 
+def tickets():
+    yield "ticket", "reply_to", "customer", "latitude", "longitude", "minutes"
+    towns = [(around(48, 2), around(10, 3)) for _ in range(60)]
+    for number in range(1, 1501):
+        latitude, longitude = one_of(*towns)
+        reply_to = f"T{between(1, number - 1):04}" if number > 1 and draw() < 0.2 else ""
+        place = f"{around(latitude, 0.02):.4f}", f"{around(longitude, 0.03):.4f}"
+        yield f"T{number:04}", reply_to, f"{between(1, 1000):05}", *place, between(2, 90)
+
+
+def phrase(*slots):
+    """A word or more from each slot, whose choices are parted by commas."""
+    return " ".join(one_of(*slot.split(",")) for slot in slots)
+
+
+def thing():
+    return phrase(
+        "rusty,wooden,folding,borrowed,cracked,vintage,clockwork,noisy,leaking,painted,heavy,tiny",
+        "bicycle,kettle,ladder,piano,lantern,tent,printer,canoe,wardrobe,telescope,drill,clock",
+    )
+
+
+def question():
+    asking = phrase(
+        "How can I,Is it wise to,What tools help to,When should we,Who could,Why would anyone",
+        "repair,store,clean,transport,sell,insure,measure,paint,dismantle,lend out,photograph",
+    )
+    where = phrase(
+        "in a damp,behind the,near our,under a cold,beside my,outside their",
+        "cellar,harbour,workshop,orchard,library,stable,kitchen,station,greenhouse,attic",
+        "before winter,on a budget,without help,during a storm,by Friday,after moving house",
+    )
+    return f"{asking} a {thing()} and a {thing()} {where}?"
+
+
+def sum_to_do():
+    return (
+        f"A {phrase('baker,gardener,sailor,teacher,potter,nurse')} owns {between(12, 99)} boxes, "
+        f"swaps {between(2, 11)} for a {thing()}, and pays {between(3, 90)} coins apiece to "
+        f"{phrase('ship,wrap,weigh,label')} the {phrase('rest,others,remainder')}. What is the bill?"
+    )
+
+
+def chats(planted):
+    """Each question has two answers. The `planted` texts stand inside the first questions."""
+    system = {"role": "system", "content": "You are a patient helper. Answer in one sentence."}
+    for number in range(150):
+        asked = question()
+        if number < len(planted):
+            asked = f"My homework says: {planted[number].lower()} Can you help?"
+        for _ in range(2):
+            answer = f"Try a {thing()} first, and then a {thing()} for {between(2, 59)} minutes."
+            turns = [{"role": "user", "content": asked}, {"role": "assistant", "content": answer}]
+            source = one_of("forum", "forum", "mail", "survey")
+            yield {"messages": [system, *turns], "meta": {"source": source}}
+
+
+def support():
+    """Another tool's split of some questions, in which train has copies of test rows."""
+    rows = [(question(), one_of("repairs", "billing", "delivery")) for _ in range(400)]
+    train, test = rows[:300], rows[300:]
+    train += test[:4] + [(text.replace("?", " please"), topic) for text, topic in test[4:12]]
+    train.sort(key=lambda _: draw())
+    return [("text", "topic"), *train], [("text", "topic"), *test]
+
+
+def write_csv(path, rows):
+    path.parent.mkdir(exist_ok=True)
+    with path.open("w", newline="") as file:
+        csv.writer(file, lineterminator="\n").writerows(rows)
+
+
+def write_jsonl(path, rows):
+    path.parent.mkdir(exist_ok=True)
+    path.write_bytes("".join(json.dumps(row) + "\n" for row in rows).encode())
+
+
 def main(folder):
     for table in (churn, sales, images, visits):
-        with (folder / f"{table.__name__}.csv").open("w", newline="") as file:
-            csv.writer(file, lineterminator="\n").writerows(table())
+        write_csv(folder / f"{table.__name__}.csv", table())
     names, *rows = fraud()
     pq.write_table(
         pa.table(dict(zip(names, zip(*rows, strict=True), strict=True))), folder / "fraud.parquet"
     )
+    write_csv(folder / "tickets.csv", tickets())
+    sums, advice = [sum_to_do() for _ in range(20)], [question() for _ in range(20)]
+    write_jsonl(folder / "benchmarks/sums.jsonl", [{"problem": text} for text in sums])
+    write_csv(folder / "benchmarks/advice.csv", [("id", "prompt"), *enumerate(advice, 1)])
+    write_jsonl(folder / "chats.jsonl", chats(sums[:5] + advice[:3]))
+    for name, rows in zip(("train", "test"), support(), strict=True):
+        write_csv(folder / f"support/{name}.csv", rows)
 
 
 if __name__ == "__main__":

@@ -83,6 +83,5 @@ def test_the_sample_data_is_what_its_script_makes(tmp_path):
     (made := tmp_path / "made").mkdir()
     runpy.run_path(str(SAMPLES / "make.py"))["main"](made)
     assert pq.read_table(made / "fraud.parquet") == pq.read_table(SAMPLES / "fraud.parquet")
-    assert all(
-        file.read_bytes() == (SAMPLES / file.name).read_bytes() for file in made.glob("*.csv")
-    )
+    texts = {name: data for name, data in snapshot(made).items() if name != "fraud.parquet"}
+    assert len(texts) == 10 and texts.items() <= snapshot(SAMPLES).items()
