@@ -4,7 +4,9 @@ import shlex
 import pytest
 
 from splitcli.cli.main import run
-from tests.helpers import Result
+from tests.helpers import SHARED, Result
+
+NO_DATA = "the public data is not here"
 
 # No cloud library may look for real credentials, and no tool may phone home.
 os.environ |= {
@@ -78,3 +80,20 @@ def either_way(request, monkeypatch):
     else:
         monkeypatch.setattr("splitcli.route.by_columns.MOST_ROWS", 0)
     return request.param
+
+
+def pytest_runtest_setup(item):
+    """Tests on the public data skip without it, but in CI they fail."""
+    if item.get_closest_marker("shared_data") and not SHARED.exists():
+        if os.environ.get("SPLITCLI_REQUIRE_DATA"):
+            pytest.fail(f"The public data is not in {SHARED}.", pytrace=False)
+        pytest.skip(NO_DATA)
+
+
+def pytest_terminal_summary(terminalreporter):
+    skipped = [
+        one for one in terminalreporter.stats.get("skipped", []) if NO_DATA in str(one.longrepr)
+    ]
+    if skipped:
+        message = f"{len(skipped)} TESTS DID NOT RUN: the public data is not in {SHARED}"
+        terminalreporter.write_sep("!", message, red=True, bold=True)

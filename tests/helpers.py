@@ -19,7 +19,7 @@ SAMPLES = ROOT / "sample_data"
 SHARED = ROOT.parent / "shared" / "data"
 REAL = SHARED / "real"
 SPLITCLI = [sys.executable, "-m", "splitcli"]
-needs_shared = pytest.mark.skipif(not SHARED.exists(), reason="the public data is not here")
+needs_shared = pytest.mark.shared_data
 
 
 class Result(NamedTuple):

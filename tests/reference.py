@@ -4,7 +4,7 @@ from splitcli.cli.app import build_command
 
 
 def examples_of(command):
-    return command.help.partition("\b\n")[2].splitlines()
+    return command.help.partition("\b\n")[2].partition("\n\n")[0].splitlines()
 
 
 def reference():

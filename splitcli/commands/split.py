@@ -23,13 +23,13 @@ from splitcli.formats.table import Table
 from splitcli.inferred import Inferred, TextLayout
 from splitcli.manifest import Manifest
 from splitcli.options import Settings
-from splitcli.pipeline.ahead import working_ahead
 from splitcli.pipeline.assign import assign_parts, units_of
 from splitcli.pipeline.command_line import DependentRows
 from splitcli.pipeline.dependence import copy_finder, find_dependence
 from splitcli.pipeline.describe import describe, why_sizes_give_way
 from splitcli.pipeline.scan import scan_key_columns
 from splitcli.pipeline.write import (
+    checksum_prefetch,
     input_entries,
     is_conversion,
     require_free_mark,
@@ -84,7 +84,7 @@ def split_table_into(source: Input, rerun: Rerun, settings: Settings, space: Wor
     """Decide each row's part, copy the rows, and commit them with their manifest."""
     table, files, recipe, known = source
     stage = space.folder.stage if space.folder else None
-    with table.unchanged(), working_ahead(table, recipe, not settings.dry_run) as start_checksums:
+    with table.unchanged(), checksum_prefetch(table) as start_checksums:
         plan, manifest, pins, remarks = decide(
             table, recipe, known, rerun.extension, start_checksums
         )

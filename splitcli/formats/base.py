@@ -104,8 +104,6 @@ class Piece(ABC):
     rows: int  # for text, 0 until the first scan
     size: int  # about how many bytes its rows take in memory
     reader_bytes = 0  # and how many more it takes to read them
-    # How many times the table fits in memory. Given that, it may keep rows until `release`.
-    headroom = 0
 
     @abstractmethod
     def batches(self, names: Sequence[str], rows: RowIds | None = None) -> Iterator[Batch]:
@@ -125,7 +123,7 @@ class Piece(ABC):
         return max(1, READERS_BYTES // (self.reader_bytes + 1))
 
     def release(self) -> None:  # noqa: B027
-        """Drop any rows that are kept in memory."""
+        """Drop any rows that were kept in memory for the copy."""
 
     def batch_with(self, others: Sequence["Piece"], names: Sequence[str]) -> Batch | None:
         """All rows of this and the following small pieces, if they can be read as one."""

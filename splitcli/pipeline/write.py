@@ -1,6 +1,8 @@
 """From a plan to files: the format of the parts, the copy, and hints about the result."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from functools import partial
 
 import numpy as np
@@ -147,6 +149,22 @@ def with_files(manifest: Manifest, written: Written) -> Manifest:
         name: replace(part, files=written.get(name, [])) for name, part in manifest.parts.items()
     }
     return replace(manifest, parts=parts, files=written.get(MARKED, []))
+
+
+@contextmanager
+def checksum_prefetch(table: Table) -> Iterator[Callable[[], None]]:
+    """Yield a function that starts the inputs' checksums on a thread, beside the engine."""
+    pool = ThreadPoolExecutor(1)
+
+    def start() -> None:
+        for file in table.files:
+            if not (file.origin.remote or table.executor.remote):
+                pool.submit(file.checksummed)
+
+    try:
+        yield start
+    finally:
+        pool.shutdown(cancel_futures=True)
 
 
 def input_entries(table: Table, out: Place) -> list[FileEntry]:

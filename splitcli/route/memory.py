@@ -21,11 +21,6 @@ def room_for(pieces: Sequence[Piece]) -> int:
     return room_beside(max((piece.reader_bytes for piece in pieces), default=0))
 
 
-def headroom(pieces: Sequence[Piece]) -> int:
-    """Return how many times the pieces' rows fit in the budget."""
-    return max(0, room_for(pieces)) // max(1, sum(piece.size for piece in pieces))
-
-
 class Room:
     """A budget of `size` bytes that threads share, and a folder for what does not fit in it."""
 
