@@ -134,7 +134,8 @@ def sum_to_do():
     return (
         f"A {phrase('baker,gardener,sailor,teacher,potter,nurse')} owns {between(12, 99)} boxes, "
         f"swaps {between(2, 11)} for a {thing()}, and pays {between(3, 90)} coins apiece to "
-        f"{phrase('ship,wrap,weigh,label')} the {phrase('rest,others,remainder')}. What is the bill?"
+        f"{phrase('ship,wrap,weigh,label')} the {phrase('rest,others,remainder')}. "
+        "What is the bill?"
     )
 
 

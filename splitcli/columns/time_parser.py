@@ -425,11 +425,12 @@ def _from_dates(text: pa.Array, time_format: str | None, algorithm: int) -> Time
         orders = {time_format: orders[time_format]}
     elif matches(text[:1], r"\d{5,6}\s.*").all():
         del orders["iso"]  # before a time of day, six digits are not a year and a month
-    spelled = {
-        name: _with_separators(dates, order) if order and algorithm > 1 else dates
-        for name, order in orders.items()
-    }
-    by_order = {name: _days_since_epoch(spelled[name], order) for name, order in orders.items()}
+    spelled, by_order = {}, {}
+    for name, order in orders.items():
+        spelled[name] = _with_separators(dates, order) if order and algorithm > 1 else dates
+        by_order[name] = _days_since_epoch(spelled[name], order)
+        if name == "iso" and (by_order[name] != NO_DATE).all():
+            break  # it would be chosen whatever the others give
     if time_format is None:
         time_format = _only_order(by_order, codes)
         _require_years(text, by_order[time_format][by_order[time_format] != NO_DATE])
