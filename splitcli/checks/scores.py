@@ -1,6 +1,7 @@
 """What a leak is worth: a model's score on the held-out rows that leak, and without the leak."""
 
 from collections.abc import Iterator
+from statistics import NormalDist
 from typing import NamedTuple
 
 import numpy as np
@@ -15,9 +16,9 @@ from splitcli.survey.model import (
     Dataset,
     Estimate,
     NoScore,
-    has_target,
     most_rows,
     read_dataset,
+    scorable_rows,
 )
 
 _LEAST_ROWS = 20  # on each side of a comparison
@@ -37,22 +38,27 @@ class _Sample(NamedTuple):
 def leak_score(view: SplitView) -> Iterator[Finding]:
     later_parts = view.labelled_later_parts()
     assert view.keys.labels
-    is_known = has_target(view.keys.labels, view.table.rows)
+    is_known = scorable_rows(view.keys.labels, view.table.rows)
     units = merged(view.keys.groups, view.ties.all_sets())
     twins = _twins_in_train(view)
-    for part in later_parts:
-        leaking = int(np.count_nonzero((twins >= 0) & (view.codes == part) & is_known))
-        if units is None or not leaking:
-            continue
-        if leaking < _LEAST_ROWS:
-            if part == later_parts[-1] == 1:
-                raise NotChecked(f"under {_LEAST_ROWS} rows leak, which is too few to score")
-            continue
+    is_leaking = (twins >= 0) & (view.codes > 0)
+    if units is None or not is_leaking.any():
+        return
+    if view.keys.groups is None and view.survey.is_chance(view.ties):
+        raise NotChecked("the rows repeat only by chance")
+    parts = [
+        part
+        for part in later_parts
+        if np.count_nonzero(is_leaking & is_known & (view.codes == part)) >= _LEAST_ROWS
+    ]
+    if not parts:
+        raise NotChecked(f"under {_LEAST_ROWS} rows leak, which is too few to score")
+    for part in parts:
         try:
             sample = _read_sample(view, part, twins, units, is_known)
         except NoScore as reason:
             raise NotChecked(str(reason)) from None
-        yield _finding(view, part, leaking, sample)
+        yield _finding(view, part, int(np.count_nonzero(is_leaking & (view.codes == part))), sample)
 
 
 def _twins_in_train(view: SplitView) -> RowIds:
@@ -81,6 +87,8 @@ def _read_sample(
     others = _some(is_held & (twins < 0), most // 5)
     rows = distinct(np.r_[leaking, others, twins[leaking], _some(is_train, most)])
     rows = rows[is_known[rows]]
+    if not is_train[rows].any():
+        raise NoScore("train has no row of the classes that are scored")
     groups = [column.name for column in view.keys.group_columns]
     data = read_dataset(view.survey, view.keys.labels, rows, groups)
     return _Sample(data, units[rows], is_train[rows], twins[rows] >= 0)
@@ -103,9 +111,9 @@ def _finding(view: SplitView, part: int, leaking: int, sample: _Sample) -> Findi
         f"A model's {METRIC_NAMES[data.metric]} is {with_leak} on them, and {without} {other}."
     )
     names = view.named((0, part))
-    if not with_leak.exceeds(without):
+    if not with_leak.exceeds(without, errors=-NormalDist().inv_cdf(view.chance)):
         fix = "Nothing for this model, though another may gain more."
-        return Finding("note", names, f"{message} That shows no gain.", fix, leaking)
+        return Finding("note", names, f"{message} Any gain is within chance.", fix, leaking)
     if view.is_by_time and not view.recipe.group:
         fix = "Nothing, if the model will meet the same groups again."
         return Finding("note", names, message, fix, leaking)

@@ -83,6 +83,12 @@ def inspect_table(table: Table, recipe: Recipe, deep: bool, inputs: Sequence[str
     ties = Ties(*survey.copies(probe), *survey.texts())
     advice = recommend(survey, keys, ties)
     warnings += advice.notices
+    if recipe.target and not advice.recipe.target:
+        message = (
+            f"The command leaves out {listing(target)}: most held-out rows would be of classes "
+            "that train lacks."
+        )
+        warnings.append(Notice("target-unused", message))
     roles = column_roles(survey, groups_to_keep(survey))
     roles |= {name: "target" for name in target if name in roles}
 

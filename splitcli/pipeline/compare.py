@@ -25,9 +25,9 @@ from splitcli.survey.model import (
     Estimate,
     Metric,
     NoScore,
-    has_target,
     most_rows,
     read_dataset,
+    scorable_rows,
 )
 from splitcli.survey.survey import Survey, Ties
 
@@ -65,8 +65,8 @@ def compare_splits(
         raise NoScore("a model needs a target: give --target")
     group_names, groups = _groups(survey, advice)
     time, times = _times(survey, advice)
-    copies = ties.all_sets()
-    is_known = has_target(keys.labels, survey.table.rows)
+    copies = None if survey.is_chance(ties) else ties.all_sets()
+    is_known = scorable_rows(keys.labels, survey.table.rows)
     whole_groups = None if advice.recipe.by_time and not groups_to_keep(survey) else groups
     rows = _sample(is_known, whole_groups, copies, times, most_rows(survey))
     if len(rows) < _LEAST_ROWS:
@@ -81,8 +81,8 @@ def compare_splits(
 
 def _groups(survey: Survey, advice: Recommendation) -> tuple[Sequence[str], RowIds | None]:
     """The groups that are recommended or, failing that, found or suspected."""
-    if advice.recipe.group:
-        return advice.recipe.group, advice.keys.groups
+    if advice.groups:
+        return advice.groups, advice.keys.groups
     names = groups_to_keep(survey) or [one.column for one in survey.suspect_entities[:1]]
     with suppress(SplitError):  # a column that no split could group by
         if names:

@@ -60,33 +60,33 @@ def observations(
 ) -> list[Observation]:
     """Everything that bears on how to split a table, the weightiest first."""
     return [
-        *_entities(survey, advice.recipe),
+        *_entities(survey, advice),
         *_series(survey, advice.recipe),
-        *_ties(ties),
+        *_ties(ties, survey.is_chance(ties)),
         *_places(survey),
-        *_suspects(survey, advice.recipe),
+        *_suspects(survey, advice),
         *_file_paths(roles),
         *_imbalance(survey.recipe, keys),
         _size(advice, survey.table.rows),
     ]
 
 
-def _of_entity(kind: Kind, entity: Entity, chosen: Recipe) -> Observation:
+def _of_entity(kind: Kind, entity: Entity, advice: Recommendation) -> Observation:
     message = f"{quote(entity.column)} has {counted(entity.values, 'value')} that repeat"
     score = entity.score if entity.target and entity.score > 0 else None
     if score:
         message += f", whose rows agree {score:.2f} on {quote(entity.target)}"
-    if entity.column in chosen.group:
+    if entity.column in advice.groups:
         return Observation(kind, entity.column, f"{message}.", score)
     message += ". To test on unseen ones:"
     return Observation(kind, entity.column, message, score, option=("--group", entity.column))
 
 
-def _entities(survey: Survey, chosen: Recipe) -> Iterator[Observation]:
+def _entities(survey: Survey, advice: Recommendation) -> Iterator[Observation]:
     for entity, _ in survey.named_entities:
-        yield _of_entity("entity", entity, chosen)
+        yield _of_entity("entity", entity, advice)
     if survey.likely_entity:
-        yield _of_entity("likely-entity", survey.likely_entity, chosen)
+        yield _of_entity("likely-entity", survey.likely_entity, advice)
 
 
 def _of_series(kind: Kind, series: Series, chosen: Recipe) -> Observation:
@@ -128,7 +128,7 @@ def _repeats(first: RowIds | None) -> int:
     return 0 if first is None else int(np.count_nonzero(first != np.arange(len(first))))
 
 
-def _ties(ties: Ties) -> Iterator[Observation]:
+def _ties(ties: Ties, is_chance: bool) -> Iterator[Observation]:
     """Each kind counts only the rows that the stricter kinds before it leave."""
     copies = merged(ties.copies.identical, ties.copies.but_for_ids)
     exact = merged(copies, ties.texts.shared)
@@ -138,6 +138,8 @@ def _ties(ties: Ties) -> Iterator[Observation]:
             ids = ()
         but_for = f", but for {listing(ids, 3)}" if ids else ""
         message = f"An earlier row is repeated in {counted(rows, 'row')}{but_for}."
+        if is_chance:
+            message += " Chance explains that, as the columns have few values."
         yield Observation("copies", ids[0] if ids else None, message, rows=rows)
     if ties.text_rule and (rows := _repeats(exact) - _repeats(copies)):
         columns = ties.text_rule.columns
@@ -149,13 +151,13 @@ def _ties(ties: Ties) -> Iterator[Observation]:
         yield Observation("near-copies", edited[0] if edited else None, message, rows=rows)
 
 
-def _suspects(survey: Survey, chosen: Recipe) -> list[Observation]:
+def _suspects(survey: Survey, advice: Recommendation) -> list[Observation]:
     found = []
     if series_to_follow(survey) is None:
         weak = [series for series in survey.scored_series if series.score >= SUSPECT]
-        found += [_of_series("suspect", series, chosen) for series in weak[:1]]
-    if not chosen.group:
-        found += [_of_entity("suspect", entity, chosen) for entity in survey.suspect_entities]
+        found += [_of_series("suspect", series, advice.recipe) for series in weak[:1]]
+    if not advice.groups:
+        found += [_of_entity("suspect", entity, advice) for entity in survey.suspect_entities]
     return found[:_MOST_SUSPECTS]
 
 
@@ -187,7 +189,7 @@ def _imbalance(recipe: Recipe, keys: KeyColumns) -> Iterator[Observation]:
 def _size(advice: Recommendation, rows: int) -> Observation:
     recipe, keys, _ = advice
     units = independent_units(keys, recipe, rows)
-    noun = "group" if recipe.group and not recipe.by_time else "row"
+    noun = "group" if advice.groups and not recipe.by_time else "row"
     held = counted(max(1, round(TEST_SHARE * units)), noun)
     if not recipe.has_folds and is_enough_for_a_hold_out(units):
         message = f"Enough for a hold-out, which tests on {held}."
@@ -197,4 +199,6 @@ def _size(advice: Recommendation, rows: int) -> Observation:
         message = "Use folds: a hold-out would test on too few rows outside the largest class."
     else:
         message = f"Use folds: a hold-out would test on only {held}."
+    if keys.groups is not None and 2 * (largest := int(np.bincount(keys.groups).max())) > rows:
+        message += f" One group has {largest / rows:.0%} of the rows, so parts will be uneven."
     return Observation("size", None, message)

@@ -40,6 +40,11 @@ class Recommendation(NamedTuple):
     keys: KeyColumns  # as the recipe reads them
     notices: list[Notice]  # why a better split can't be made
 
+    @property
+    def groups(self) -> list[str]:
+        """The columns that the split groups by, whether or not its recipe names them."""
+        return [column.name for column in self.keys.group_columns]
+
 
 def with_label_lists(table: Table, recipe: Recipe) -> Recipe:
     """Add --multilabel if the first rows show that the target holds lists of labels."""
@@ -155,12 +160,13 @@ def _with_sizes(
     """Complete a recipe with its command and folds. Raises `SplitError` if none would run."""
     table = survey.table
     if (recipe.group, recipe.time) != (survey.recipe.group, survey.recipe.time):
-        recipe = with_real_names(recipe, table)
-        keys = scan_key_columns(table, _with_command(recipe, None), Inferred())
+        recipe, keys = _read_anew(survey, recipe, keys)
     identical, groups = ties.copies.identical, keys.groups
     if identical is not None and not recipe.by_time and too_many_repeats(identical):
         is_held_by_groups = groups is not None and (groups[identical] == groups).all()
-        if not is_held_by_groups:
+        if not is_held_by_groups and survey.is_chance(ties):
+            recipe, ties = recipe.updated(duplicates="spread", ignore=None), Ties()
+        elif not is_held_by_groups:
             recipe = recipe.updated(duplicates="together")
 
     errors = []
@@ -173,6 +179,19 @@ def _with_sizes(
         if not (candidate.target and _mostly_tests_unseen_classes(manifest)):
             return candidate, keys
     raise errors[-1]
+
+
+def _read_anew(survey: Survey, recipe: Recipe, keys: KeyColumns) -> tuple[Recipe, KeyColumns]:
+    """The key columns of a recipe that adds a group or a time to the options that were given."""
+    recipe = with_real_names(recipe, survey.table)
+    named = scan_key_columns(survey.table, _with_command(recipe, None), Inferred())
+    if recipe.group and survey.named_entities and survey.series is None:
+        # --group takes a cell such as NA for one more entity. Left to itself, a split does not.
+        inferred = keys.grouped_by([key for _, key in survey.named_entities])
+        assert inferred.groups is not None and named.groups is not None
+        if not np.array_equal(inferred.groups, named.groups):
+            return recipe.without("group"), inferred
+    return recipe, named
 
 
 def _candidates(recipe: Recipe, keys: KeyColumns, rows: int) -> Iterator[Recipe]:

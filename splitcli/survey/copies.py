@@ -114,6 +114,11 @@ def _is_beyond_chance(pairs: int, sample: Sample, names: Sequence[str]) -> bool:
     return tail < _FALSE_ALARMS
 
 
+def repeat_by_chance(sample: Sample, names: Sequence[str], first: Array) -> bool:
+    """Whether chance explains the rows that are equal in these columns, as in a few categories."""
+    return not _is_beyond_chance(_equal_pairs(first), sample, names)
+
+
 def _without(names: Sequence[str], rule: CopyRule) -> list[str]:
     left_out = {*rule.row_ids, *rule.target}
     return [name for name in names if name not in left_out]

@@ -44,9 +44,9 @@ class Estimate(NamedTuple):
     score: float
     noise: float  # two standard errors
 
-    def exceeds(self, other: "Estimate") -> bool:
-        """Whether it is higher by more than the noise of the difference."""
-        return self.score - other.score > hypot(self.noise, other.noise)
+    def exceeds(self, other: "Estimate", errors: float = 2) -> bool:
+        """Whether it is higher by more than so many standard errors of the difference."""
+        return self.score - other.score > errors * hypot(self.noise, other.noise) / 2
 
     def __str__(self) -> str:
         return f"{self.score:.2f} ± {max(self.noise, 0.01):.2f}"
@@ -106,13 +106,27 @@ def most_rows(survey: Survey) -> int:
     return sample_size(survey.table, _MOST_ROWS)
 
 
-def has_target(labels: Labels, rows: int) -> Mask:
-    """bool of shape (rows,): whether a row's target is filled in."""
+def scorable_rows(labels: Labels, rows: int) -> Mask:
+    """bool of shape (rows,): whether a row has a target and, if a class, one of the largest."""
     strata = labels.strata
-    if strata.rows is not None:
-        return np.ones(rows, bool)
-    is_known = np.array([bool(name) for name in labels.names])[strata.ids]
-    return is_known if strata.along is None else is_known & np.isfinite(strata.along)
+    is_known = np.ones(rows, bool)
+    if strata.rows is None:
+        is_known = np.array([bool(name) for name in labels.names])[strata.ids]
+    if strata.along is not None:
+        return is_known & np.isfinite(strata.along)
+    classes = _classes(labels, rows)
+    values, counts = np.unique(classes[is_known], return_counts=True)
+    return is_known & np.isin(classes, values[np.argsort(-counts, kind="stable")[:_MOST_CLASSES]])
+
+
+def _classes(labels: Labels, rows: int) -> Array:
+    """Of shape (rows,): each row's class or, if it has several labels, a hash of their set."""
+    strata = labels.strata
+    if strata.rows is None:
+        return strata.ids
+    hashes = np.zeros(rows, np.uint64)
+    np.add.at(hashes, strata.rows, mix(strata.ids.astype(np.uint64) + np.uint64(1)))
+    return hashes
 
 
 def read_dataset(survey: Survey, labels: Labels, rows: RowIds, groups: Collection[str]) -> Dataset:
@@ -124,21 +138,16 @@ def read_dataset(survey: Survey, labels: Labels, rows: RowIds, groups: Collectio
 
 
 def _target(labels: Labels, rows: RowIds, table_rows: int) -> tuple[Array, Metric]:
-    strata = labels.strata
-    if strata.along is not None:
-        values = strata.along[rows].astype(float)
-        # Trees take targets that differ by very little for equal.
-        return (values - values.mean()) / (values.std() or 1), "r2"
-    classes = strata.ids
-    if strata.rows is not None:  # each set of labels is a class
-        classes = np.zeros(table_rows, np.uint64)
-        np.add.at(classes, strata.rows, mix(strata.ids.astype(np.uint64) + np.uint64(1)))
-    _, codes, counts = np.unique(classes[rows], return_inverse=True, return_counts=True)
-    ranks = np.argsort(np.argsort(-counts, kind="stable"))
-    most = min(_MOST_CLASSES, max(2, len(rows) // 4))
-    pooled = np.minimum(ranks, most)[codes]  # the rarest classes count as one
-    is_dominated = np.bincount(pooled).max() > _DOMINANT_SHARE * len(rows)
-    return pooled, "balanced_accuracy" if is_dominated else "accuracy"
+    if labels.strata.along is not None:
+        values = labels.strata.along[rows].astype(float)
+        # Scaled, since trees take tiny differences for none, and huge ones overflow when squared.
+        return (values - values.min()) / (np.ptp(values) or 1), "r2"
+    classes = _classes(labels, table_rows)[rows]
+    _, codes, counts = np.unique(classes, return_inverse=True, return_counts=True)
+    if len(counts) > max(2, len(rows) // 2):
+        raise NoScore("the classes have too few rows each")
+    is_dominated = counts.max() > _DOMINANT_SHARE * len(rows)
+    return codes, "balanced_accuracy" if is_dominated else "accuracy"
 
 
 def _features(survey: Survey, rows: RowIds, groups: Collection[str]) -> Floats:

@@ -19,7 +19,7 @@ from splitcli.recipe import Recipe
 from splitcli.survey import entities, series
 from splitcli.survey.agreement import GIVES_AWAY, Target
 from splitcli.survey.coordinates import find_coordinates
-from splitcli.survey.copies import Copies, copies_by_rule, find_copies, is_row_id
+from splitcli.survey.copies import Copies, copies_by_rule, find_copies, is_row_id, repeat_by_chance
 from splitcli.survey.entities import Entity
 from splitcli.survey.places import Places, shared_places
 from splitcli.survey.sample import Sample
@@ -77,6 +77,14 @@ class Survey:
         """Rows that are equal but for ids, spelling or the target. `probe` has been scanned."""
         compared = compared_columns(self.names, self.recipe.ignore)
         return find_copies(self.sample, compared, self.recipe.target, probe)
+
+    def is_chance(self, ties: Ties) -> bool:
+        """Whether the only ties are identical rows, and no more of them than chance explains."""
+        identical, every = ties.copies.identical, ties.all_sets()
+        if identical is None or every is None or not np.array_equal(identical, every):
+            return False
+        compared = compared_columns(self.names, self.recipe.ignore)
+        return repeat_by_chance(self.sample, compared, identical)
 
     def texts(self) -> tuple[TextRule | None, TextSets]:
         """Rows that share a text. A target may be one, as the name of a class is."""

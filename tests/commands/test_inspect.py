@@ -14,7 +14,7 @@ from splitcli.options import Policy
 from splitcli.recipe import Recipe
 from splitcli.storage.places import temporary_folder
 from splitcli.stored import find_stored, open_parts
-from tests.helpers import REAL, SHARED, needs_shared, write
+from tests.helpers import REAL, SHARED, needs_shared, sizes, write
 from tests.survey import tables
 
 
@@ -130,6 +130,29 @@ def test_many_identical_rows(cli):
     assert options(found) == "kfold --duplicates together"
 
 
+def test_rows_that_repeat_by_chance_are_spread(cli):
+    rng = random.Random(0)
+    rows = [{name: rng.choice("abc") for name in "uvy"} for _ in range(500)]
+    found = inspect_split_and_check(cli, "--target y --deep", write("data.csv", rows))
+    assert options(found) == "kfold --target y --duplicates spread"
+    assert [score["split"] for score in found["scores"]] == ["random"]
+
+
+def test_rows_of_no_entity_do_not_become_one_group(cli):
+    rows = tables.panel("user", each=3) + [
+        row | {"user": "NA"} for row in tables.panel("user", seed=1)
+    ]
+    found = inspect_split_and_check(cli, "--target y", write("data.csv", rows))
+    assert kinds(found)["entity"] == "user" and sizes()[:2] == [480, 120]
+
+
+def test_classes_that_follow_each_other_in_time_are_left_out(cli):
+    rows = [row | {"y": f"c{at // 40}"} for at, row in enumerate(tables.series())]
+    found = inspect_split_and_check(cli, "--target y", write("data.csv", rows))
+    assert options(found) == "timeseries --folds 5 --time date"
+    assert [warning["code"] for warning in found["warnings"]] == ["target-unused"]
+
+
 def test_a_series_that_can_not_be_cut_is_warned_of(cli):
     rows = tables.series()
     rows[7]["date"] = ""
@@ -210,6 +233,11 @@ def test_deep_samples_whole_groups(cli):
     ]
     found = scores(cli, "--target y", write("data.csv", rows))
     assert found["random"]["rows"] == 4000 - 4000 % 7 and has_gap(found, "group")
+
+
+def test_deep_on_many_classes_scores_noise_as_noise(cli):
+    rows = [row | {"y": f"c{at % 300}"} for at, row in enumerate(tables.independent(1500))]
+    assert scores(cli, "--target y", write("data.csv", rows))["random"]["score"] < 0.05
 
 
 def test_deep_needs_a_target(cli):
