@@ -99,7 +99,12 @@ def hash_spans(
     rows: Array | slice = slice(None)
     state, left, at = hashes, lengths.astype(np.intp), starts.astype(np.intp)
     shortest, longest = int(left.min(initial=_LONG)), int(left.max(initial=0))
-    for done in range(0, longest, 8):
+    common = shortest // 8 * 8 if longest and shortest >= 16 else 0
+    if common:  # the words that every span has are fetched at once, which is faster
+        for words in _windows(data, at, common).T:
+            state ^= words
+            mix(state)
+    for done in range(common, longest, 8):
         if shortest <= done:
             hashes[:, rows] = state
             going = np.flatnonzero(left > done)

@@ -212,8 +212,10 @@ class DelimitedBatch(Batch):
                 return combine(hash_values(column, lanes, most) for column in cells)
             spans = (index.spans(self.records, [position]) for position in positions)
             return combine(hash_spans(index.data, at, ends - at, lanes, most) for at, ends in spans)
-        if index.is_bare and list(names) == self.source.names and self._is_regular():
-            starts, ends = self._content_spans()
+        are_adjacent = positions == list(range(positions[0], positions[-1] + 1))
+        if index.is_bare and are_adjacent and self._is_regular():
+            starts, _ = index.spans(self.records, positions[:1])
+            _, ends = index.spans(self.records, positions[-1:])
             joined = index.data.copy()
             joined[index.marks] = _JOINER
             return hash_spans(joined, starts, ends - starts, lanes)
