@@ -18,6 +18,7 @@ SECTIONS = [
     "honesty",
     "audit",
     "rivals",
+    "contamination",
     "balance",
 ]
 
