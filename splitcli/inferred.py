@@ -59,6 +59,7 @@ class RowKey(Struct, frozen=True, omit_defaults=True):
 
     columns: tuple[str, ...] = ()
     id: str | None = None
+    as_stored: tuple[str, ...] = ()  # the columns of long bytes, which have only one spelling
     is_algorithm_1: bool = False  # one hash for each row: of the id if there is one, else of all
 
 

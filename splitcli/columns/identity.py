@@ -37,6 +37,9 @@ _NUMBER = r"[-+]?((\d+\.?\d*|\.\d+)([eE][-+]?\d+)?|(?i:inf|infinity|nan))"
 _LONGEST_NUMBER = 40  # characters; a date or a time is no longer
 _MISSING_HASH = np.uint64(0x082EFA98EC4E6C89)
 _BEGINS_NUMBER = np.isin(np.arange(256), tuple(b"+-.0123456789iInN"))
+_BEGINS_FLAG = np.isin(np.arange(256), tuple(b"tTfF"))
+_BEGINS_MISSING = np.isin(np.arange(256), tuple(b"nN<-?#\\"))
+_FOUR_DIGIT_YEARS = range(-30_610_224_000, 253_402_300_800)  # in seconds since 1970
 _FLAG_RULES = (("^true$", "true"), ("^false$", "false"))
 _TIME = r"(?i)\d{4}-\d\d-\d\d[t ]\d\d:\d\d:\d\d.*"
 _TIME_RULES = (
@@ -60,8 +63,9 @@ def _are_codes(text: pa.Array, loose: bool) -> Mask:
     lengths = np.diff(offsets)
     maybe = lengths > 15
     if not loose:
-        first, second = (data.take(offsets[:-1] + at, mode="clip") for at in (0, 1))
-        maybe |= (lengths > 1) & (first == ord("0")) & (second != ord("."))
+        zeros = np.flatnonzero(data.take(offsets[:-1], mode="clip") == ord("0"))
+        second = data.take(offsets[zeros] + 1, mode="clip")
+        maybe[zeros[(lengths[zeros] > 1) & (second != ord("."))]] = True
     return matches(text, r"-?\d+", among=maybe)
 
 
@@ -104,13 +108,31 @@ def _hash_text(text: pa.Array, lanes: int, loose: bool) -> Hashes:
     is_number = matches(text, _NUMBER, among=_BEGINS_NUMBER.take(first) & ~is_usual)
     if is_number.any():
         is_number[is_number] = ~_are_codes(keep(text, is_number), loose)
-    has_date &= ~is_usual | to_numpy(pc.ends_with(text, "00:00:00"))
+    if is_usual.any():
+        has_date &= ~is_usual | to_numpy(pc.ends_with(text, "00:00:00"))
     spelled = _respelled(text, matches(text, _TIME, among=has_date), _TIME_RULES)
-    spelled = _respelled(spelled, matches(text, "(?i)true|false", among=lengths < 7), _FLAG_RULES)
-    hashes = hash_values(spelled, lanes)
+    is_flag = matches(text, "(?i)true|false", among=(lengths < 7) & _BEGINS_FLAG.take(first))
+    hashes = hash_values(_respelled(spelled, is_flag, _FLAG_RULES), lanes)
     hashes[:, is_number] = _hash_numbers(to_numpy(keep(text, is_number).cast(pa.float64())), lanes)
-    hashes[:, matches(text, MISSING, among=lengths < 5) | ~present(text)] = _MISSING_HASH
+    is_missing = matches(text, MISSING, among=(lengths < 5) & _BEGINS_MISSING.take(first))
+    hashes[:, is_missing | (lengths == 0) | ~present(text)] = _MISSING_HASH
     return hashes
+
+
+def _in_seconds_if_whole(times: pa.Array) -> pa.Array:
+    """Spare `_TIME_RULES`, which are slow, from removing a fraction of zeros from each time."""
+    try:
+        whole = times.cast(pa.timestamp("s"))
+    except pa.ArrowInvalid:
+        return times
+    seconds = to_numpy(whole)
+    extremes = int(seconds.min(initial=0)), int(seconds.max(initial=0))
+    return whole if all(second in _FOUR_DIGIT_YEARS for second in extremes) else times
+
+
+def _mostly_differ(text: pa.Array) -> bool:
+    """Whether the first cells hardly repeat, so that it would not pay to find the distinct ones."""
+    return len(pc.unique(text[:256])) > 240
 
 
 def hash_by_value(array: pa.Array, lanes: int, loose: bool = False) -> Hashes:
@@ -123,8 +145,10 @@ def hash_by_value(array: pa.Array, lanes: int, loose: bool = False) -> Hashes:
         values = np.where(present(array), to_numpy(array), np.nan)
         if pa.types.is_float64(array.type) or not (np.abs(values) >= 1e14).any():
             return _hash_numbers(values, lanes)
-    if pa.types.is_timestamp(array.type) and array.type.tz:
-        array = array.cast(pa.timestamp(array.type.unit))
+    if pa.types.is_timestamp(array.type):
+        array = array.cast(pa.timestamp(array.type.unit))  # in UTC
+        if not loose:
+            array = _in_seconds_if_whole(array)
     text = as_text(array)
     try:
         text[:16].cast(pa.float64())  # a failed cast is slow on many values
@@ -132,9 +156,11 @@ def hash_by_value(array: pa.Array, lanes: int, loose: bool = False) -> Hashes:
             return _hash_numbers(to_numpy(text.cast(pa.float64())), lanes)
     except pa.ArrowInvalid:
         pass
-    codes, text = encode(text)
-    text = _loosened(text) if loose else text
-    return _hash_text(text, lanes, loose).take(codes, axis=1)
+    codes = None
+    if not _mostly_differ(text):
+        codes, text = encode(text)
+    hashes = _hash_text(_loosened(text) if loose else text, lanes, loose)
+    return hashes if codes is None else hashes.take(codes, axis=1)
 
 
 def _loose_prefixes(array: pa.Array, most: int) -> pa.Array:
@@ -163,6 +189,10 @@ class Comparison(NamedTuple):
         """Hash a batch's rows. Returns uint64 of shape (rows, lanes)."""
         if self.spelling == "exact":
             return np.ascontiguousarray(batch.hashes(self.columns, lanes, self.most_bytes).T)
+        return np.ascontiguousarray(combine(self.cell_hashes(lanes, batch)).T)
+
+    def cell_hashes(self, lanes: int, batch: Batch) -> list[Hashes]:
+        """Hash cells by value or loosely. Returns uint64 of shape (lanes, rows) for each column."""
 
         def hashed(cells: pa.Array, at: int) -> Array:
             if self.columns[at] in self.as_stored:
@@ -171,8 +201,8 @@ class Comparison(NamedTuple):
                 cells = _loose_prefixes(cells, self.most_bytes)
             return hash_by_value(cells, lanes, loose=self.spelling == "loose").T
 
-        parts = by_stacks(hashed, batch.columns(self.columns))
-        return np.ascontiguousarray(combine(part.T for part in parts).T)
+        are_stored = [name in self.as_stored for name in self.columns]
+        return [part.T for part in by_stacks(hashed, batch.columns(self.columns), are_stored)]
 
     def reader(self, lanes: int = 2) -> Reader[Hashes]:
         return Reader(self.columns, partial(self.hashes, lanes))

@@ -1,106 +1,83 @@
 """The ledger of a split whose input has changed: every row and group that it has ever held.
 
-It is a NumPy file of `ENTRY` records. It begins with one for each row of the input, in order.
+Its entries begin with one for each row of the input, in order. The file is a NumPy `.npy` array
+for each field of the entries, one after another.
 """
 
 import io
 from collections.abc import Sequence
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 import xxhash
 from msgspec.structs import replace
 
-from splitcli.arrays.hashing import hash_words
-from splitcli.arrays.sorting import first_alike, place_in_run, stable_order
-from splitcli.arrays.types import Array
-from splitcli.columns.identity import Comparison, identical
+from splitcli.arrays.sorting import tally
+from splitcli.arrays.types import Array, Codes, Hashes, RowIds
 from splitcli.columns.keys import NO_VALUE, KeyColumn, group_values
-from splitcli.formats.base import Batch
-from splitcli.formats.table import Reader, Table
 from splitcli.inferred import RowKey
 from splitcli.manifest import LedgerEntry
+from splitcli.rerun.hashes import RowHashes
 from splitcli.storage.checksums import Tap
 from splitcli.storage.places import Place
 
 LEDGER = ".splitcli-ledger"
-PRESENT, REMOVED, GROUP, DROPPED = range(4)
-ENTRY = np.dtype(
-    [
-        ("exact", "<u8"),  # a hash of the cells as they are spelled
-        ("value", "<u8"),  # of their values, so that 1 is 1.0; or of a group's name
-        ("id", "<u8"),
-        ("cells", "u1", 8),  # a byte for each of a few cells, to tell an edit from another row
-        ("part", "<i2"),
-        ("kind", "u1"),
-        ("key", "<u2"),  # a position in `Ledger.keys`
-    ]
-)
+PRESENT, REMOVED, GROUP, DROPPED = range(4)  # the kinds of entry
 
 
 class Ledger(NamedTuple):
-    entries: Array
+    """Each array has shape (entries,)."""
+
+    hashes: RowHashes  # a group has only the hash of its name
+    parts: Codes  # int16
+    kinds: Codes  # uint8
+    key_numbers: Codes  # uint16: the position in `keys` of the key that hashed the entry
     keys: list[RowKey]  # the newest first
+
+    @classmethod
+    def under(cls, key: RowKey, hashes: RowHashes, parts: Codes, kinds: Codes) -> "Ledger":
+        """Entries that were all hashed under one key."""
+        key_numbers = np.zeros(len(parts), np.uint16)
+        return cls(hashes, parts.astype(np.int16), kinds.astype(np.uint8), key_numbers, [key])
+
+    def take(self, entries: RowIds) -> "Ledger":
+        return Ledger(
+            self.hashes.take(entries),
+            self.parts[entries],
+            self.kinds[entries],
+            self.key_numbers[entries],
+            self.keys,
+        )
 
     def history(self) -> "Ledger":
         """The entries that the parts can't show: groups, and rows that were removed."""
-        return self._replace(entries=self.entries[np.isin(self.entries["kind"], (REMOVED, GROUP))])
+        return self.take(np.flatnonzero((self.kinds == REMOVED) | (self.kinds == GROUP)))
 
 
-def joined(ledgers: Sequence[Ledger]) -> Ledger:
+def concatenate(ledgers: Sequence[Ledger]) -> Ledger:
     """One ledger with all their entries, in order, and the keys that those use."""
+    ledgers = [ledger for ledger in ledgers if len(ledger.parts)]
+    if len(ledgers) == 1 and len(ledgers[0].keys) == 1:
+        return ledgers[0]
     keys: list[RowKey] = []
-    pieces = []
+    key_numbers = []
     for ledger in ledgers:
-        numbers = np.zeros(len(ledger.keys), np.uint16)
-        for at in np.flatnonzero(np.bincount(ledger.entries["key"])):
+        renumbered = np.zeros(len(ledger.keys), np.uint16)
+        for at in np.flatnonzero(tally(ledger.key_numbers, len(ledger.keys))):
             if ledger.keys[at] not in keys:
                 keys.append(ledger.keys[at])
-            numbers[at] = keys.index(ledger.keys[at])
-        pieces.append((ledger.entries, numbers))
-    entries = np.concatenate([some for some, _ in pieces])
-    entries["key"] = np.concatenate([numbers[some["key"]] for some, numbers in pieces])
-    return Ledger(entries, keys)
+            renumbered[at] = keys.index(ledger.keys[at])
+        key_numbers.append(renumbered[ledger.key_numbers])
+    return Ledger(
+        RowHashes.concatenate([ledger.hashes for ledger in ledgers]),
+        np.concatenate([ledger.parts for ledger in ledgers]),
+        np.concatenate([ledger.kinds for ledger in ledgers]),
+        np.concatenate(key_numbers),
+        keys,
+    )
 
 
-def _hashed_rows(exact: Comparison, batch: Batch) -> Array:
-    columns = exact.columns
-    entries = np.zeros(batch.rows, ENTRY)
-    if columns:
-        entries["exact"] = exact.hashes(1, batch)[:, 0]
-        entries["value"] = Comparison(columns, "value").hashes(1, batch)[:, 0]
-    for at, name in enumerate(columns if len(columns) <= 8 else [*columns[:4], *columns[-4:]]):
-        entries["cells"][:, at] = batch.hashes([name], 1, 8)[0] >> 56
-    return entries
-
-
-def _numbered_copies(hashes: Array) -> Array:
-    """Algorithm 1 gave each later copy of a row a hash of its own."""
-    first = first_alike(hashes[:, None])
-    copies = np.flatnonzero(first != np.arange(len(first)))
-    copies = copies[stable_order(first[copies])]
-    hashes[copies] += hash_words(place_in_run(first[copies]))[0]
-    return hashes
-
-
-def row_entries(table: Table, key: RowKey) -> Array:
-    """An `ENTRY` for each row of the table, with its hashes under the key and no part yet."""
-    ids = KeyColumn(key.id, 1 if key.is_algorithm_1 else 2) if key.id else None
-    columns = [*key.columns, *([key.id] if key.id else [])]
-    exact = identical(table, key.columns)
-    content = Reader(columns, partial(_hashed_rows, exact))
-    table.scan([content, ids.reader if ids else None])
-    entries = np.concatenate(content.drain())
-    if ids:
-        entries["id"] = ids.read().hashes
-    if key.is_algorithm_1:
-        entries["value"] = entries["exact"] = _numbered_copies(entries["id" if ids else "value"])
-        entries["id"] = NO_VALUE
-    return entries
-
-
-def group_hashes(columns: Sequence[KeyColumn], key: RowKey) -> tuple[Array, Array]:
+def group_hashes(columns: Sequence[KeyColumn], key: RowKey) -> tuple[RowIds, Hashes]:
     """Each group of each column: its first row, and the hash that a ledger knows it by."""
     if key.is_algorithm_1:
         salts = [np.uint64(xxhash.xxh3_64_intdigest(one.name.encode())) for one in columns]
@@ -115,33 +92,45 @@ def group_hashes(columns: Sequence[KeyColumn], key: RowKey) -> tuple[Array, Arra
     return np.concatenate(rows), np.concatenate(hashes)
 
 
-def ledger_of(entries: Array, key: RowKey, groups: Sequence[KeyColumn], parts: Array) -> Ledger:
+def ledger_of(rows: RowHashes, groups: Sequence[KeyColumn], parts: Codes) -> Ledger:
     """The ledger of one table. `parts` has each row's code, which is negative if it was dropped."""
-    entries["part"] = np.maximum(parts, -1)
-    entries["kind"] = np.where(parts < 0, DROPPED, PRESENT)
-    rows, hashes = group_hashes(groups, key)
-    of_groups = np.zeros(len(rows), ENTRY)
-    of_groups["value"], of_groups["part"], of_groups["kind"] = hashes, parts[rows], GROUP
-    return Ledger(np.concatenate([entries, of_groups[of_groups["part"] >= 0]]), [key])
+    kinds = np.where(parts < 0, np.uint8(DROPPED), np.uint8(PRESENT))
+    of_rows = Ledger.under(rows.key, rows, np.maximum(parts, -1), kinds)
+    first_rows, hashes = group_hashes(groups, rows.key)
+    is_placed = parts[first_rows] >= 0
+    of_groups = Ledger.under(
+        rows.key,
+        RowHashes.of_values(hashes[is_placed]),
+        parts[first_rows[is_placed]],
+        np.full(np.count_nonzero(is_placed), GROUP),
+    )
+    return concatenate([of_rows, of_groups])
 
 
 def read_ledger(file: Place, recorded: LedgerEntry) -> Ledger:
-    stored = np.load(io.BytesIO(file.read()))
-    if recorded.match is None:
-        return Ledger(stored.astype(ENTRY), list(recorded.keys))
-    entries = np.zeros(len(stored), ENTRY)
-    entries["part"], entries["kind"] = stored["part"], stored["kind"]
-    hashes, salts = stored["hash"].T
-    entries["value"] = entries["exact"] = np.where(stored["kind"] == GROUP, hashes + salts, hashes)
-    key = replace(recorded.match, is_algorithm_1=True)
-    return Ledger(entries, [key])
+    stream = io.BytesIO(file.read())
+    if recorded.match is not None:
+        return _from_algorithm_1(np.load(stream), recorded.match)
+    exact, value, cells, ids, parts, kinds, key_numbers = (np.load(stream) for _ in range(7))
+    hashes = RowHashes(exact, value, cells, ids)
+    return Ledger(hashes, parts, kinds, key_numbers, list(recorded.keys))
+
+
+def _from_algorithm_1(records: Array, key: RowKey) -> Ledger:
+    """Its file is one array of records. A group's second word stands for its column."""
+    hashes, salts = records["hash"].T
+    hashes = np.where(records["kind"] == GROUP, hashes + salts, hashes)
+    key = replace(key, is_algorithm_1=True)
+    return Ledger.under(key, RowHashes.of_values(hashes), records["part"], records["kind"])
 
 
 def write_ledger(ledger: Ledger, folder: Place) -> LedgerEntry:
+    ledger.hashes.hash_values()  # the next run may have nothing but the ledger
     folder.make_folder()
     with (folder / LEDGER).open("wb") as file:
         tap = Tap(file)
-        header = np.lib.format.header_data_from_array_1_0(ledger.entries)
-        np.lib.format.write_array_header_1_0(tap, header)
-        tap.write(ledger.entries.view(np.uint8).data)
+        for array in (*ledger.hashes.arrays(), ledger.parts, ledger.kinds, ledger.key_numbers):
+            header = np.lib.format.header_data_from_array_1_0(array)
+            np.lib.format.write_array_header_1_0(tap, header)
+            tap.write(array.view(np.uint8).data)
     return LedgerEntry(LEDGER, **tap.summary(), keys=tuple(ledger.keys))

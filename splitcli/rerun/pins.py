@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from splitcli.arrays.sorting import first_alike
-from splitcli.arrays.types import Array
+from splitcli.arrays.types import Codes, RowIds
 from splitcli.columns.keys import NO_VALUE, KeyColumn
 from splitcli.columns.names import compared_columns
 from splitcli.engine.allocate import UNPLACED
@@ -16,15 +16,8 @@ from splitcli.formats.table import Table
 from splitcli.inferred import RowKey
 from splitcli.manifest import LedgerEntry
 from splitcli.recipe import Recipe
-from splitcli.rerun.ledger import (
-    ENTRY,
-    LEDGER,
-    Ledger,
-    joined,
-    ledger_of,
-    row_entries,
-    write_ledger,
-)
+from splitcli.rerun.hashes import hash_rows, holds_bytes
+from splitcli.rerun.ledger import LEDGER, concatenate, ledger_of, write_ledger
 from splitcli.rerun.matching import CurrentRows, Match, match_rows
 from splitcli.rerun.previous import PreviousSplit, part_codes, recall
 from splitcli.storage.places import Place
@@ -52,14 +45,19 @@ class Extension(NamedTuple):
 class Pins(NamedTuple):
     """`parts` is int16 of shape (rows,): the part that each row must go to, or UNPLACED."""
 
-    parts: Array
+    parts: Codes
     current: CurrentRows | None = None  # None in a replay, whose ledger stays as it is
     match: Match | None = None
     notices: Sequence[Notice] = ()
 
 
-def current_rows(sample: Sample, recipe: Recipe, groups: Sequence[KeyColumn]) -> CurrentRows:
-    """Hash a table's rows by its best row id, and by their cells but for that id and counters."""
+def current_rows(
+    sample: Sample, recipe: Recipe, groups: Sequence[KeyColumn], by_value: bool
+) -> CurrentRows:
+    """Hash a table's rows by its best row id, and by their cells but for that id and counters.
+
+    Unless `by_value`, the hashes by value are put off.
+    """
     table = sample.table
     compared = compared_columns(table.columns, recipe.ignore)
     ids = [
@@ -73,14 +71,16 @@ def current_rows(sample: Sample, recipe: Recipe, groups: Sequence[KeyColumn]) ->
     )
     row_id = recipe.id or (ids[0].name if ids else None)
     counters = {column.name for column in ids if column.numbers is not None}
-    key = RowKey(tuple(name for name in compared if name not in {row_id, *counters}), row_id)
-    entries = row_entries(table, key)
-    return CurrentRows(table, key, entries, groups, bool(recipe.id), row_id in counters)
+    columns = tuple(name for name in compared if name not in {row_id, *counters})
+    blobs = tuple(name for name in sample.blobs if name in columns and holds_bytes(table, name))
+    key = RowKey(columns, row_id, blobs)
+    hashes = hash_rows(table, key, by_value)
+    return CurrentRows(table, key, hashes, groups, bool(recipe.id), row_id in counters)
 
 
-def _require_distinct_ids(current: CurrentRows, column: str, copies: Array | None) -> None:
+def _require_distinct_ids(current: CurrentRows, column: str, copies: RowIds | None) -> None:
     """Every row needs an --id, and only copies of one row may share one."""
-    table, ids = current.table, current.entries["id"]
+    table, ids = current.table, current.hashes.id
     if (ids == NO_VALUE).any():
         where = table.locate(int((ids == NO_VALUE).argmax()))
         raise InputError(f"{where}: {quote(column)} is empty, and --id needs a value.")
@@ -93,19 +93,21 @@ def _require_distinct_ids(current: CurrentRows, column: str, copies: Array | Non
     exact = KeyColumn(column, algorithm=1)
     table.scan([exact.reader])
     first = exact.read().first
-    for row in np.flatnonzero(same[first] != same)[:1].tolist():
+    rows = np.flatnonzero(same[first] != same)
+    if len(rows):
+        row = int(rows[0])
         raise InputError(
             f"{table.locate(row)}: --id {quote(table.cell(column, row))} is on "
             f"{table.locate(int(first[row]), short=True)} too. If it names a group, use --group."
         )
 
 
-def _replayed_pins(table: Table, previous: PreviousSplit, groups: Sequence[KeyColumn]) -> Array:
+def _replayed_pins(table: Table, previous: PreviousSplit, groups: Sequence[KeyColumn]) -> Codes:
     ledger = previous.ledger()
     if not ledger.keys[0].is_algorithm_1:
-        return np.asarray(ledger.entries["part"][: table.rows])
+        return np.asarray(ledger.parts[: table.rows])
     key = ledger.keys[0]
-    current = CurrentRows(table, key, row_entries(table, key), groups, False, False)
+    current = CurrentRows(table, key, hash_rows(table, key, by_value=True), groups)
     return match_rows(current, ledger).parts
 
 
@@ -113,8 +115,8 @@ def find_pins(
     extension: Extension,
     survey: Survey,
     groups: Sequence[KeyColumn],
-    units: Array | None,
-    dropped_copies: Array | None,
+    units: RowIds | None,
+    dropped_copies: RowIds | None,
 ) -> Pins:
     """The part of each row that a previous split held, and of every row that is tied to one.
 
@@ -124,7 +126,9 @@ def find_pins(
     table, recipe = survey.table, survey.recipe
     if extension.is_replay:
         return Pins(_replayed_pins(table, extension.previous[0], groups))
-    current = current_rows(survey.sample, recipe, groups)
+    # The new ledger needs every row's hash by value, and only a previous ledger can lend them.
+    has_ledger = any(previous.manifest.ledger for previous in extension.previous)
+    current = current_rows(survey.sample, recipe, groups, by_value=not has_ledger)
     if recipe.id:
         _require_distinct_ids(
             current, recipe.id, units if dropped_copies is None else dropped_copies
@@ -139,18 +143,12 @@ def find_pins(
         return Pins(np.full(table.rows, UNPLACED, np.int16), current)
     notices += _unmatched_rows(matches[0], extension.previous[0], recipe)
 
-    rows, parts = [], []
-    for match in matches:
-        own = (
-            match.parts if dropped_copies is None else _of_first_copies(match.parts, dropped_copies)
-        )
-        rows += [np.flatnonzero(own != UNPLACED), match.group_rows]
-        parts += [own[own != UNPLACED], match.group_parts]
-    held, wanted = np.concatenate(rows), np.concatenate(parts)
+    held, wanted = _wanted_parts(matches, dropped_copies)
     held = held if units is None else units[held]
     pinned = np.full(table.rows, UNPLACED, np.int16)
     pinned[held] = wanted
-    if (is_torn := pinned[held] != wanted).any():
+    is_torn = pinned[held] != wanted
+    if is_torn.any():
         unit = held[is_torn.argmax()]
         members = np.array([unit]) if units is None else np.flatnonzero(units == unit)
         codes = set(wanted[held == unit].tolist())
@@ -159,7 +157,19 @@ def find_pins(
     return Pins(pinned if units is None else pinned[units], current, matches[0], notices)
 
 
-def _of_first_copies(parts: Array, first: Array) -> Array:
+def _wanted_parts(matches: Sequence[Match], dropped_copies: RowIds | None) -> tuple[RowIds, Codes]:
+    """Rows and the parts that they or their groups had. A row may be listed more than once."""
+    rows, parts = [], []
+    for match in matches:
+        own = match.parts
+        if dropped_copies is not None:
+            own = _of_first_copies(own, dropped_copies)
+        rows += [np.flatnonzero(own != UNPLACED), match.group_rows]
+        parts += [own[own != UNPLACED], match.group_parts]
+    return np.concatenate(rows), np.concatenate(parts)
+
+
+def _of_first_copies(parts: Codes, first: RowIds) -> Codes:
     """Give each row that is kept the part of the earliest of its copies that had one."""
     known = np.flatnonzero(parts != UNPLACED)[::-1]
     moved = np.full(len(parts), UNPLACED, parts.dtype)
@@ -185,27 +195,27 @@ def _unmatched_rows(match: Match, previous: PreviousSplit, recipe: Recipe) -> li
     advice = "" if recipe.id else " If they were edited, match rows with --id COLUMN."
     return [
         Notice(
-            "rows-unmatched", f"{gone} of the earlier split matched no row of the input.{advice}"
+            "rows-unmatched", f"{gone} of the previous split matched no row of the input.{advice}"
         )
     ]
 
 
 def _tied_parts(
-    table: Table, members: Array, match: Match, parts: Sequence[str], previous: PreviousSplit
+    table: Table, members: RowIds, match: Match, parts: Sequence[str], previous: PreviousSplit
 ) -> InputError:
     new = members[~match.is_known[members]]
     named = new if len(new) else members
     lines = [table.locate(int(row), short=True) for row in named[:_MOST_NAMED]]
     where = "; ".join(lines) + ("; and more" if len(named) > _MOST_NAMED else "")
     if not len(new) and previous.manifest.algorithm_version == 1:
-        return parted_by_earlier_release(previous, f" ({table.name}, {where})")
+        return parted_by_algorithm_1(previous, f" ({table.name}, {where})")
     return InputError(
         f"{table.name}: {'new rows' if len(new) else 'rows'} tie {' and '.join(parts)} together, "
         f"by a group or a copy: {where}. Remove them, or draw afresh with --force and no --extend."
     )
 
 
-def parted_by_earlier_release(previous: PreviousSplit, example: str = "") -> InputError:
+def parted_by_algorithm_1(previous: PreviousSplit, example: str = "") -> InputError:
     return InputError(
         f"{previous.folder} was split by splitcli {previous.manifest.splitcli_version}, which "
         f"parted rows that now stay together{example}. To draw afresh without that leak, give "
@@ -232,6 +242,7 @@ def save_ledger(extension: Extension, pins: Pins, plan: Plan, folder: Place) -> 
             file.write((previous.folder / LEDGER).read())
         return previous.manifest.ledger
     codes = next(plan.rounds()).codes if plan.marks is None else plan.marks
-    ledger = ledger_of(pins.current.entries, pins.current.key, pins.current.groups, codes)
-    history = pins.match.history if pins.match else Ledger(np.zeros(0, ENTRY), [])
-    return write_ledger(joined([ledger, history]), folder)
+    ledger = ledger_of(pins.current.hashes, pins.current.groups, codes)
+    if pins.match:
+        ledger = concatenate([ledger, pins.match.history])
+    return write_ledger(ledger, folder)

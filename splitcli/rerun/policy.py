@@ -14,7 +14,7 @@ from splitcli.manifest import Manifest, PartRecord, asked_by, load_from
 from splitcli.parts import Part
 from splitcli.recipe import Recipe
 from splitcli.rerun.matching import match_rows
-from splitcli.rerun.pins import Extension, current_rows, parted_by_earlier_release
+from splitcli.rerun.pins import Extension, current_rows, parted_by_algorithm_1
 from splitcli.rerun.previous import PreviousSplit, ledger_from_parts, require_same_parts
 from splitcli.sizes import TRAIN
 from splitcli.storage.inputs import STDIN
@@ -98,7 +98,7 @@ def plan_rerun(
 ) -> Rerun:
     """Compare a run with the split in its output folder, and with the `base` that it extends.
 
-    A run that can't keep the earlier rows in their parts raises an error, unless `force` lets it
+    A run that can't keep the previous rows in their parts raises an error, unless `force` lets it
     draw afresh.
     """
     own = None
@@ -179,7 +179,7 @@ def _require_same_draw(previous: PreviousSplit, now: Manifest) -> None:
     if previous.manifest.fingerprint == now.fingerprint:
         return
     if previous.manifest.algorithm_version < now.algorithm_version:
-        raise parted_by_earlier_release(previous)
+        raise parted_by_algorithm_1(previous)
     raise OutputError(
         f"{previous.folder} holds a different split of this input. Give --force to replace it, "
         "or choose another folder with -o."
@@ -210,7 +210,9 @@ def _require_train_stays(
             continue
         if not previous.has_parts():
             raise previous.nothing_to_recall()
-        current = current or current_rows(Sample(table, table.columns, recipe.target), recipe, [])
+        if current is None:
+            sample = Sample(table, table.columns, recipe.target)
+            current = current_rows(sample, recipe, [], by_value=False)
         match = match_rows(current, ledger_from_parts(previous, current, {train: TRAIN}, scratch))
         moved = np.flatnonzero(match.is_known & (each.codes > TRAIN))
         if len(moved):

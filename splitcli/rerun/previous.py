@@ -13,7 +13,8 @@ from splitcli.inferred import RowKey
 from splitcli.manifest import Manifest
 from splitcli.parts import Part
 from splitcli.recipe import DEFAULT_FOLDS, Reading, Recipe
-from splitcli.rerun.ledger import LEDGER, Ledger, joined, ledger_of, read_ledger, row_entries
+from splitcli.rerun.hashes import hash_rows, holds_bytes
+from splitcli.rerun.ledger import LEDGER, Ledger, concatenate, ledger_of, read_ledger
 from splitcli.rerun.matching import CurrentRows, renamed
 from splitcli.sizes import codes_for_parts
 from splitcli.storage.places import Place
@@ -40,8 +41,8 @@ class PreviousSplit(NamedTuple):
             restore = f"Restore {self.folder / LEDGER}"
         else:
             restore = (
-                "If you have the earlier input, restore the parts with: splitcli replay "
-                f"{self.folder} EARLIER_INPUT --force. Then run again with --extend {self.folder}"
+                "If you have the previous input, restore the parts with: splitcli replay "
+                f"{self.folder} PREVIOUS_INPUT --force. Then run again with --extend {self.folder}"
             )
         return InputError(
             f"The parts in {self.folder} are missing or edited, and it has no intact ledger, so "
@@ -80,9 +81,7 @@ def recall(
     ledger, notices = None, []
     if previous.has_ledger():
         ledger = previous.ledger()
-        key = ledger.keys[0]
-        is_usable = set(key.columns) <= set(current.key.columns) and key.id == current.key.id
-        if is_usable and not key.is_algorithm_1:
+        if _still_applies(ledger.keys[0], current.key):
             return ledger, []
     elif previous.manifest.ledger:
         message = (
@@ -91,10 +90,17 @@ def recall(
         notices.append(Notice("ledger-lost", message))
     if previous.has_parts():
         from_parts = ledger_from_parts(previous, current, codes, scratch)
-        return (joined([from_parts, ledger.history()]) if ledger else from_parts), notices
+        return (concatenate([from_parts, ledger.history()]) if ledger else from_parts), notices
     if ledger and renamed(ledger.keys[0], current.key, current.table.columns):
         return ledger, []
     raise previous.nothing_to_recall()
+
+
+def _still_applies(key: RowKey, current: RowKey) -> bool:
+    """Whether today's rows can be hashed under a ledger's key as well as under their own."""
+    has_columns = set(key.columns) <= set(current.columns)
+    has_blobs = set(key.as_stored) <= set(current.as_stored)
+    return has_columns and has_blobs and key.id == current.id and not key.is_algorithm_1
 
 
 def ledger_from_parts(
@@ -106,15 +112,16 @@ def ledger_from_parts(
     parts = open_parts(stored, list(codes), Reading(), scratch, executor)
     held = [name for name in parts.table.columns if name != parts.mark]
     groups = [column.unread_copy() for column in current.groups if _can_read(column.name, held)]
-    parts.table.scan([parts.reader, *(column.reader for column in groups)])
     key = _key_for_parts(parts.table, held, current)
     if not (key.columns or key.id):
         raise UsageError(
             f"{previous.folder} lacks the columns to match rows by: it has {listing(held)}."
         )
-    by_row = parts.codes_and_sizes()[0]
-    by_row = np.where(by_row < 0, -1, np.array(list(codes.values()))[by_row])
-    return ledger_of(row_entries(parts.table, key), key, [one.read() for one in groups], by_row)
+    readers = [parts.reader, *(column.reader for column in groups)]
+    hashes = hash_rows(parts.table, key, by_value=False, others=readers)
+    positions, _ = parts.codes_and_sizes()
+    by_position = np.array([*codes.values(), -1], np.int16)  # a row in none of them is at -1
+    return ledger_of(hashes, [column.read() for column in groups], by_position[positions])
 
 
 def _key_for_parts(parts: Table, held: Sequence[str], current: CurrentRows) -> RowKey:
@@ -128,9 +135,11 @@ def _key_for_parts(parts: Table, held: Sequence[str], current: CurrentRows) -> R
         if all(_hold_the_same_values(parts, old, table, name) for old, name in pairs):
             old_names |= {name: old for old, name in pairs}
     columns = tuple(old_names[name] for name in key.columns if name in old_names)
+    blobs = [old_names[name] for name in key.as_stored if name in old_names]
+    as_stored = tuple(name for name in blobs if holds_bytes(parts, name))  # unless converted
     if key.id is None or _can_read(key.id, held):
-        return RowKey(columns, key.id)
-    return RowKey(columns, old_names.get(key.id))
+        return RowKey(columns, key.id, as_stored)
+    return RowKey(columns, old_names.get(key.id), as_stored)
 
 
 def _can_read(name: str, columns: Sequence[str]) -> bool:

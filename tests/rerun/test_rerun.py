@@ -202,7 +202,7 @@ def test_lost_parts_are_restored_as_the_error_says(cli):
     shutil.copy("data.csv", "old.csv")
     Path("splits/test.csv").unlink()
     write("data.csv", records() + records(20, 1, 200))
-    assert "splitcli replay splits EARLIER_INPUT --force" in cli("random data.csv", status=2).err
+    assert "splitcli replay splits PREVIOUS_INPUT --force" in cli("random data.csv", status=2).err
     cli("replay splits old.csv --force")
     cli(EXTEND)
     assert before.items() <= homes().items()
