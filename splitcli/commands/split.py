@@ -38,7 +38,14 @@ from splitcli.pipeline.write import (
     write_parts,
 )
 from splitcli.recipe import Recipe
-from splitcli.rerun.pins import Extension, Pins, find_pins, row_counts, save_ledger
+from splitcli.rerun.pins import (
+    Extension,
+    Pins,
+    find_pins,
+    require_pins_kept,
+    row_counts,
+    save_ledger,
+)
 from splitcli.rerun.policy import Rerun, plan_rerun
 from splitcli.storage.inputs import MANIFEST, STDIN, InputFile, find_inputs, place
 from splitcli.survey.survey import Survey
@@ -132,6 +139,8 @@ def decide(
         notices += pins.notices
         remarks += [row_counts(pins.match)] if pins.match else []
     plan = assign_parts(table, recipe, keys, units, pins.parts if pins else None)
+    if pins:
+        require_pins_kept(pins, plan, table, recipe)
 
     inferred = msgspec.structs.replace(
         keys.inferred, survey=found.survey_rules, similar=found.similarity

@@ -51,11 +51,15 @@ def hold_out(recipe: Recipe, rows: Rows) -> Plan:
         # The last part takes the lowest hashes, so test stays when val is added or changed.
         intervals = _by_hash(rows.draws, [*exact[::-1], left_over] if left_over else exact[::-1])
         return Plan.hold_out(np.r_[codes[::-1], np.int8(DROPS["unused"])][intervals], sizes)
+    is_in_first = np.zeros(rows.total, bool)
     if rows.pinned is not None:
+        is_in_first = rows.pinned == codes[0]
+        # An unused row is drawn with the first part, which may leave it over again.
+        pinned = np.where(rows.pinned == DROPS["unused"], codes[0], rows.pinned)
         # The last slot is the one that UNPLACED indexes.
         position_of_code = np.full(MOST_PARTS + len(ROLES) + 1, UNPLACED, np.int8)
         position_of_code[codes] = range(len(codes))
-        rows = rows._replace(pinned=position_of_code[rows.pinned])
+        rows = rows._replace(pinned=position_of_code[pinned])
     # The later parts are drawn as if the first took the rest, so its size does not change them.
     counts = none_empty([exact[0] + left_over, *exact[1:]], rows.total)
     drawn = np.zeros(rows.total, np.int8)
@@ -64,15 +68,14 @@ def hold_out(recipe: Recipe, rows: Rows) -> Plan:
     assigned = codes[drawn]
     if left_over:
         counts[0] = max(1, round(exact[0]))
-        assigned[_unused(recipe, rows, drawn == 0, counts[0])] = DROPS["unused"]
+        assigned[_unused(recipe, rows, drawn == 0, is_in_first, counts[0])] = DROPS["unused"]
     plan = Plan.hold_out(assigned, sizes)
     plan.asked = dict(zip(sizes, counts, strict=True))
     return plan
 
 
-def _unused(recipe: Recipe, rows: Rows, in_train: Mask, size: int) -> RowIds:
-    """The rows to take out of train, so that it has `size`."""
-    is_pinned = np.zeros(rows.total, bool) if rows.pinned is None else rows.pinned == 0
+def _unused(recipe: Recipe, rows: Rows, in_train: Mask, is_pinned: Mask, size: int) -> RowIds:
+    """The rows to take out of train, so that it has `size`. Those that are pinned stay."""
     strata, least = rows.strata.subset(in_train), recipe.min_per_class or 0
     is_kept = nested_subset(strata, is_pinned[in_train], size, recipe.random_seed, least)
     return np.flatnonzero(in_train)[~is_kept]

@@ -29,7 +29,7 @@ class Ledger(NamedTuple):
     """Each array has shape (entries,)."""
 
     hashes: RowHashes  # a group has only the hash of its name
-    parts: Codes  # int16
+    parts: Codes  # int16: a part's code or a fold's mark, or why the row was dropped
     kinds: Codes  # uint8
     key_numbers: Codes  # uint16: the position in `keys` of the key that hashed the entry
     keys: list[RowKey]  # the newest first
@@ -95,16 +95,28 @@ def group_hashes(columns: Sequence[KeyColumn], key: RowKey) -> tuple[RowIds, Has
 def ledger_of(rows: RowHashes, groups: Sequence[KeyColumn], parts: Codes) -> Ledger:
     """The ledger of one table. `parts` has each row's code, which is negative if it was dropped."""
     kinds = np.where(parts < 0, np.uint8(DROPPED), np.uint8(PRESENT))
-    of_rows = Ledger.under(rows.key, rows, np.maximum(parts, -1), kinds)
+    of_rows = Ledger.under(rows.key, rows, parts, kinds)
     first_rows, hashes = group_hashes(groups, rows.key)
-    is_placed = parts[first_rows] >= 0
+    group_parts = _of_groups(parts, groups)[first_rows]
+    is_placed = group_parts >= 0
     of_groups = Ledger.under(
         rows.key,
         RowHashes.of_values(hashes[is_placed]),
-        parts[first_rows[is_placed]],
+        group_parts[is_placed],
         np.full(np.count_nonzero(is_placed), GROUP),
     )
     return concatenate([of_rows, of_groups])
+
+
+def _of_groups(parts: Codes, groups: Sequence[KeyColumn]) -> Codes:
+    """The rows' parts, with that of its group for a group's first row, if it was dropped."""
+    if not groups or parts.min() >= 0:
+        return parts
+    placed = np.flatnonzero(parts >= 0)
+    filled = parts.copy()
+    for column in groups:
+        filled[column.first[placed]] = parts[placed]
+    return filled
 
 
 def read_ledger(file: Place, recorded: LedgerEntry) -> Ledger:

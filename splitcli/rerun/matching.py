@@ -19,7 +19,7 @@ from splitcli.errors import InputError
 from splitcli.formats.table import Table
 from splitcli.inferred import RowKey
 from splitcli.rerun.hashes import RowHashes, hash_rows
-from splitcli.rerun.ledger import GROUP, PRESENT, REMOVED, Ledger, group_hashes
+from splitcli.rerun.ledger import DROPPED, GROUP, PRESENT, REMOVED, Ledger, group_hashes
 
 _ODD = np.uint64(0x9E3779B97F4A7C15)  # as a factor, it keeps two hashes from trading places
 _MOSTLY = 0.9  # the share of rows whose cells must agree for a counter to be trusted
@@ -41,7 +41,8 @@ class Match(NamedTuple):
     parts: Codes  # int16 of shape (rows,): each row's previous part, or UNPLACED
     group_rows: RowIds  # the first rows of the groups that the ledger knows
     group_parts: Codes
-    is_known: Mask  # of shape (rows,)
+    is_known: Mask  # of shape (rows,): it had a part
+    added: int  # rows that match nothing, not even a row that was dropped
     removed: int  # rows of the last run that match nothing now
     history: Ledger  # what the next ledger must carry over
 
@@ -293,9 +294,7 @@ def match_rows(current: CurrentRows, ledger: Ledger) -> Match:
         today = renamed(key, current.key, table.columns)
         if today is None or not is_own.any():
             continue
-        new = current.hashes if today == current.key else hash_rows(table, today, by_value=False)
-        claims = _Claims(current, ledger, is_own, new, is_known)
-        claims.claim_all(today)
+        claims = _claims_under(today, current, ledger, is_own, is_known)
         is_matched = claims.entry_of_row >= 0
         np.copyto(parts, ledger.parts[claims.entry_of_row], where=is_matched)
         is_known |= is_matched
@@ -303,14 +302,35 @@ def match_rows(current: CurrentRows, ledger: Ledger) -> Match:
         if len(today.columns) < len(current.key.columns):
             rest = np.flatnonzero(parts == UNPLACED)
             own = ledger.take(np.flatnonzero(is_own))
-            parts[rest] = _parts_of_likely_sources(own, new.take(rest), bool(key.columns))
+            parts[rest] = _parts_of_likely_sources(own, claims.new.take(rest), bool(key.columns))
 
     group_rows, group_parts, absent_groups = _match_groups(current, ledger)
     is_carried[absent_groups] = True
     history = ledger.take(np.flatnonzero(is_carried))
     is_removed = history.kinds == PRESENT
     history.kinds[is_removed] = REMOVED
-    return Match(parts, group_rows, group_parts, is_known, int(is_removed.sum()), history)
+    added = int(np.count_nonzero(~is_known)) - _count_dropped(current, ledger, is_known)
+    return Match(parts, group_rows, group_parts, is_known, added, int(is_removed.sum()), history)
+
+
+def _count_dropped(current: CurrentRows, ledger: Ledger, is_known: Mask) -> int:
+    """How many of the rows that had no part were in the last run's input."""
+    is_dropped = ledger.kinds == DROPPED
+    key = renamed(ledger.keys[0], current.key, current.table.columns)
+    if key is None or not is_dropped.any():
+        return 0
+    claims = _claims_under(key, current, ledger, is_dropped, is_known)
+    return int(np.count_nonzero(claims.entry_of_row >= 0))
+
+
+def _claims_under(
+    key: RowKey, current: CurrentRows, ledger: Ledger, is_own: Mask, is_known: Mask
+) -> _Claims:
+    """Pair the rows that are not known with some entries, whose key is in today's names."""
+    new = current.hashes if key == current.key else hash_rows(current.table, key, by_value=False)
+    claims = _Claims(current, ledger, is_own, new, is_known)
+    claims.claim_all(key)
+    return claims
 
 
 def _match_groups(current: CurrentRows, ledger: Ledger) -> tuple[RowIds, Codes, RowIds]:

@@ -10,14 +10,14 @@ from splitcli.arrays.types import Codes, RowIds
 from splitcli.columns.keys import NO_VALUE, KeyColumn
 from splitcli.columns.names import compared_columns
 from splitcli.engine.allocate import UNPLACED
-from splitcli.engine.plan import Plan
+from splitcli.engine.plan import DROPS, Plan
 from splitcli.errors import InputError, Notice, counted, quote
 from splitcli.formats.table import Table
 from splitcli.inferred import RowKey
 from splitcli.manifest import LedgerEntry
 from splitcli.recipe import Recipe
 from splitcli.rerun.hashes import hash_rows, holds_bytes
-from splitcli.rerun.ledger import LEDGER, concatenate, ledger_of, write_ledger
+from splitcli.rerun.ledger import DROPPED, LEDGER, concatenate, ledger_of, write_ledger
 from splitcli.rerun.matching import CurrentRows, Match, match_rows
 from splitcli.rerun.previous import PreviousSplit, part_codes, recall
 from splitcli.storage.places import Place
@@ -43,7 +43,10 @@ class Extension(NamedTuple):
 
 
 class Pins(NamedTuple):
-    """`parts` is int16 of shape (rows,): the part that each row must go to, or UNPLACED."""
+    """`parts` is int16 of shape (rows,): the part that each row must go to, or UNPLACED.
+
+    A row that is pinned as "unused" may go to the first part, but to no other.
+    """
 
     parts: Codes
     current: CurrentRows | None = None  # None in a replay, whose ledger stays as it is
@@ -105,7 +108,8 @@ def _require_distinct_ids(current: CurrentRows, column: str, copies: RowIds | No
 def _replayed_pins(table: Table, previous: PreviousSplit, groups: Sequence[KeyColumn]) -> Codes:
     ledger = previous.ledger()
     if not ledger.keys[0].is_algorithm_1:
-        return np.asarray(ledger.parts[: table.rows])
+        parts = ledger.parts[: table.rows]
+        return np.where(parts == DROPS["unused"], parts, np.maximum(parts, UNPLACED))
     key = ledger.keys[0]
     current = CurrentRows(table, key, hash_rows(table, key, by_value=True), groups)
     return match_rows(current, ledger).parts
@@ -133,17 +137,45 @@ def find_pins(
         _require_distinct_ids(
             current, recipe.id, units if dropped_copies is None else dropped_copies
         )
+    if not extension.previous:
+        return Pins(np.full(table.rows, UNPLACED, np.int16), current)
+    last = extension.previous[0]
     notices: list[Notice] = []
-    matches = []
+    matches: list[Match] = []
     for previous in extension.previous:
         ledger, losses = recall(previous, current, part_codes(recipe), extension.scratch)
-        matches.append(match_rows(current, ledger))
+        match = match_rows(current, ledger)
         notices += losses
-    if not matches:
-        return Pins(np.full(table.rows, UNPLACED, np.int16), current)
-    notices += _unmatched_rows(matches[0], extension.previous[0], recipe)
+        if not matches:
+            # Only a ledger has the rows that were dropped. Without one, their number must do.
+            recorded = int(np.count_nonzero(ledger.kinds == DROPPED))
+            unrecorded = max(0, sum(last.manifest.dropped.values()) - recorded)
+            notices += _unmatched_rows(match, unrecorded, last, recipe)
+            match = match._replace(added=max(0, match.added - unrecorded))
+        matches.append(match)
+    pinned = _pin_units(table, recipe, matches, units, dropped_copies, last)
+    return Pins(pinned, current, matches[0], notices)
 
-    held, wanted = _wanted_parts(matches, dropped_copies)
+
+def _pin_units(
+    table: Table,
+    recipe: Recipe,
+    matches: Sequence[Match],
+    units: RowIds | None,
+    dropped_copies: RowIds | None,
+    last: PreviousSplit,
+) -> Codes:
+    """`Pins.parts`, from the parts that rows and groups had. A unit with two is an error."""
+    had_part = np.zeros(table.rows, bool)
+    rows, parts = [], []
+    for match in matches:
+        own = match.parts
+        if dropped_copies is not None:
+            own = _of_first_copies(own, dropped_copies)
+        had_part |= own != UNPLACED
+        rows += [np.flatnonzero(own != UNPLACED), match.group_rows]
+        parts += [own[own != UNPLACED], match.group_parts]
+    held, wanted = np.concatenate(rows), np.concatenate(parts)
     held = held if units is None else units[held]
     pinned = np.full(table.rows, UNPLACED, np.int16)
     pinned[held] = wanted
@@ -153,20 +185,15 @@ def find_pins(
         members = np.array([unit]) if units is None else np.flatnonzero(units == unit)
         codes = set(wanted[held == unit].tolist())
         names = [name for name, code in part_codes(recipe).items() if code in codes]
-        raise _tied_parts(table, members, matches[0], names, extension.previous[0])
-    return Pins(pinned if units is None else pinned[units], current, matches[0], notices)
-
-
-def _wanted_parts(matches: Sequence[Match], dropped_copies: RowIds | None) -> tuple[RowIds, Codes]:
-    """Rows and the parts that they or their groups had. A row may be listed more than once."""
-    rows, parts = [], []
-    for match in matches:
-        own = match.parts
-        if dropped_copies is not None:
-            own = _of_first_copies(own, dropped_copies)
-        rows += [np.flatnonzero(own != UNPLACED), match.group_rows]
-        parts += [own[own != UNPLACED], match.group_parts]
-    return np.concatenate(rows), np.concatenate(parts)
+        raise _tied_parts(table, members, matches[0], names, last)
+    if units is None:
+        return pinned
+    pinned = pinned[units]
+    if not recipe.has_folds:
+        # A part whose size leaves rows over need not take every row of its groups.
+        first_part = next(iter(part_codes(recipe).values()))
+        pinned[(pinned == first_part) & ~had_part] = DROPS["unused"]
+    return pinned
 
 
 def _of_first_copies(parts: Codes, first: RowIds) -> Codes:
@@ -177,15 +204,32 @@ def _of_first_copies(parts: Codes, first: RowIds) -> Codes:
     return moved
 
 
-def _unmatched_rows(match: Match, previous: PreviousSplit, recipe: Recipe) -> list[Notice]:
+def _may_be_edits(match: Match, unrecorded: int, placed: int) -> bool:
+    """Whether over a tenth of the `placed` rows are gone, while others may have taken their place.
+
+    Up to `unrecorded` of the rows that seem added may be rows that the last run dropped.
+    """
+    if 10 * match.removed <= placed or match.added == unrecorded:
+        return False
+    if match.added > unrecorded:
+        return True
+    # Where rows were only removed, about as many of the placed remain as of the dropped.
+    return 1 - match.removed / placed < 0.9 * match.added / unrecorded
+
+
+def _unmatched_rows(
+    match: Match, unrecorded: int, previous: PreviousSplit, recipe: Recipe
+) -> list[Notice]:
     """Rows that are gone are a warning. Many that are gone while others appear may be edits."""
     if not match.removed:
         return []
-    gone, new = counted(match.removed, "row"), int(np.count_nonzero(~match.is_known))
-    if not recipe.extend and new and 10 * match.removed > previous.manifest.rows:
+    gone = counted(match.removed, "row")
+    placed = previous.manifest.rows - sum(previous.manifest.dropped.values())
+    if not recipe.extend and _may_be_edits(match, unrecorded, placed):
+        new = f"{match.added:,} are new" + (" or were in no part" if unrecorded else "")
         raise InputError(
-            f"{gone} of the {previous.manifest.rows:,} in {previous.folder} match no row of the "
-            f"input, and {new:,} are new. If those are the same rows edited, they could change "
+            f"{gone} of the {placed:,} in {previous.folder} match no row of the "
+            f"input, and {new}. If those are the same rows edited, they could change "
             f"parts. To match them by a column, add: --extend {previous.folder} --id COLUMN. If "
             f"they were replaced, add only: --extend {previous.folder}. To draw afresh, add "
             "--force."
@@ -226,11 +270,35 @@ def parted_by_algorithm_1(previous: PreviousSplit, example: str = "") -> InputEr
 
 def row_counts(match: Match) -> str:
     kept = int(np.count_nonzero(match.is_known))
-    added = len(match.is_known) - kept
     return (
-        f"Kept in their parts: {counted(kept, 'row')}. Added: {added:,}. "
+        f"Kept in their parts: {counted(kept, 'row')}. Added: {match.added:,}. "
         f"Removed: {match.removed:,}."
     )
+
+
+def _codes_of(plan: Plan) -> Codes:
+    """Each row's part as `part_codes` numbers them, or one of DROPS."""
+    return next(plan.rounds()).codes if plan.marks is None else plan.marks
+
+
+def require_pins_kept(pins: Pins, plan: Plan, table: Table, recipe: Recipe) -> None:
+    """Refuse a --hold-out that now takes a row or a group out of its part."""
+    if not recipe.hold_out or pins.match is None:
+        return
+    names = {code: name for name, code in part_codes(recipe).items()}
+    codes = _codes_of(plan)
+    pinned = np.where(pins.parts == DROPS["unused"], next(iter(names)), pins.parts)
+    is_moved = (pinned >= 0) & (codes >= 0) & (codes != pinned)
+    is_lost = pins.match.is_known & (codes == DROPS["held-out"])
+    rows = np.flatnonzero(is_moved if is_moved.any() else is_lost)
+    if len(rows):
+        row = int(rows[0])
+        fate = f"put it in {names[int(codes[row])]}" if codes[row] >= 0 else "drop it"
+        raise InputError(
+            f"{table.locate(row)}: this row, or one that is tied to it, was in "
+            f"{names[int(pinned[row])]}, and --hold-out would now {fate}. Undo the change, or "
+            "draw afresh with --force and no --extend."
+        )
 
 
 def save_ledger(extension: Extension, pins: Pins, plan: Plan, folder: Place) -> LedgerEntry | None:
@@ -241,8 +309,7 @@ def save_ledger(extension: Extension, pins: Pins, plan: Plan, folder: Place) -> 
         with (folder / LEDGER).open("wb") as file:
             file.write((previous.folder / LEDGER).read())
         return previous.manifest.ledger
-    codes = next(plan.rounds()).codes if plan.marks is None else plan.marks
-    ledger = ledger_of(pins.current.hashes, pins.current.groups, codes)
+    ledger = ledger_of(pins.current.hashes, pins.current.groups, _codes_of(plan))
     if pins.match:
         ledger = concatenate([ledger, pins.match.history])
     return write_ledger(ledger, folder)

@@ -16,7 +16,6 @@ from splitcli.recipe import Recipe
 from splitcli.rerun.matching import match_rows
 from splitcli.rerun.pins import Extension, current_rows, parted_by_algorithm_1
 from splitcli.rerun.previous import PreviousSplit, ledger_from_parts, require_same_parts
-from splitcli.sizes import TRAIN
 from splitcli.storage.inputs import STDIN
 from splitcli.storage.places import Place
 from splitcli.survey.sample import Sample
@@ -202,7 +201,8 @@ def _require_train_stays(
     """Refuse a new cut by time that would test on rows that a model was trained on."""
     current = None
     for each in plan.rounds():
-        train = Part(next(iter(each.parts())))
+        first, code = next(iter(each.parts().items()))
+        train = Part(first)
         later = [
             name for name in now.part_names if name != train and name.fold in (train.fold, None)
         ]
@@ -213,8 +213,8 @@ def _require_train_stays(
         if current is None:
             sample = Sample(table, table.columns, recipe.target)
             current = current_rows(sample, recipe, [], by_value=False)
-        match = match_rows(current, ledger_from_parts(previous, current, {train: TRAIN}, scratch))
-        moved = np.flatnonzero(match.is_known & (each.codes > TRAIN))
+        match = match_rows(current, ledger_from_parts(previous, current, {train: code}, scratch))
+        moved = np.flatnonzero(match.is_known & (each.codes >= 0) & (each.codes != code))
         if len(moved):
             raise OutputError(
                 f"The input has changed, and the new cut would move {len(moved):,} of the rows of "

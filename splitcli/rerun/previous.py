@@ -55,10 +55,9 @@ def part_codes(recipe: Recipe) -> dict[Part, int]:
     """The parts that hold each row once, with the codes that the ledger stores for them."""
     if not recipe.has_folds:
         return {Part(name): code for name, code in codes_for_parts(recipe.part_names).items()}
-    folds = {
-        Part(f"fold-{fold + 1}/val"): fold + 1 for fold in range(recipe.folds or DEFAULT_FOLDS)
-    }
-    return folds | ({Part("test"): 0} if recipe.test_size else {})
+    folds = recipe.folds or DEFAULT_FOLDS
+    marks = {f"fold-{fold}/val": fold for fold in range(1, folds + 1)} | recipe.shared_marks(folds)
+    return {Part(name): mark for name, mark in marks.items()}
 
 
 def require_same_parts(previous: PreviousSplit, recipe: Recipe) -> None:
@@ -68,7 +67,10 @@ def require_same_parts(previous: PreviousSplit, recipe: Recipe) -> None:
         raise UsageError(
             f"{folder} can't be extended: it is scaled, by time, or has rows in many vals."
         )
-    if part_codes(before) != part_codes(recipe):
+    codes = part_codes(recipe)
+    names = {name for name in manifest.part_names if not name.is_train_of_fold}
+    # A ledger stores codes, which depend on the order of parts that have other names than usual.
+    if names != set(codes) or (manifest.ledger and part_codes(before) != codes):
         raise UsageError(
             f"{folder} has the parts {listing(manifest.parts)}. --extend must ask for the same."
         )
