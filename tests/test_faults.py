@@ -270,3 +270,20 @@ def test_a_commit_that_fails_halfway_is_finished_by_the_next_run(cli, earlier, m
         assert "the next run" in cli("random data.csv --force", status=2).err
     assert "different split" in cli("threeway data.csv", status=2).err
     assert snapshot() == snapshot("expected")
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda record: record.update(inputs=[]),
+        lambda record: record.update(parts={}),
+        lambda record: record.update(command="clean"),
+        lambda record: record["options"]["inferred"].update(labels=3),
+        lambda record: record["options"].update(ratios="train=1,../up=1"),
+    ],
+)
+@pytest.mark.parametrize("command", ["replay", "check"])
+def test_an_edited_manifest_is_named_as_damaged(cli, earlier, command, change):
+    change(record := manifest())
+    Path("splits/manifest.json").write_text(json.dumps(record))
+    assert "damaged" in cli(f"{command} splits", status=2).err

@@ -7,7 +7,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from tests.helpers import SPLITCLI, manifest, parts, read, records, snapshot, write
+from tests.helpers import SAMPLES, SPLITCLI, manifest, parts, read, records, snapshot, write
 from tests.test_pinned import FIXTURES
 from tests.tools.servers import HOST, dask_cluster, free_port, running, wait_until
 
@@ -130,3 +130,21 @@ def test_with_no_workers_it_says_so_and_goes_on_when_one_joins():
                 assert split.wait(timeout=120) == 0
     assert manifest()["rows"] == 200
     assert errors.read_text().count("no workers") == 1
+
+
+def test_benchmarks_are_searched_for_and_tables_follow(cli, cluster):
+    shutil.copytree(SAMPLES, "data")
+    for number, line in enumerate(Path("data/chats.jsonl").read_text().splitlines(True)):
+        with Path(f"data/chats-{number % 3}.jsonl").open("a") as shard:
+            shard.write(line)
+    line = "clean data/chats-*.jsonl --against data/benchmarks/sums.jsonl"
+    cli(line, "-o", "alone")
+    cli(line, "-o", "cleaned", "--cluster", cluster)
+    assert manifest("cleaned")["dropped"] == {"contamination": 10}
+    assert_same_rows_and_order("cleaned", "alone")
+
+    cli("random data/churn.csv")
+    line = "apply splits data/tickets.csv --on customer_id=customer"
+    cli(line, "-o", "tickets-alone")
+    cli(line, "-o", "tickets", "--cluster", cluster)
+    assert_same_rows_and_order("tickets", "tickets-alone")

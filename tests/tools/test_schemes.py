@@ -85,6 +85,19 @@ def test_split_replace_check_and_replay(cli, store):
     assert snapshot("again")["test.csv"] == snapshot()["test.csv"]
 
 
+def test_clean_and_apply(cli, store):
+    rows = records(600)
+    upload(store, write("train.csv", rows[:510]), write("test.csv", rows[500:]))
+    upload(store, write("orders.csv", {"order": range(1200), "id": [*range(600)] * 2}))
+    succeed(f"clean {store.url}/train.csv {store.url}/test.csv -o {store.url}/splits")
+    succeed(f"apply {store.url}/splits {store.url}/orders.csv --on id -o {store.url}/orders")
+    cli("clean train.csv test.csv -o splits")
+    cli("apply splits orders.csv --on id -o orders")
+    assert fetched(store) == snapshot() and fetched(store, "orders") == snapshot("orders")
+    succeed(f"replay {store.url}/splits -o again")
+    assert snapshot("again")["train.csv"] == snapshot()["train.csv"]
+
+
 def test_a_glob_and_a_folder_of_parquet(cli, store):
     rows = records(300)
     upload(store, *[write(f"table/n={n}/part.parquet", rows[n::3]) for n in range(3)])
