@@ -6,6 +6,7 @@ manifest in. Nothing is taken out until a trial has shown that files can be move
 """
 
 import os
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import PurePosixPath
@@ -109,7 +110,13 @@ class Folder:
         """Replace the folder's split by the staged files. `inputs` are never replaced."""
         new = [entry.path for entry in manifest.written_files]
         listed = self.earlier.written_files if self.earlier else []
-        old = {entry.path: entry for entry in listed if self._is_inside(entry.path)}
+        parts = self.earlier.parts if self.earlier else {}
+        old = {
+            entry.path: entry
+            for entry in listed
+            if OUR_NAMES.fullmatch(entry.path) or re.split("[./]", entry.path)[0] in parts
+            if self._is_inside(entry.path)
+        }
         present = [name for name in dict.fromkeys([*old, *new]) if (self.place / name).exists()]
         self._refuse_obstacles(new, present, inputs)
         if not self.force:

@@ -4,16 +4,18 @@ Delta Lake, Iceberg and Hudi tables are refused. They keep the files of earlier 
 the live ones, and only their log tells them apart.
 """
 
+import json
 import os
 import posixpath
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from itertools import takewhile
 from typing import Any, NamedTuple
 from urllib.parse import unquote
 
 from splitcli.errors import InputError, UsageError, without_secrets
+from splitcli.parts import PART_FILE
 from splitcli.storage.places import Place, blaming
 from splitcli.version import ALGORITHM_VERSION
 
@@ -211,24 +213,40 @@ def _matches(pattern: Place, algorithm: int) -> list[Place]:
 
 def _without_parts(files: list[Place], named: Place | None, out: Place | None) -> list[Place]:
     """Leave out the parts of this split, and of any other that lies below a named folder."""
-    has_manifest: dict[str, bool] = {}
+    names_in: dict[str, Collection[str] | None] = {}
 
     def is_part(file: Place) -> bool:
         segments = file.path.replace(os.sep, "/").split("/")
+        folder = file
         for depth in range(3):
-            if OUR_NAMES.fullmatch("/".join(segments[-1 - depth :])):
-                folder = file.parent
-                for _ in range(depth):
-                    folder = folder.parent
-                if folder.path not in has_manifest:
-                    has_manifest[folder.path] = (folder / MANIFEST).exists()
-                is_out = out is not None and folder.identity == out.identity
-                is_named = named is not None and folder.identity == named.identity
-                if has_manifest[folder.path] and (is_out or not is_named):
-                    return named is not None or is_out
+            folder, name = folder.parent, "/".join(segments[-1 - depth :])
+            is_usual = OUR_NAMES.fullmatch(name)
+            if not (is_usual or PART_FILE.fullmatch(name)):
+                continue
+            if folder.path not in names_in:
+                names_in[folder.path] = _part_names(folder)
+            names = names_in[folder.path]
+            if names is None or not (is_usual or re.split("[./]", name)[0] in names):
+                continue
+            is_out = out is not None and folder.identity == out.identity
+            is_named = named is not None and folder.identity == named.identity
+            if is_out or not is_named:
+                return named is not None or is_out
         return False
 
     return [file for file in files if not is_part(file)]
+
+
+def _part_names(folder: Place) -> Collection[str] | None:
+    """The parts that a folder's manifest lists, or None if it has no manifest."""
+    try:
+        if not (folder / MANIFEST).exists():
+            return None
+        return list(json.loads((folder / MANIFEST).read())["parts"])
+    except (ValueError, KeyError, TypeError, RecursionError):  # it is another program's
+        return []
+    except OSError:  # a folder above the input need not be readable
+        return None
 
 
 def hive_of(file: Place, root: str) -> dict[str, str]:

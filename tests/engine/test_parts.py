@@ -191,3 +191,11 @@ def test_in_order_takes_the_files_order_for_time(cli):
         list(range(85, 100)),
     ]
     assert "shares or rows" in cli("timeseries data.csv --in-order --test-size 3d", status=2).err
+
+
+def test_named_parts_below_the_input_are_not_read_as_input(cli):
+    write("table/a.csv", records(100))
+    write("table/b.csv", records(100, seed=1, first=100))
+    for _ in range(2):
+        cli(f"random table --ratios {NAMED} -o table/splits")
+        assert manifest("table/splits")["rows"] == 200
