@@ -17,7 +17,7 @@ from sklearn.utils import _safe_indexing, check_random_state, indexable
 
 from splitcli.api.calls import part_positions
 from splitcli.api.features import equal_rows, feature_table, is_numeric_vector, target_column
-from splitcli.api.tables import open_tables, take_rows
+from splitcli.api.tables import is_table, open_tables, take_rows
 from splitcli.api.ties import Found, can_fill, survey_arrays
 from splitcli.arrays.sorting import merged
 from splitcli.arrays.types import Array, RowIds
@@ -69,7 +69,8 @@ def train_test_split(
     X, y = _features_and_labels(inputs)
     target = _target(y) if stratify is None else target_column(stratify, as_classes=True)
     # Rows that are not shuffled are usually in order of time, where entities are meant to recur.
-    found = survey_arrays(feature_table(X), target, find_entities=shuffle and groups is None)
+    find_entities = shuffle and groups is None and is_table(X)
+    found = survey_arrays(feature_table(X), target, find_entities)
     units = _units(rows, found, groups, parts=2, is_shuffled=shuffle)
 
     if shuffle:
@@ -100,7 +101,7 @@ class KFold(model_selection.KFold):  # type: ignore[misc]
         rows, folds = _length(X), self.n_splits
         next(model_selection.KFold(folds).split(X))  # raises if the rows are too few
         target = _target(y)
-        found = survey_arrays(feature_table(X), target, find_entities=groups is None)
+        found = survey_arrays(feature_table(X), target, find_entities=groups is None and is_table(X))
         if not self.shuffle:
             found = found._replace(series=None)
         units = _units(rows, found, groups, folds, self.shuffle)

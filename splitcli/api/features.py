@@ -121,7 +121,8 @@ def feature_table(X: Any) -> pa.Table:
         return _hash_table(_dense_hashes(array))
     if array.dtype.names:
         return as_arrow(pd.DataFrame({name: list(array[name]) for name in array.dtype.names}))
-    return _frame_table(pd.DataFrame(array.reshape(len(array), -1)).infer_objects())
+    kind = object if array.dtype.kind in "OU" else None  # Arrow infers the types
+    return _frame_table(pd.DataFrame(array.reshape(len(array), -1), dtype=kind))
 
 
 def is_numeric_vector(values: Any) -> bool:
@@ -135,6 +136,8 @@ def is_numeric_vector(values: Any) -> bool:
 def _as_matrix(values: Any) -> Array:
     """Labels or groups as an array of shape (rows, columns)."""
     array = values.toarray() if sparse.issparse(values) else _as_numpy(values)
+    if not array.dtype.isnative:  # which pandas can't factorize
+        array = array.astype(array.dtype.newbyteorder())
     return array.reshape(len(array), -1)
 
 

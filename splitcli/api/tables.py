@@ -80,7 +80,7 @@ def _from_polars(series: Any) -> pa.Array | pa.ChunkedArray:
     if str(series.dtype).endswith("Int128"):  # which Arrow lacks
         series = series.cast(str)
     try:
-        return pa.chunked_array(series)
+        return pa.table(series.to_frame()).column(0)
     except pa.ArrowException as error:
         raise InputError(f"Arrow can't read the column '{series.name}': {error}") from None
 
@@ -92,7 +92,8 @@ def _from_pandas(series: pd.Series) -> pa.Array | pa.ChunkedArray:
         series = series.sparse.to_dense()
     try:
         return pa.array(series)
-    except (pa.ArrowException, OverflowError, TypeError):  # mixed objects compare by their text
+    except (pa.ArrowException, OverflowError, TypeError, UnicodeError):
+        # Mixed objects compare by their text.
         return pa.array(series.astype(object).map(_as_text, na_action="ignore"))
 
 
@@ -100,7 +101,7 @@ def _as_text(cell: object) -> str:
     """`str`, but a digest for an array, since its text leaves out all but a few values."""
     if isinstance(cell, np.ndarray) and cell.dtype != object:
         return xxhash.xxh3_128_hexdigest(str(cell.shape).encode() + cell.tobytes())
-    return str(cell)
+    return str(cell).encode(errors="backslashreplace").decode()  # a path may hold surrogates
 
 
 def _without_view_categories(kind: pa.DataType) -> pa.DataType:

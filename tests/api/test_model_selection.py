@@ -121,6 +121,8 @@ FEW_VALUES = {
     "labels": np.arange(200) % 2,
     "many labels": np.arange(200) % 40,
     "words": ["spam", "ham"] * 100,
+    "letters that give y away": list("abcdefghij") * 20,
+    "undecodable": ["a\udc80", "b"] * 100,
     "zeros": np.zeros((200, 3)),
     "no columns": np.zeros((200, 0)),
     "bits": numbers(200, 4) > 0,
@@ -152,6 +154,7 @@ def test_tiny_arrays():
     [
         np.arange(600) % 60 * 1000,
         np.arange(600) % 60 / 7,
+        (np.arange(600) % 3).astype(">i4"),
         [" a", "a", "NA", "", "1", "01"] * 100,
         pd.Series([None, "a", "b"] * 200, dtype="category"),
         np.c_[np.arange(600) % 2, np.arange(600) % 3],
