@@ -6,17 +6,31 @@ from splitcli.errors import InputError, OutputError, SplitError, UsageError
 from splitcli.version import VERSION as __version__
 
 if TYPE_CHECKING:
-    from splitcli.api import Report, Split, check, split, split_table
+    from splitcli.api import (
+        Inspection,
+        Report,
+        Split,
+        apply,
+        check,
+        clean,
+        inspect,
+        split,
+        split_table,
+    )
 
 __all__ = [
     "InputError",
+    "Inspection",
     "OutputError",
     "Report",
     "Split",
     "SplitError",
     "UsageError",
     "__version__",
+    "apply",
     "check",
+    "clean",
+    "inspect",
     "split",
     "split_table",
 ]

@@ -101,7 +101,9 @@ class KFold(model_selection.KFold):  # type: ignore[misc]
         rows, folds = _length(X), self.n_splits
         next(model_selection.KFold(folds).split(X))  # raises if the rows are too few
         target = _target(y)
-        found = survey_arrays(feature_table(X), target, find_entities=groups is None and is_table(X))
+        found = survey_arrays(
+            feature_table(X), target, find_entities=groups is None and is_table(X)
+        )
         if not self.shuffle:
             found = found._replace(series=None)
         units = _units(rows, found, groups, folds, self.shuffle)

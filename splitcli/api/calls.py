@@ -8,24 +8,27 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from splitcli.api.results import Report, Split
+from splitcli.api.results import Inspection, Report, Split
 from splitcli.api.tables import as_arrow, as_column, as_indexable, open_tables, take_rows
 from splitcli.api.values import refuse_values, with_values
 from splitcli.arrays.sorting import stable_order
 from splitcli.arrays.types import RowIds
 from splitcli.checks import findings
 from splitcli.columns.names import with_real_names
+from splitcli.commands.apply import apply as apply_files
 from splitcli.commands.check import Audit, check_files
+from splitcli.commands.clean import clean as clean_files
+from splitcli.commands.inspect import inspect_files, inspect_table
 from splitcli.commands.split import decide, split_files
 from splitcli.engine.plan import Plan
 from splitcli.errors import UsageError
 from splitcli.formats.opening import refuse_idle_reading_options
 from splitcli.inferred import Inferred
 from splitcli.options import Options, Policy, Settings, flag
-from splitcli.parts import Part, usual_parts
+from splitcli.parts import Part, require_part_names, usual_parts
 from splitcli.pipeline.assign import row_order
-from splitcli.recipe import Recipe
-from splitcli.reports.files import require_writable
+from splitcli.recipe import COLUMN_OPTIONS, Recipe
+from splitcli.reports.files import require_writable, write_report
 from splitcli.stored import OpenParts, StoredSplit
 
 Data = TypeVar("Data")
@@ -54,6 +57,25 @@ def _take_group(group: type[Group], options: dict[str, Any], command: str) -> Gr
     """Remove from `options` those of a group that the command takes, and return them as one."""
     names = [name for name, option in group.declared().items() if command in option.commands]
     return group.of({name: options.pop(name) for name in names if name in options})
+
+
+def _settings_for(out: Path, options: dict[str, Any], command: str) -> Settings:
+    """Take from `options` the settings of a command that writes to a folder."""
+    options |= {"out": os.fspath(out), "quiet": True}
+    return _take_group(Settings, options, command)
+
+
+def _given(options: Mapping[str, Any], command: str) -> Recipe:
+    """The options of a command that draws no split. One that it does not take is an error."""
+    recipe = Recipe.of(options)
+    for name in recipe.given():
+        if command not in Recipe.declared()[name].commands:
+            raise UsageError(f"{flag(name)} has no effect on {command}.")
+    return recipe
+
+
+def _added_columns(widened: pa.Table, own: pa.Table) -> dict[str, pa.ChunkedArray]:
+    return {name: widened[name] for name in widened.column_names[own.num_columns :]}
 
 
 def _is_path(value: object) -> bool:
@@ -103,8 +125,7 @@ def split(
     """
     addresses = _addresses(source, "split takes paths. For a table in memory, call split_table.")
     refuse_values(options)
-    options |= {"out": os.fspath(out), "quiet": True}
-    settings = _take_group(Settings, options, "random")
+    settings = _settings_for(out, options, "random")
     outcome = split_files(addresses, _recipe(command, options), settings)
     return outcome.with_every_warning().as_dict()
 
@@ -126,33 +147,103 @@ def split_table(data: Data, command: str | None = None, **options: Any) -> Split
     refuse_idle_reading_options(table, recipe.given())
     recipe = with_real_names(recipe, table)
     decision = decide(table, recipe, Inferred())
-    added = {name: arrow[name] for name in arrow.column_names[own.num_columns :]}
     positions = part_positions(recipe, decision.plan, table.rows)
-    return Split(data, added, decision.manifest, positions, decision.remarks)
+    return Split(data, _added_columns(arrow, own), decision.manifest, positions, decision.remarks)
+
+
+def inspect(source: Any, deep: bool = False, **options: Any) -> Inspection:
+    """Show how the rows of a table depend on each other, and recommend a split.
+
+    `source` is a path, a list of paths or a table in memory. `deep` also scores each kind of split.
+    """
+    added: dict[str, pa.ChunkedArray] = {}
+    if _is_path(source) or isinstance(source, list | tuple):
+        addresses = _addresses(source, "inspect takes paths, or one table in memory.")
+        refuse_values(options)
+        settings = _take_group(Settings, options, "inspect")
+        found = inspect_files(addresses, _given(options, "inspect"), deep, settings)
+    else:
+        data = as_indexable(source)
+        own = as_arrow(data)
+        (arrow,), options = with_values([data], [own], options)
+        added = _added_columns(arrow, own)
+        given = _given(options, "inspect")
+        table = open_tables({"the table": _with_index_levels(data, arrow, given)})
+        found = inspect_table(table, given, deep, ["INPUT"])
+    keywords = {"command": found.recipe.command, **found.recipe.given()}
+    for option in keywords.keys() & set(COLUMN_OPTIONS):  # the table lacks the added columns
+        named = keywords[option]
+        if isinstance(named, list):
+            keywords[option] = [added.get(name, name) for name in named]
+        else:
+            keywords[option] = added.get(named, named)
+    return Inspection(**vars(found), options=keywords)
+
+
+def clean(*parts: Path, out: Path, **options: Any) -> dict[str, Any]:
+    """Repair the split in a folder or in train, [val,] test, and return the new manifest."""
+    addresses = _addresses(parts, "clean takes paths: a folder, or train, [val,] test.")
+    refuse_values(options)
+    policy = _take_group(Policy, options, "clean")
+    settings = _settings_for(out, options, "clean")
+    for address in policy.report:
+        require_writable(address, addresses, policy.against)
+    outcome, dropped = clean_files(addresses, _given(options, "clean"), policy, settings)
+    for address in policy.report:
+        require_writable(address, [outcome.where] if outcome.where else addresses)
+        write_report(dropped, address)
+    return outcome.with_every_warning().as_dict()
+
+
+def apply(
+    split: Path,
+    source: Path | Sequence[Path] = (),
+    *,
+    out: Path,
+    on: str | None = None,
+    **options: Any,
+) -> dict[str, Any]:
+    """Make `source` follow a split, by position or `on` a key, and return the manifest."""
+    refusal = "apply takes paths. For a table in memory, take its rows by Split.positions."
+    (address,) = _addresses([split], refusal)
+    settings = _settings_for(out, options, "apply")
+    given = _given(options, "apply")
+    outcome = apply_files(address, _addresses(source, refusal), on, given, settings)
+    return outcome.with_every_warning().as_dict()
 
 
 def check(*parts: Any, **options: Any) -> Report:
-    """Audit a folder, a `Split`, or train, [val,] test as paths or as tables in memory."""
+    """Audit a folder, a `Split`, tables by name, or train, [val,] test as paths or as tables."""
     policy = _take_group(Policy, options, "check")
     settings = _take_group(Settings, options, "check")
     addresses = [os.fspath(part) for part in parts if _is_path(part)]
     if len(addresses) == len(parts):
         refuse_values(options)
         for address in policy.report:
-            require_writable(address, addresses)
+            require_writable(address, addresses, policy.against)
         found = check_files(addresses, Recipe.of(options), policy, settings)
-    elif settings.cluster:
-        raise UsageError("--cluster is for files, and has no effect on a table in memory.")
+    elif settings.cluster or options.get("mark"):
+        option = "--cluster" if settings.cluster else "--mark"
+        raise UsageError(f"{option} is for files, and has no effect on a table in memory.")
     elif len(parts) == 1 and isinstance(parts[0], Split):
         found = _check_split(parts[0], options, policy, settings)
-    elif len(parts) in (2, 3):
-        found = _check_tables(parts, options, policy, settings)
     else:
-        raise UsageError("Give a folder, a Split, or train, [val,] test.")
-    report = Report(**vars(found), _checked=addresses)
+        found = _check_tables(_named_tables(parts, policy), options, policy, settings)
+    report = Report(**vars(found), _checked=addresses, _against=policy.against)
     for address in policy.report:
         report.write(address)
     return report
+
+
+def _named_tables(parts: Sequence[Any], policy: Policy) -> dict[Part, Any]:
+    if len(parts) == 1 and isinstance(parts[0], Mapping) and len(parts[0]) > 1:
+        require_part_names(map(str, parts[0]), "check", '{"train": train, "calib": calib}')
+        return {Part(name): table for name, table in parts[0].items()}
+    if len(parts) == 1 and policy.against:
+        return {Part("data"): parts[0]}
+    if len(parts) in (2, 3):
+        return dict(zip(usual_parts(len(parts)), parts, strict=True))
+    raise UsageError("Give a folder, a Split, a dict of tables by name, or train, [val,] test.")
 
 
 def _check_split(
@@ -175,13 +266,12 @@ def _check_split(
 
 
 def _check_tables(
-    parts: Sequence[Any], options: Mapping[str, Any], policy: Policy, settings: Settings
+    named: Mapping[Part, Any], options: Mapping[str, Any], policy: Policy, settings: Settings
 ) -> findings.Report:
-    parts = [as_indexable(part) for part in parts]
+    names, parts = list(named), [as_indexable(part) for part in named.values()]
     tables, options = with_values(parts, [as_arrow(part) for part in parts], options)
     given = Recipe.of(options)
     given.validate_values()
-    names = usual_parts(len(parts))
     table = open_tables(
         {
             name: _with_index_levels(part, arrow, given)

@@ -5,19 +5,21 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from html import escape
-from typing import TypeVar, cast
+from typing import Any, TypeVar, cast
 
 import pyarrow as pa
 
 from splitcli.api.tables import take_rows
 from splitcli.arrays.types import RowIds
 from splitcli.checks import findings
+from splitcli.commands import inspect
 from splitcli.commit import Outcome
 from splitcli.errors import InputError, Notice, counted
 from splitcli.manifest import Manifest
 from splitcli.parts import Part, rounds_of
 from splitcli.reports.files import require_writable, write_report
 from splitcli.reports.html import as_html
+from splitcli.reports.inspection import as_lines
 from splitcli.reports.summary import summary
 from splitcli.reports.text import Line, visible
 from splitcli.reports.verdict import headline
@@ -47,6 +49,10 @@ def lines_as_html(lines: Iterable[Line]) -> str:
 
     body = "\n".join("".join(span(*piece) for piece in line) for line in lines)
     return f'<pre style="line-height:1.3;white-space:pre-wrap">{body}</pre>'
+
+
+def _warning_lines(warnings: Iterable[Notice]) -> list[Line]:
+    return [[("warning: ", "bold yellow"), (warning.message, "")] for warning in warnings]
 
 
 class Split(Mapping[str, Data]):
@@ -98,23 +104,23 @@ class Split(Mapping[str, Data]):
 
     def _repr_html_(self) -> str:
         outcome = Outcome(self._record, self.warnings, self._remarks, counted(len(self), "part"))
-        warnings = [[("warning: ", "bold yellow"), (one.message, "")] for one in self.warnings]
-        return lines_as_html([*summary(outcome, NOTEBOOK_WIDTH), *warnings])
+        return lines_as_html([*summary(outcome, NOTEBOOK_WIDTH), *_warning_lines(self.warnings)])
 
 
 @dataclass
 class Report(findings.Report):
     """The result of `check`. `failing` holds the findings that make it fail."""
 
-    # The files and folders that were checked, which a report must not replace.
+    # The files and folders that were read, which a report must not replace.
     _checked: Sequence[str] = field(default=(), repr=False, compare=False)
+    _against: Sequence[str] = field(default=(), repr=False, compare=False)
 
     def write(self, path: str | os.PathLike[str]) -> None:
         """Save the report, as `--report` does. The ending of the name chooses the format."""
         address = os.fspath(path)
-        if self._checked:
+        for read in filter(None, [self._checked, *([path] for path in self._against)]):
             with suppress(InputError):  # the files have gone since
-                require_writable(address, self._checked)
+                require_writable(address, read)
         write_report(self, address)
 
     def _repr_html_(self) -> str:
@@ -124,3 +130,14 @@ class Report(findings.Report):
             f'<iframe sandbox title="splitcli check" srcdoc="{escape(as_html(self))}" '
             'style="width:100%;height:32rem;border:1px solid #8884;resize:vertical"></iframe>'
         )
+
+
+@dataclass(frozen=True)
+class Inspection(inspect.Inspection):
+    """The result of `inspect`."""
+
+    # The split that is recommended, as keyword arguments for `split` or `split_table`.
+    options: dict[str, Any] = field(default_factory=dict, repr=False, compare=False)
+
+    def _repr_html_(self) -> str:
+        return lines_as_html([*as_lines(self, NOTEBOOK_WIDTH), *_warning_lines(self.warnings)])

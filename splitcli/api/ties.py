@@ -12,13 +12,13 @@ import pyarrow as pa
 
 from splitcli.api.tables import open_tables
 from splitcli.arrays.sorting import merged
-from splitcli.arrays.types import Counts, RowIds
+from splitcli.arrays.types import RowIds
 from splitcli.columns.names import compared_columns
 from splitcli.errors import quote
 from splitcli.inferred import CopyRule
 from splitcli.pipeline.dependence import too_many_repeats
 from splitcli.recipe import Recipe
-from splitcli.survey.copies import _is_beyond_chance
+from splitcli.survey.copies import repeat_by_chance
 from splitcli.survey.survey import Survey, read_entities
 
 _COMMON_SHARE = 0.05  # of all rows: a set that is this large shares a value, and is no copies
@@ -68,7 +68,7 @@ def _copies_and_repeats(survey: Survey) -> tuple[RowIds | None, RowIds | None]:
     if first is None:
         return None, None
     rows, sizes = len(first), np.bincount(first)
-    is_chance = _chance_explains(sizes[sizes > 0], survey, rule)
+    is_chance = _chance_explains(first, survey, rule)
     if is_chance or too_many_repeats(first):
         is_common = sizes[first] >= max(4, _COMMON_SHARE * rows)
         first = np.where(is_common, np.arange(rows, dtype=np.int32), first)
@@ -79,16 +79,17 @@ def _copies_and_repeats(survey: Survey) -> tuple[RowIds | None, RowIds | None]:
     return None, first if are_few else None
 
 
-def _chance_explains(sizes: Counts, survey: Survey, rule: CopyRule) -> bool:
-    """Whether X has so few values that sets of equal rows of these sizes are to be expected."""
+def _chance_explains(first: RowIds, survey: Survey, rule: CopyRule) -> bool:
+    """Whether X has so few values that these sets of equal rows are to be expected."""
     left_out = {*survey.recipe.target, *rule.row_ids}
     names = [name for name in compared_columns(survey.names, ()) if name not in left_out]
     # A lone column has no other to be compared with. Paths, documents and records are long and
     # seldom repeat, which labels and measurements are not.
     is_lone_and_long = len(names) == 1 and survey.sample.cell_bytes.get(names[0], 0) >= _LONG_BYTES
-    if is_lone_and_long and np.median(sizes) <= _FEW_COPIES:
+    sizes = np.bincount(first)
+    if is_lone_and_long and np.median(sizes[sizes > 0]) <= _FEW_COPIES:
         return False
-    return not _is_beyond_chance(int(sizes @ (sizes - 1)) // 2, survey.sample, names)
+    return repeat_by_chance(survey.sample, names, first)
 
 
 def can_fill(units: RowIds, before: RowIds | None, parts: int) -> bool:

@@ -6,7 +6,7 @@ import pyarrow as pa
 import pytest
 
 import splitcli
-from tests.helpers import manifest, parts, records, write
+from tests.helpers import SAMPLES, manifest, parts, records, write
 
 
 @pytest.mark.parametrize("make", [pd.DataFrame, pa.Table.from_pylist])
@@ -17,6 +17,12 @@ from tests.helpers import manifest, parts, records, write
         {"target": "label", "ratios": (70, 15, 15)},
         {"group": "shop", "folds": 3},
         {"time": "day", "cutoff": date(2023, 4, 1)},
+        {"target": "label", "ratios": {"train": 60, "val": 15, "calib": 10, "test": 15}},
+        {"train_size": 100, "test_size": 20},
+        {"hold_out": "label=c"},
+        {"hold_out": "ood:x>=62", "target": "label"},
+        {"time": "day", "folds": 3, "val_size": "20d", "step": "10d"},
+        {"in_order": True, "test_size": 0.4},
     ],
 )
 def test_a_table_in_memory_gets_the_split_of_its_file(make, options, capfd):
@@ -100,3 +106,52 @@ def test_a_check_leaves_the_split_as_it_was():
     before = deepcopy(split.manifest)
     splitcli.check(split, target="x")
     assert split.manifest == before
+
+
+def test_check_of_named_tables():
+    frame = pd.DataFrame(records())
+    split = splitcli.split_table(frame, ratios="fit=50,tune=20,calib=10,test=20")
+    assert [len(rows) for rows in split.cv[0]] == [100, 40] and "calib" in split._repr_html_()
+    assert splitcli.check(dict(split)).ok
+    report = splitcli.check({**split, "calib": split["fit"][:20]})
+    assert [(one.check, one.rows) for one in report.failing] == [("overlap", 20)]
+
+
+def test_check_of_one_table_against_a_benchmark():
+    question = "Which river runs through both Vienna and Budapest on its way to the Black Sea?"
+    benchmark = write("benchmark.jsonl", {"question": [question]})
+    frame = pd.DataFrame({"text": ["Nothing of note is said here.", f"Quiz night! {question}"]})
+    report = splitcli.check(frame, against=benchmark)
+    assert [(one.check, one.rows) for one in report.failing] == [("contamination", 1)]
+
+
+def test_inspect_gives_options_that_pass_a_check(capfd):
+    visits = pd.read_csv(SAMPLES / "visits.csv")
+    X, y = visits.drop(columns="diagnosis"), visits.diagnosis
+    of_file = splitcli.inspect(SAMPLES / "visits.csv", target="diagnosis")
+    of_table = splitcli.inspect(X, target=y)
+    assert of_file.findings == of_table.findings and of_file.roles["patient_id"] == "entity"
+    record = splitcli.split(SAMPLES / "visits.csv", **of_file.options)
+    split = splitcli.split_table(X, **of_table.options)
+    assert split.manifest["fingerprint"] == record["fingerprint"] and splitcli.check(split).ok
+    assert of_table.scores is None and splitcli.inspect(X[:300], deep=True, target=y[:300]).scores
+    assert capfd.readouterr() == ("", "")
+    with pytest.raises(splitcli.UsageError, match="no effect on inspect"):
+        splitcli.inspect(X, folds=3)
+
+
+def test_clean_and_apply(capfd):
+    rows = records()
+    leaky = write("train.csv", rows[:150]), write("test.csv", rows[140:])
+    record = splitcli.clean(*leaky, out="cleaned", report="dropped.csv")
+    assert record == manifest("cleaned") and record["dropped"] == {"overlap": 10}
+    assert len(pd.read_csv("dropped.csv")) == 10 and splitcli.check("cleaned").ok
+
+    orders = write("orders.csv", {"buyer": list(range(200)), "total": list(range(200, 400))})
+    record = splitcli.apply("cleaned", orders, out="orders", on="id=buyer")
+    assert record == manifest("orders") and sorted(parts("orders")["test"].buyer) == [
+        *range(140, 200)
+    ]
+    assert capfd.readouterr() == ("", "")
+    with pytest.raises(splitcli.UsageError, match="takes paths"):
+        splitcli.clean(pd.DataFrame(rows), pd.DataFrame(rows), out="other")

@@ -106,6 +106,7 @@ SIZES = [
     {"train_size": 0.7},
     {"test_size": 1},
     {"train_size": 0.6, "test_size": 0.4},
+    {"train_size": 3, "test_size": 2},
 ]
 
 
@@ -171,6 +172,13 @@ def test_a_continuous_target_is_stratified_and_a_lone_class_is_no_error():
     _, test = split_rows(numbers(500, 3), test_size=0.2, stratify=y)
     assert np.bincount(y.argsort().argsort()[test] // 50).tolist() == [10] * 10
     assert 0 in split_rows(numbers(20, 3), stratify=[1] + [0] * 19)[0]
+
+
+def test_sizes_that_leave_rows_over_are_stratified():
+    source, y = np.arange(1000) % 900, np.arange(1000) % 10 == 0
+    train, test = split_rows(numbers(900, 4)[source], train_size=500, test_size=100, stratify=y)
+    assert (len(train), len(test), y[train].sum(), y[test].sum()) == (500, 100, 50, 10)
+    assert not parted(source, train, test)
 
 
 def test_random_state():

@@ -82,3 +82,24 @@ def test_a_report_never_replaces_a_checked_file():
     with pytest.raises(splitcli.UsageError, match="files to check"):
         splitcli.check(*parts).write(train)
     assert train.read_bytes() == before
+
+
+def test_an_inspection_in_a_notebook(frame):
+    page = Page(splitcli.inspect(frame.rename(columns={"note": "<i>note"}))._repr_html_())
+    assert page.tags.keys() == {"pre", "span"}
+    assert "200 rows" in page.text and "<i>note" in page.text and "Recommended" in page.text
+
+
+def test_every_offending_row_of_tables(frame):
+    splitcli.check(frame[:150], frame[140:], report="rows.csv")
+    rows = pd.read_csv("rows.csv").query("check == 'overlap'")
+    assert set(zip(rows.part, rows.other_part, strict=True)) == {("test", "train")}
+    assert list(rows.other_line - rows.line) == [140] * 10
+
+
+def test_a_report_never_replaces_a_benchmark(frame):
+    benchmark = Path(write("benchmark.csv", {"question": ["What is the capital city of Peru?"]}))
+    before = benchmark.read_bytes()
+    with pytest.raises(splitcli.UsageError, match="files to check"):
+        splitcli.check(frame, against=benchmark, report=benchmark)
+    assert benchmark.read_bytes() == before
