@@ -49,7 +49,9 @@ test-tools: .venv-tools/ready .venv-servers/ready .cache/azurite/ready
 		$(TOOLS)/pytest -q -m tools
 
 # Some of it: make bench ONLY="speed balance"
-bench: .venv-bench/ready .venv-rivals/ready .venv-decon/ready
+SECTIONS := $(or $(ONLY),rivals contamination)
+bench: .venv-bench/ready $(if $(filter rivals,$(SECTIONS)),.venv-rivals/ready) \
+		$(if $(filter contamination,$(SECTIONS)),.venv-decon/ready)
 	$(BENCH)/python -m tests.benchmarks $(ONLY)
 
 reference: .venv/ready

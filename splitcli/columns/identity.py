@@ -31,6 +31,7 @@ from splitcli.arrays.sorting import first_alike, run_starts, shared_hashes, tied
 from splitcli.arrays.text import MISSING, as_text, is_ascii, plain
 from splitcli.arrays.types import Array, Hashes, Mask, RowIds
 from splitcli.formats.base import Batch
+from splitcli.formats.file_source import FileSource
 from splitcli.formats.table import Reader, Table
 
 _NUMBER = r"[-+]?((\d+\.?\d*|\.\d+)([eE][-+]?\d+)?|(?i:inf|infinity|nan))"
@@ -217,23 +218,28 @@ def identical(table: Table, columns: Sequence[str]) -> Comparison:
     return Comparison(columns, "exact" if len(ways) == 1 else "value")
 
 
-def _has_one_spelling(kind: pa.DataType) -> bool:
-    """Whether a nested type is a vector of numbers, or holds bytes such as an image's."""
-    if not kind.num_fields:
-        return bool(pa.types.is_integer(kind) or pa.types.is_floating(kind))
-    children = [kind.field(at).type for at in range(kind.num_fields)]
-    return "binary" in str(kind) or all(map(_has_one_spelling, children))
+def _is_numeric(kind: pa.DataType) -> bool:
+    if kind.num_fields:
+        return all(_is_numeric(kind.field(at).type) for at in range(kind.num_fields))
+    return bool(pa.types.is_integer(kind) or pa.types.is_floating(kind))
 
 
 def loosely(table: Table, columns: Sequence[str]) -> Comparison:
-    """Compare cells whatever their case, spaces and spelling of numbers."""
-    kinds = {name: {source.types.get(name) for source in table.sources} for name in columns}
-    nested = {
-        name
-        for name, (kind, *others) in kinds.items()
-        if not others and kind is not None and kind.num_fields and _has_one_spelling(kind)
-    }
-    return Comparison(columns, "loose", as_stored=nested)
+    """Compare cells whatever their case, spaces and spelling of numbers.
+
+    A vector of numbers has one spelling. So has a nested value with bytes, such as an image,
+    though algorithm 1 compared that as text.
+    """
+    first = table.sources[0]
+    spells_bytes = isinstance(first, FileSource) and first.algorithm == 1
+    as_stored = set()
+    for name in columns:
+        kind, *others = {source.types.get(name) for source in table.sources}
+        if others or kind is None or not kind.num_fields:
+            continue
+        if _is_numeric(kind) or ("binary" in str(kind) and not spells_bytes):
+            as_stored.add(name)
+    return Comparison(columns, "loose", as_stored=as_stored)
 
 
 def telling_bits(hashes: Hashes) -> float:
