@@ -13,7 +13,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from splitcli.arrays.hashing import first_bytes
 from splitcli.arrays.interop import (
+    from_bytes,
     from_spans,
     from_strings,
     joined_runs,
@@ -23,7 +25,6 @@ from splitcli.arrays.interop import (
     offsets_of,
     present,
     replace_where,
-    take,
     to_numpy,
 )
 from splitcli.arrays.json_index import JsonIndex
@@ -167,9 +168,14 @@ def _unescaped(quoted: pa.Array) -> pa.Array:
     items = joined_runs(quoted, np.array([len(quoted)]), b",")
     array = b"".join([b"[", offsets_of(items)[0].data, b"]"])
     try:
-        return from_strings(msgspec.json.decode(array))
+        return from_bytes(list(map(str.encode, msgspec.json.decode(array)))).view(pa.string())
     except ValueError:  # half of a surrogate pair
         return from_strings(json.loads(array))
+
+
+def _word(text: str) -> np.uint64:
+    """The first eight bytes, as `first_bytes` reads them."""
+    return np.uint64(int.from_bytes(text.encode()[:8], "little"))
 
 
 def _in_system_messages(index: JsonIndex, starts: Array, ends: Array, keys: Array) -> Mask:
@@ -177,15 +183,13 @@ def _in_system_messages(index: JsonIndex, starts: Array, ends: Array, keys: Arra
 
     `starts` and `ends` are the bounds of all strings, and `keys` says which of them are keys.
     """
-    longest = max(map(len, _INSTRUCTING_ROLES)) + 1
-    beginnings = from_spans(index.data, starts, np.minimum(ends, starts + longest))
-    is_instructing = to_numpy(pc.is_in(beginnings, from_strings(_INSTRUCTING_ROLES)))
-    roles = keys[is_instructing.take(keys + 1, mode="clip") & ~np.isin(keys + 1, keys)]
-    roles = roles[to_numpy(pc.is_in(take(beginnings, roles), from_strings(_ROLE_KEYS)))]
-    roles = roles[roles + 1 < len(starts)]
-    gaps = from_spans(index.data, ends[roles] + 1, starts[roles + 1] - 1)
-    roles = roles[matches(gaps, r"\s*:\s*")]
-    named = keys[to_numpy(pc.starts_with(beginnings, _INSTRUCTING_KEY))[keys]]
+    words = first_bytes(index.data, starts, ends - starts)
+    named = keys[words[keys] & (1 << 8 * len(_INSTRUCTING_KEY)) - 1 == _word(_INSTRUCTING_KEY)]
+    # A role is the string after its key, with only a colon between them.
+    roles = keys[np.isin(words[keys], [_word(key) for key in _ROLE_KEYS]) & (keys + 1 < len(ends))]
+    roles = roles[np.isin(words[roles + 1], [_word(role) for role in _INSTRUCTING_ROLES])]
+    values = from_spans(index.data, ends[roles] + 1, ends[roles + 1])
+    roles = roles[matches(values, rf'\s*:\s*"({"|".join(_INSTRUCTING_ROLES)})')]
     if not len(roles) and not len(named):
         return np.zeros(len(starts), bool)
 

@@ -16,7 +16,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from splitcli.arrays.hashing import combine, hash_values
+from splitcli.arrays.hashing import combine, first_bytes, hash_values
 from splitcli.arrays.interop import (
     by_stacks,
     from_bytes,
@@ -30,7 +30,7 @@ from splitcli.arrays.interop import (
     to_arrow,
     to_numpy,
 )
-from splitcli.arrays.text import as_json, has_any
+from splitcli.arrays.text import as_json
 from splitcli.arrays.types import Hashes, RowIds
 from splitcli.errors import InputError
 from splitcli.formats.base import Batch, Flaw, Piece, Source
@@ -54,6 +54,7 @@ _NON_FINITE = re.compile(rb'("(?:[^"\\]|\\.)*")|-?Infinity|NaN')
 # So does half of a surrogate pair, which JSON allows and the decoder doesn't.
 _ESCAPE = re.compile(rb"(?i)\\(?:ud[89ab]\w\w\\ud[c-f]\w\w|u(d[89a-f][0-9a-f]{2})|.)")
 _WRAPPED_HALF = rb"\u0000half"
+_ESCAPED_NUL = int.from_bytes(rb"\u0000", "little")  # with which both wrappings begin
 _TOO_DEEP = "a value is nested too deeply: the limit is about 900 levels."
 # The canonical spelling of a nested value. Ledgers store hashes of it, so it must never change.
 _dump = json.JSONEncoder(sort_keys=True).encode
@@ -264,7 +265,9 @@ def _wrap_half(escape: re.Match[bytes]) -> bytes:
 def _unwrapped(values: Sequence[Any]) -> pa.Array:
     """JSON texts as a binary array, with what `_decode` wrapped put back as it was."""
     text = from_bytes(values)
-    if not has_any(text, [rb"\u0000"]):
+    data = offsets_of(text)[0]
+    escapes = np.flatnonzero(data[:-5] == ord("\\"))
+    if not (first_bytes(data, escapes, np.full(len(escapes), 6)) == _ESCAPED_NUL).any():
         return text
     text = pc.replace_substring(text, _WRAPPED_HALF.decode(), r"\u")
     return pc.replace_substring_regex(text, re.escape(_WRAPPED.decode()) % r"([-\w]+)", r"\1")
@@ -287,17 +290,21 @@ def _as_cells(tokens: pa.Array, is_canonical: bool = True) -> pa.Array:
     data, offsets = offsets_of(tokens)
     first = data[offsets[:-1]]
     is_string = first == ord('"')
-    cells = from_spans(data, offsets[:-1], offsets[1:] - is_string)
+    cells = from_spans(data, offsets[:-1], offsets[1:] - is_string) if is_string.any() else tokens
     needs_decoding = np.zeros(len(tokens), bool)
     if is_canonical:
         is_nested = np.isin(first, tuple(b"[{"))
         needs_decoding = is_nested & ~matches(tokens, _WHOLE_NUMBERS, among=is_nested)
-    if is_string.any() and has_any(tokens, b"\\"):
-        needs_decoding |= matches(tokens, r"(?s).*\\.*", among=is_string)
+    if is_string.any():
+        backslashes = np.flatnonzero(data == ord("\\"))
+        needs_decoding |= is_string & (np.diff(np.searchsorted(backslashes, offsets)) > 0)
     if needs_decoding.any():
         array = b"[%s]" % b",".join(keep(tokens, needs_decoding).to_pylist())
         cells = replace_where(cells, needs_decoding, from_bytes(_decoded_cells(array)))
-    return pc.if_else(to_arrow(first == ord("n")), pa.nulls(len(cells), pa.binary()), cells)
+    is_null = first == ord("n")
+    if not is_null.any():
+        return cells
+    return pc.if_else(to_arrow(is_null), pa.nulls(len(cells), pa.binary()), cells)
 
 
 def _unmarked(cells: pa.Array) -> pa.Array:

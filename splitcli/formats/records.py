@@ -12,16 +12,16 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from splitcli.arrays import bitmaps
 from splitcli.arrays.interop import (
     from_bytes,
     from_offsets,
     from_spans,
-    keep,
     offsets_of,
+    ranges,
     replace_where,
+    running_total,
 )
 from splitcli.arrays.types import Array, Mask, RowIds
 
@@ -269,13 +269,17 @@ class RecordIndex:
         quotes = np.flatnonzero(text == QUOTE)
         if not len(quotes):
             return cells
-        inner = np.diff(np.searchsorted(quotes, offsets)) * quoted
-        escaped = keep(cells, inner > 0)
-        plain = pc.replace_substring(escaped, '""', '"')
-        cells = replace_where(cells, inner > 0, plain)
+        counts = np.diff(np.searchsorted(quotes, offsets))
+        quotes = quotes[np.repeat(quoted, counts)]
+        counts *= quoted
+        owners = np.repeat(np.arange(len(counts)), counts)
+        seconds = np.flatnonzero(ranges(np.zeros_like(counts), counts) & 1)
+        twins = quotes[seconds]
+        kept = from_spans(text, np.append(0, twins + 1), np.append(twins, len(text)))
+        cells = from_offsets(offsets_of(kept)[0], offsets - running_total(counts // 2))
         # A quote without a twin closed the cell early, and what follows it is taken as it is.
-        odd = inner > 0
-        odd[odd] = inner[odd] != 2 * (np.diff(offsets_of(escaped)[1] - offsets_of(plain)[1]))
+        odd = counts % 2 == 1
+        odd[owners[seconds[twins != quotes[seconds - 1] + 1]]] = True
         bounds = zip(starts[odd].tolist(), ends[odd].tolist(), strict=True)
         repaired = [_unquote(self.raw[start + 1 : end]) for start, end in bounds]
         return replace_where(cells, odd, from_bytes(repaired)) if repaired else cells

@@ -7,13 +7,14 @@ such as a chat. Texts are compared across columns, so two swapped sentences stil
 import re
 from collections.abc import Sequence
 from functools import partial
+from itertools import groupby
+from operator import methodcaller
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 from msgspec.structs import replace
 
-from splitcli.arrays.hashing import hash_values
 from splitcli.arrays.interop import encode, offsets_of, running_total, take, to_arrow
 from splitcli.arrays.sorting import distinct, first_alike, linked, merged, tied_rows
 from splitcli.arrays.types import Array, RowIds
@@ -30,6 +31,7 @@ from splitcli.columns.free_text import (
     without_sentences,
     word_counts,
 )
+from splitcli.columns.identity import Probe
 from splitcli.columns.keys import name_words
 from splitcli.columns.profile import Profile, sample_size
 from splitcli.formats.base import Batch
@@ -37,6 +39,7 @@ from splitcli.formats.table import Table
 from splitcli.inferred import TextRule
 from splitcli.survey.copies import largest_set
 from splitcli.survey.sample import Sample, blocks
+from splitcli.survey.text_probe import TextHashes, TextProbe
 
 ALWAYS_SEARCHED_BYTES = 50_000_000
 _FEW_ROWS = 20
@@ -83,19 +86,18 @@ def _first_distinct(texts: Texts) -> pa.Array:
     return values[: int(codes[texts.rows <= last_row].max()) + 1]
 
 
-def _batch_texts(names: Sequence[str], batch: Batch) -> tuple[Texts, int]:
-    return texts_in(batch.raw_columns(names)), batch.rows
-
-
 def _read_texts(table: Table, names: Sequence[str], rows: RowIds) -> Texts:
     """The texts of the rows at some ascending positions, which they count from 0."""
-    batches, sizes = zip(*table.read(names, partial(_batch_texts, names), rows), strict=True)
-    starts = running_total(np.array(sizes))
-    return Texts(
-        np.concatenate([texts.rows + at for texts, at in zip(batches, starts, strict=False)]),
-        np.concatenate([texts.columns for texts in batches]),
-        pa.concat_arrays([texts.values for texts in batches]),
-    )
+    batches = table.read(names, methodcaller("raw_columns", names), rows)
+    # Batches of one type are joined first, since each call of `texts_in` has a fixed cost.
+    found, start = [], 0
+    for _, alike in groupby(batches, key=lambda batch: [cells.type for cells in batch]):
+        columns = [pa.concat_arrays(arrays) for arrays in zip(*alike, strict=True)]
+        texts = texts_in(columns)
+        found.append(texts._replace(rows=texts.rows + start))
+        start += len(columns[0])
+    rows_of_texts, owners, values = zip(*found, strict=True)
+    return Texts(np.concatenate(rows_of_texts), np.concatenate(owners), pa.concat_arrays(values))
 
 
 def _searched_for_edits(sample: Sample, names: Sequence[str]) -> tuple[list[str], list[str]]:
@@ -126,16 +128,6 @@ def _near_among(values: pa.Array) -> Array:
     return near_texts([sketch(text)], partial(take, text), 10**6)
 
 
-class _Hashed(NamedTuple):
-    """The texts of a batch. Each array has one entry for each text."""
-
-    rows: Array  # within the batch
-    hashes: Array
-    lengths: Array
-    sketch: Sketch | None
-    batch_rows: int
-
-
 def _comparable(rule: TextRule, boilerplate: Array, texts: Texts) -> pa.Array:
     """The texts as they are searched for edits. Those of other columns are empty."""
     values = without_sentences(texts.values, boilerplate) if len(boilerplate) else texts.values
@@ -145,11 +137,10 @@ def _comparable(rule: TextRule, boilerplate: Array, texts: Texts) -> pa.Array:
     return folded([values])
 
 
-def _hashed(rule: TextRule, boilerplate: Array, batch: Batch) -> _Hashed:
+def _hashed(rule: TextRule, boilerplate: Array, batch: Batch) -> tuple[TextHashes, Sketch | None]:
     texts = texts_in(batch.raw_columns(rule.columns))
     sketched = sketch(_comparable(rule, boilerplate, texts)) if rule.edited else None
-    lengths = np.diff(offsets_of(texts.values)[1])
-    return _Hashed(texts.rows, hash_values(texts.values)[0], lengths, sketched, batch.rows)
+    return TextHashes.of(texts, batch.rows), sketched
 
 
 def _sentences(names: Sequence[str], batch: Batch) -> Array:
@@ -159,20 +150,25 @@ def _sentences(names: Sequence[str], batch: Batch) -> Array:
 class _TableTexts:
     """Every text of a table, by row, as hashes."""
 
-    def __init__(self, table: Table, rule: TextRule) -> None:
+    def __init__(self, table: Table, rule: TextRule, probe: Probe | None) -> None:
         self.table, self.rule = table, rule
         self.boilerplate = np.zeros(0, np.uint64)
         if rule.templated:
             sentences = table.read(rule.templated, partial(_sentences, rule.templated))
             self.boilerplate = common_sentences(sentences, _FEW_ROWS)
-        batches = table.read(rule.columns, partial(_hashed, rule, self.boilerplate))
+        batches, sketches = None, []
+        if isinstance(probe, TextProbe) and not rule.edited:
+            batches = probe.text_hashes(rule.columns)
+        if batches is None:
+            scanned = table.read(rule.columns, partial(_hashed, rule, self.boilerplate))
+            batches = [hashes for hashes, _ in scanned]
+            sketches = [sketched for _, sketched in scanned if sketched]
         starts = running_total(np.array([batch.batch_rows for batch in batches]))
         self.rows = np.concatenate([b.rows + at for b, at in zip(batches, starts, strict=False)])
         self.lengths = np.concatenate([batch.lengths for batch in batches])
         self.same = first_alike(np.concatenate([batch.hashes for batch in batches])[:, None])
         self.near = None
         if rule.edited:
-            sketches = [batch.sketch for batch in batches if batch.sketch]
             self.near = near_texts(sketches, self._fetch, sample_size(table, 10**6))
 
     def _fetch(self, wanted: Array) -> pa.Array:
@@ -186,13 +182,16 @@ class _TableTexts:
 
     def _rows_tied_by(self, first: Array, rule: TextRule) -> Array | None:
         """From each text's first equal text to each row's first tied row."""
-        counts = (self.lengths >= rule.least_bytes) & (self.lengths[first] >= rule.least_bytes)
-        counts &= np.bincount(first, minlength=len(first))[first] <= rule.most_rows
-        tying = np.flatnonzero(counts & (self.rows[first] != self.rows))
+        is_rare = np.bincount(first, minlength=len(first))[first] <= rule.most_rows
+        counted = np.flatnonzero(is_rare & (self.lengths >= rule.least_bytes))
+        rows, sets = self.rows[counted], first[counted]
+        first_rows = np.full(len(first), self.table.rows)
+        np.minimum.at(first_rows, sets, rows)
+        tying = np.flatnonzero(first_rows[sets] != rows)
         if not len(tying):
             return None
         alone = np.arange(self.table.rows, dtype=np.int32)
-        return linked(alone, self.rows[tying], self.rows[first[tying]])
+        return linked(alone, rows[tying], first_rows[sets[tying]])
 
     def sets(self, rule: TextRule) -> TextSets:
         shared = self._rows_tied_by(self.same, rule)
@@ -201,8 +200,13 @@ class _TableTexts:
         return TextSets(shared, merged(shared, self._rows_tied_by(self.near, rule)))
 
 
-def find_texts(sample: Sample, names: Sequence[str]) -> tuple[TextRule | None, TextSets]:
-    """The loosest rule for these columns that ties no large set of rows, and the sets it ties."""
+def find_texts(
+    sample: Sample, names: Sequence[str], probe: Probe | None = None
+) -> tuple[TextRule | None, TextSets]:
+    """The loosest rule for these columns that ties no large set of rows, and the sets it ties.
+
+    `probe` has been scanned. It changes no result, but may have hashed the texts already.
+    """
     table = sample.table
     columns = [n for n in names if n in sample.columns and holds_free_text(sample.columns[n])]
     if not columns:
@@ -211,7 +215,7 @@ def find_texts(sample: Sample, names: Sequence[str]) -> tuple[TextRule | None, T
     loosest = TextRule(
         tuple(columns), _LEAST_BYTES[0], _most_rows(table.rows), tuple(edited), tuple(templated)
     )
-    texts = _TableTexts(table, loosest)
+    texts = _TableTexts(table, loosest, probe)
     rules = [replace(loosest, least_bytes=least) for least in _LEAST_BYTES]
     rules += [replace(rule, edited=(), templated=()) for rule in rules if rule.edited]
     for rule in rules:
@@ -221,5 +225,5 @@ def find_texts(sample: Sample, names: Sequence[str]) -> tuple[TextRule | None, T
     return None, TextSets()
 
 
-def texts_by_rule(table: Table, rule: TextRule) -> TextSets:
-    return _TableTexts(table, rule).sets(rule)
+def texts_by_rule(table: Table, rule: TextRule, probe: Probe | None = None) -> TextSets:
+    return _TableTexts(table, rule, probe).sets(rule)

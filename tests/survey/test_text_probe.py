@@ -1,0 +1,74 @@
+"""The probe on long texts saves time, and changes no result."""
+
+import json
+import random
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from splitcli.columns.identity import loosely
+from splitcli.inferred import TextRule
+from splitcli.survey import text_probe
+from splitcli.survey.texts import texts_by_rule
+from tests.formats.test_json_cells import opened
+from tests.survey.tables import sentence
+
+BEGINNINGS = ["", "", "Café ", "ﬁn ", "日本語の文、" * 6, "x" + " " * 70, "12 ", "\t", "[1] "]
+RESPELLINGS = [
+    str,
+    lambda text: text.encode().upper().decode(),
+    lambda text: text.replace(" ", "   "),
+    lambda text: text.replace(" ", ""),
+]
+
+
+def table_of_copies(path, is_nested):
+    """300 rows, then each again in another spelling."""
+    rng = random.Random(0)
+    pairs = [[rng.choice(BEGINNINGS) + sentence(rng, 50) for _ in "qa"] for _ in range(300)]
+    pairs[-2:] = [["Über die Brücke und weiter", "1.50"], ["NA", "2020-01-01T00:00:00"]]
+    copies = [list(map(rng.choice(RESPELLINGS), pair)) for pair in pairs]
+    if not is_nested:
+        copies[-2:] = [["ÜBER DIE BRÜCKE UND ＷEITER", "1,5"], [None, "2020-01-01"]]
+    rows = [{"q": q, "a": a} for q, a in pairs] + [{"a": a, "q": q} for q, a in copies]
+    if is_nested:
+        rows = [{"chat": [row]} for row in rows]
+    if path.suffix == ".parquet":
+        pq.write_table(pa.Table.from_pylist(rows), path)
+    else:
+        lines = [json.dumps(row, ensure_ascii=rng.random() < 0.5) for row in rows]
+        path.write_text("\n".join(lines), encoding="utf-8")
+    return opened(path)
+
+
+@pytest.mark.parametrize("is_nested", [False, True])
+@pytest.mark.parametrize("extension", ["jsonl", "parquet"])
+def test_loosely_equal_rows_get_one_probe_and_texts_their_hashes(tmp_path, extension, is_nested):
+    table = table_of_copies(tmp_path / f"data.{extension}", is_nested)
+    probe, whole = text_probe.TextProbe(table.columns), loosely(table, table.columns).reader(1)
+    table.scan([probe.reader, whole])
+    probes = np.concatenate([probes for probes, _ in probe.reader.results])
+    hashes = np.concatenate(whole.results)
+    assert (hashes[:300] == hashes[300:]).mean() > 0.95
+    assert (probes[:300] == probes[300:]).all()
+    assert len(np.unique(probes)) > 250
+    assert len(probe.suspects()) == 600
+
+    rule = TextRule(tuple(table.columns[-1:]), least_bytes=12, most_rows=20)
+    expected = texts_by_rule(table, rule).shared
+    assert np.count_nonzero(expected != np.arange(600)) > 50
+    table.pieces = []  # nothing is read again
+    assert (texts_by_rule(table, rule, probe).shared == expected).all()
+
+
+@pytest.mark.parametrize(("opening", "columns"), [("", ["text"]), ("Read this. " * 9, None)])
+def test_it_is_used_where_texts_begin_differently(tmp_path, monkeypatch, opening, columns):
+    monkeypatch.setattr(text_probe, "_LEAST_TABLE_BYTES", 0)
+    rng = random.Random(0)
+    rows = [{"id": at, "y": "a", "text": opening + sentence(rng, 60)} for at in range(300)]
+    path = tmp_path / "data.jsonl"
+    path.write_text("\n".join(map(json.dumps, rows)))
+    probe = text_probe.guess_text_probe(opened(path), ["id", "y", "text"])
+    assert (probe and probe.columns) == columns
