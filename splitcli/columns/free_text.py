@@ -6,6 +6,7 @@ O(n log n). The Indel edit distance then confirms each candidate pair.
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -40,6 +41,7 @@ _HASHES = 12
 _LEAST_AGREEING = 4
 _MULTIPLIERS = hash_words(np.arange(_HASHES))[0].astype(np.uint32) | 1
 _MOST_CHARACTERS = 20_000
+_SKETCHED_BYTES = 1 << 20
 _BETWEEN_WORDS = r"[\x00-/:-`{-\x7f]{2,}|[\x00-\x1f!-/:-`{-\x7f]"
 Sketch = tuple[Array, Array]  # a hash of each text's words (0 if too few), and its MinHashes
 
@@ -145,6 +147,15 @@ def folded(columns: Sequence[pa.Array]) -> pa.Array:
 
 def sketch(text: pa.Array) -> Sketch:
     """Sketch `folded` texts: uint64 of shape (texts,), and uint16 MinHashes of (texts, 12)."""
+    # Sketching takes some twenty bytes for each byte of text, so it goes in steps.
+    steps = offsets_of(text)[1][:-1] // _SKETCHED_BYTES
+    bounds = [0, *(np.flatnonzero(np.diff(steps)) + 1).tolist(), len(text)]
+    sketches = [_sketch_at_once(text[start:stop]) for start, stop in pairwise(bounds)]
+    whole, minima = zip(*sketches, strict=True)
+    return np.concatenate(whole), np.concatenate(minima)
+
+
+def _sketch_at_once(text: pa.Array) -> Sketch:
     data, offsets = offsets_of(text)
     in_word = (data - 97 < 26) | (data - 48 < 10) | (data >= 128)
     edges = np.diff(in_word, prepend=False)
@@ -220,3 +231,9 @@ def near_texts(
         is_near = scores >= np.where(is_long, LEAST_SIMILARITY, _LEAST_WHEN_SHORT)
         component_ids = linked(component_ids, left[is_near], right[is_near])
     return component_ids
+
+
+def near_among(values: pa.Array) -> RowIds:
+    """Component ids of shape (values,) that group the near copies among strings in memory."""
+    text = folded([values])
+    return near_texts([sketch(text)], partial(take, text), 10**6)

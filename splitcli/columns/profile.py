@@ -2,21 +2,32 @@
 
 import re
 from collections.abc import Sequence
-from functools import cached_property
-from operator import methodcaller
+from functools import cached_property, partial
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from splitcli.arrays.hashing import hash_values
-from splitcli.arrays.interop import encode, matches, offsets_of, take, to_numpy
-from splitcli.arrays.text import MISSING, trimmed
-from splitcli.arrays.types import Array, Codes, Floats, Hashes, RowIds
+from splitcli.arrays.interop import (
+    encode,
+    keep,
+    matches,
+    offsets_of,
+    present,
+    replace_where,
+    scalar,
+    take,
+    to_arrow,
+    to_numpy,
+)
+from splitcli.arrays.text import MISSING, as_text, plain, trimmed
+from splitcli.arrays.types import Array, Codes, Counts, Floats, Hashes, RowIds
 from splitcli.columns.coded import joined, one_spelling
 from splitcli.columns.free_text import Texts, texts_in, word_counts
 from splitcli.columns.numbers import Numbers, read_numbers
 from splitcli.columns.time_parser import are_dates
+from splitcli.formats.base import Batch
 from splitcli.formats.table import Table
 
 _ID_NAME = re.compile(
@@ -28,15 +39,18 @@ _VECTOR = r'(?s)(?:[\[{]|"\w+": ?)+-?\d+\.\d.*'
 SAMPLE_ROWS = 20_000
 _MOST_CELLS = 2_000_000
 _MOST_BYTES = 64 << 20
+_MOST_CHARACTERS = 100_000  # of a cell
 
 
 class Profile:
     """A sample of one column, as trimmed `text`, with statistics that are computed on demand.
 
     `values` holds the distinct strings. `codes` and `missing` have shape (sampled rows,).
+    So has `lost`, the characters that were cut from the end of each very long cell.
     """
 
-    def __init__(self, name: str, text: pa.Array, table_rows: int) -> None:
+    def __init__(self, name: str, text: pa.Array, table_rows: int, lost: Counts | int = 0) -> None:
+        self._lost = lost
         self.name, self.text, self.table_rows = name, text, table_rows
         self.codes, self.values = encode(text)
         self.missing = matches(self.values, MISSING)[self.codes]
@@ -88,7 +102,7 @@ class Profile:
 
     @property
     def mean_bytes(self) -> float:
-        return float(offsets_of(self.text)[1][-1] / len(self.text))
+        return float(offsets_of(self.text)[1][-1] / len(self.text) + np.mean(self._lost))
 
     @cached_property
     def has_decimals(self) -> bool:
@@ -149,7 +163,7 @@ class Profile:
     def measure(self) -> Floats | None:
         """The numbers or, for prose, the lengths."""
         if self.numbers is None and self.is_text:
-            return np.where(self.missing, np.nan, to_numpy(pc.utf8_length(self.text)))
+            return np.where(self.missing, np.nan, to_numpy(pc.utf8_length(self.text)) + self._lost)
         return self.numbers
 
     def categories(self, most: int) -> tuple[Codes, list[str]]:
@@ -168,18 +182,51 @@ class Profile:
         return hashes
 
 
+def rows_at_once(table: Table) -> int:
+    """How many rows may be held in memory together: at least one."""
+    row_bytes = sum(piece.size for piece in table.pieces) / max(1, table.expected_rows)
+    return max(1, min(_MOST_CELLS // len(table.columns), int(_MOST_BYTES / row_bytes)))
+
+
 def sample_size(table: Table, most: int = SAMPLE_ROWS) -> int:
     """As many rows as asked, unless they are very wide or long."""
-    row_bytes = sum(piece.size for piece in table.pieces) / max(1, table.expected_rows)
-    return max(500, min(most, _MOST_CELLS // len(table.columns), int(_MOST_BYTES / row_bytes)))
+    return max(500, min(most, rows_at_once(table)))
+
+
+def _shortened(cells: pa.Array) -> tuple[pa.Array, Counts]:
+    """Cut very long cells, and count the characters that each lost.
+
+    A cut cell ends in a hash of the whole, so that cells which differ still do. JSON is left
+    whole, since a part of it could not be read.
+    """
+    lost = np.zeros(len(cells), np.int32)
+    if pa.types.is_dictionary(cells.type):
+        cells = plain(cells)
+    if cells.type not in (pa.binary(), pa.string(), pa.large_string()):
+        return cells, lost
+    if np.diff(offsets_of(cells)[1]).max(initial=0) <= _MOST_CHARACTERS:
+        return cells, lost
+    text = as_text(cells)
+    lengths = to_numpy(pc.utf8_length(text))
+    is_cut = (lengths > _MOST_CHARACTERS) & present(text)
+    is_cut &= ~matches(text, r"(?s)[\[{].*", among=is_cut)
+    long = keep(text, is_cut)
+    beginnings = pc.utf8_slice_codeunits(long, 0, _MOST_CHARACTERS)
+    endings = as_text(to_arrow(hash_values(long)[0]))
+    cut = pc.binary_join_element_wise(beginnings, endings, scalar(" "))
+    lost[is_cut] = lengths[is_cut] - to_numpy(pc.utf8_length(cut))
+    return replace_where(text, is_cut, cut), lost
+
+
+def _sampled(names: Sequence[str], batch: Batch) -> list[tuple[pa.Array, Counts]]:
+    return [_shortened(cells) for cells in batch.columns(names)]
 
 
 def profiles(table: Table, names: Sequence[str], rows: RowIds) -> dict[str, Profile]:
     """Profile the named columns from the rows at the given ascending positions."""
-    batches = table.read(names, methodcaller("columns", names), rows)
-    columns = (
-        one_spelling(table, trimmed(joined(arrays))) for arrays in zip(*batches, strict=True)
-    )
-    return {
-        name: Profile(name, text, table.rows) for name, text in zip(names, columns, strict=True)
-    }
+    batches = table.read(names, partial(_sampled, names), rows)
+    found = {}
+    for name, column in zip(names, zip(*batches, strict=True), strict=True):
+        text = one_spelling(table, trimmed(joined([cells for cells, _ in column])))
+        found[name] = Profile(name, text, table.rows, np.concatenate([lost for _, lost in column]))
+    return found

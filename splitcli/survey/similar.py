@@ -1,18 +1,16 @@
 """`--duplicates similar`: rows that are loosely equal, or whose joined texts are near copies."""
 
 from collections.abc import Sequence
-from functools import partial
 from math import log2
 
 import numpy as np
 import pyarrow as pa
 
-from splitcli.arrays.interop import take
 from splitcli.arrays.sorting import merged
 from splitcli.arrays.types import RowIds
-from splitcli.columns.free_text import LEAST_WORDS, folded, near_texts, sketch, sketch_reader
+from splitcli.columns.free_text import LEAST_WORDS, folded, near_among, near_texts, sketch_reader
 from splitcli.columns.identity import Repeats, loosely, telling_bits
-from splitcli.columns.profile import Profile, profiles, sample_size
+from splitcli.columns.profile import Profile, profiles, rows_at_once, sample_size
 from splitcli.engine.seeded import sample_of
 from splitcli.formats.table import Table
 from splitcli.inferred import SimilarityRule
@@ -44,9 +42,8 @@ def _is_free_text(column: Profile) -> bool:
     """Not a template, such as "order 17 was sent to depot 4", whose rows are all alike."""
     if not column.is_text or column.words < LEAST_WORDS - 1:
         return False
-    text = folded([column.values[:_TEMPLATE_SAMPLE]])
-    largest = np.bincount(near_texts([sketch(text)], partial(take, text), 10**6)).max()
-    return bool(largest <= max(20, len(text) // 20))
+    values = column.values[:_TEMPLATE_SAMPLE]
+    return bool(np.bincount(near_among(values)).max() <= max(20, len(values) // 20))
 
 
 def similar_rows(table: Table, rule: SimilarityRule) -> RowIds | None:
@@ -60,4 +57,4 @@ def similar_rows(table: Table, rule: SimilarityRule) -> RowIds | None:
     def fetch(rows: RowIds) -> pa.Array:
         return folded(table.texts(rule.text, rows))
 
-    return merged(repeats.first(), near_texts(sketches.drain(), fetch, sample_size(table, 10**6)))
+    return merged(repeats.first(), near_texts(sketches.drain(), fetch, rows_at_once(table)))

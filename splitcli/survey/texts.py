@@ -24,6 +24,7 @@ from splitcli.columns.free_text import (
     Texts,
     common_sentences,
     folded,
+    near_among,
     near_texts,
     sentence_hashes,
     sketch,
@@ -33,7 +34,7 @@ from splitcli.columns.free_text import (
 )
 from splitcli.columns.identity import Probe
 from splitcli.columns.keys import name_words
-from splitcli.columns.profile import Profile, sample_size
+from splitcli.columns.profile import Profile, rows_at_once
 from splitcli.formats.base import Batch
 from splitcli.formats.table import Table
 from splitcli.inferred import TextRule
@@ -110,7 +111,7 @@ def _searched_for_edits(sample: Sample, names: Sequence[str]) -> tuple[list[str]
         own = without_sentences(values, common_sentences([sentence_hashes(values)], _FEW_ROWS))
         is_templated = offsets_of(own)[1][-1] < 0.7 * offsets_of(values)[1][-1]
         # "Order 17 was sent to depot 4" is like every other row, and a copy of none.
-        largest = np.bincount(_near_among(own if is_templated else values)).max()
+        largest = np.bincount(near_among(own if is_templated else values)).max()
         if largest <= max(_FEW_ROWS, len(values) // 20):
             edited.append(name)
             templated += [name] if is_templated else []
@@ -118,14 +119,9 @@ def _searched_for_edits(sample: Sample, names: Sequence[str]) -> tuple[list[str]
     if text_bytes > ALWAYS_SEARCHED_BYTES and not templated:
         rows = blocks(sample.table.rows, sample.affordable_rows(edited))
         values = encode(_read_texts(sample.table, edited, rows).values)[1]
-        if not tied_rows(_near_among(values)).any():
+        if not tied_rows(near_among(values)).any():
             return [], []
     return edited, templated
-
-
-def _near_among(values: pa.Array) -> Array:
-    text = folded([values])
-    return near_texts([sketch(text)], partial(take, text), 10**6)
 
 
 def _comparable(rule: TextRule, boilerplate: Array, texts: Texts) -> pa.Array:
@@ -169,7 +165,7 @@ class _TableTexts:
         self.same = first_alike(np.concatenate([batch.hashes for batch in batches])[:, None])
         self.near = None
         if rule.edited:
-            self.near = near_texts(sketches, self._fetch, sample_size(table, 10**6))
+            self.near = near_texts(sketches, self._fetch, rows_at_once(table))
 
     def _fetch(self, wanted: Array) -> pa.Array:
         """The comparable form of the texts at these ascending positions."""
