@@ -6,7 +6,6 @@ manifest in. Nothing is taken out until a trial has shown that files can be move
 """
 
 import os
-import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import PurePosixPath
@@ -18,7 +17,7 @@ from splitcli.errors import InputError, Notice, OutputError, UsageError, listing
 from splitcli.executors import Threads, executor_for
 from splitcli.manifest import Manifest, RecordedWarning, load_from
 from splitcli.options import Settings, flag
-from splitcli.parts import PART_FILE
+from splitcli.parts import part_of_file
 from splitcli.storage.checksums import differs
 from splitcli.storage.inputs import MANIFEST, OUR_NAMES, STDIN, place
 from splitcli.storage.places import Place, blaming, locked, temporary_folder
@@ -53,7 +52,7 @@ class Folder:
 
     def _is_inside(self, name: str) -> bool:
         """One of our names, and with no link on the way that could lead out of the folder."""
-        if not (name == MANIFEST or OUR_NAMES.fullmatch(name) or PART_FILE.fullmatch(name)):
+        if not (name == MANIFEST or OUR_NAMES.fullmatch(name) or part_of_file(name)):
             return False
         folders = "".join(f"/{step}" for step in name.split("/")[:-1])
         return (self.place / name).parent.identity == self.place.identity.rstrip("/") + folders
@@ -114,7 +113,7 @@ class Folder:
         old = {
             entry.path: entry
             for entry in listed
-            if OUR_NAMES.fullmatch(entry.path) or re.split("[./]", entry.path)[0] in parts
+            if OUR_NAMES.fullmatch(entry.path) or part_of_file(entry.path) in parts
             if self._is_inside(entry.path)
         }
         present = [name for name in dict.fromkeys([*old, *new]) if (self.place / name).exists()]

@@ -13,6 +13,7 @@ class TextLayout(Struct, frozen=True, omit_defaults=True):
     skip_rows: int | None = None
     header: bool | None = None
     header_rows: int | None = None
+    keep_empty_rows: bool = False
 
 
 class LabelKind(Struct, frozen=True, omit_defaults=True):

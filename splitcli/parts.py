@@ -10,8 +10,9 @@ MOST_PARTS = 20
 _NAME = r"[A-Za-z][A-Za-z0-9_-]{0,39}"
 # Names of our own files and folders, and of devices on Windows.
 _RESERVED = re.compile(r"(?i)manifest|data|fold-\d+|con|prn|aux|nul|com\d|lpt\d")
-PART_FILE = re.compile(
-    rf"(fold-\d+/)?{_NAME}(/part-\d+)?\.(csv|tsv|jsonl?|parquet)(\.(gz|zst|bz2|xz))?"
+_PART_FILE = re.compile(
+    rf"(?P<part>((?i:fold)[-_ ]?\d+/)?{_NAME})(/part-\d+)?"
+    r"\.(csv|tsv|jsonl?|parquet)(\.(gz|zst|bz2|xz))?"
 )
 
 
@@ -35,6 +36,12 @@ class Part(str):
     def is_train_of_fold(self) -> bool:
         """Whether its rows are in other parts too, namely the other folds' vals."""
         return self.fold is not None and self.role == "train"
+
+
+def part_of_file(path: str) -> str | None:
+    """The part that a path within a split's folder would belong to, if it is spelled like one."""
+    found = _PART_FILE.fullmatch(path)
+    return found["part"] if found else None
 
 
 def require_part_names(names: Iterable[str], source: str, example: str) -> None:

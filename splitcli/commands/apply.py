@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from msgspec.structs import replace
 
 from splitcli.arrays.sorting import first_alike
 from splitcli.arrays.types import Codes
@@ -23,7 +24,7 @@ from splitcli.commit import Outcome, Workspace, workspace
 from splitcli.engine.plan import DROPS, Plan, Round
 from splitcli.errors import InputError, UsageError, counted, quote
 from splitcli.formats.table import Table
-from splitcli.inferred import Inferred
+from splitcli.inferred import Inferred, TextLayout
 from splitcli.manifest import Derivation, Manifest, RecordedWarning
 from splitcli.options import Settings
 from splitcli.pipeline.find_split import find_split
@@ -32,10 +33,12 @@ from splitcli.pipeline.write import input_entries, with_files, write_parts
 from splitcli.recipe import Reading, Recipe
 from splitcli.rerun.previous import PreviousSplit
 from splitcli.storage.checksums import FileEntry
-from splitcli.storage.inputs import find_inputs
+from splitcli.storage.inputs import InputFile, find_inputs
 from splitcli.stored import OpenParts, StoredSplit, open_parts
 
 _TWO_NAMES = re.compile(r"((?:[^=(]|\(.*?\))+)=(.+)")  # a sign in brackets is an expression's
+# Equal labels in two parts are no leak: it is the features' split that says which rows are copies.
+_LABELS_REPEAT = Recipe(duplicates="spread")
 
 
 class _Following(NamedTuple):
@@ -45,6 +48,7 @@ class _Following(NamedTuple):
     written_as: Recipe  # its order of rows, and its mark
     options: Recipe  # what `check` needs to know of the result
     sources: list[FileEntry]  # the split's files that were read
+    leader: Table | None = None  # whose rows are followed by position
 
 
 def apply(
@@ -63,17 +67,18 @@ def apply(
         require_usable(stored, space)
         reading = given.without("mark")
         table, is_sharded = _open_follower(stored, tables, on, reading, space)
+        if on:
+            following = _by_key(stored, table, on, space)
+        elif stored.marked_table or not tables:
+            following = _by_mark(stored, bool(tables), space)
+        else:
+            following = _by_position(stored, space)
+        layout = common_layout(table)
+        if following.leader:
+            table, layout = _row_for_row(following.leader, table, reading, space)
         with table.unchanged():
-            if on:
-                following = _by_key(stored, table, on, space)
-            elif stored.marked_table or not tables:
-                following = _by_mark(stored, table, bool(tables), space)
-            else:
-                following = _by_position(stored, table, space)
             inferred = Inferred(
-                reading=common_layout(table),
-                sharded=is_sharded,
-                written_by_tasks=space.executor.remote,
+                reading=layout, sharded=is_sharded, written_by_tasks=space.executor.remote
             )
             how = Derivation(
                 sources=relative([address], space.out),
@@ -126,7 +131,7 @@ def _plan(stored: StoredSplit, codes_by_round: Sequence[Codes]) -> Plan:
     return Plan.of(rounds)
 
 
-def _by_mark(stored: StoredSplit, table: Table, is_other: bool, space: Workspace) -> _Following:
+def _by_mark(stored: StoredSplit, is_other: bool, space: Workspace) -> _Following:
     """Each row takes the part that the marked table's row at its position has."""
     by_round = []
     for at in range(len(stored.rounds())):
@@ -134,14 +139,14 @@ def _by_mark(stored: StoredSplit, table: Table, is_other: bool, space: Workspace
         parts.table.scan([parts.reader])
         codes = parts.codes_and_sizes()[0]
         by_round.append(np.where(codes < 0, DROPS["unmarked"], codes).astype(np.int8))
-    _require_same_rows(parts.table, table)
+    plan, sources = _plan(stored, by_round), input_entries(parts.table, space.out)
+    if is_other:
+        return _Following(plan, Recipe(order="input"), _LABELS_REPEAT, sources, parts.table)
     # The mark stays in the rows, where it would hide their copies from `check`.
-    options = Recipe() if is_other else Recipe.of({"ignore": parts.mark})
-    sources = input_entries(parts.table, space.out)
-    return _Following(_plan(stored, by_round), Recipe(order="input"), options, sources)
+    return _Following(plan, Recipe(order="input"), Recipe.of({"ignore": parts.mark}), sources)
 
 
-def _by_position(stored: StoredSplit, table: Table, space: Workspace) -> _Following:
+def _by_position(stored: StoredSplit, space: Workspace) -> _Following:
     """Draw the split again from its own input, which gives each position's part and order."""
     folder, manifest = stored.folder, stored.manifest
     if not (folder and manifest and stored.is_drawn_by_us) or manifest.scale:
@@ -157,20 +162,32 @@ def _by_position(stored: StoredSplit, table: Table, space: Workspace) -> _Follow
     )
     plan, drawn, _, _ = decide(drawn_from, recipe, known, rerun.extension)
     rerun.verified(drawn, plan, drawn_from, recipe, space.scratch)
-    _require_same_rows(drawn_from, table)
     sources = input_entries(drawn_from, space.out)
-    return _Following(plan, recipe.without("format"), Recipe(mark=recipe.mark), sources)
+    options = _LABELS_REPEAT.updated(mark=recipe.mark)
+    return _Following(plan, recipe.without("format"), options, sources, drawn_from)
 
 
-def _require_same_rows(leader: Table, table: Table) -> None:
+def _row_for_row(
+    leader: Table, table: Table, reading: Recipe, space: Workspace
+) -> tuple[Table, TextLayout]:
+    """The table, read so that it has a row for each of the leader's, and how it was read."""
     table.scan([])
+    layout = common_layout(table)
+    if table.rows < leader.rows and all(file.stamp for file in table.files):
+        # A row of empty cells is otherwise skipped, but here it may be a missing label.
+        keeping = replace(layout, keep_empty_rows=True)
+        files = [InputFile(source.file.origin, dict(source.hive)) for source in table.sources]
+        whole = open_files(files, reading, Inferred(reading=keeping), space)
+        whole.scan([])
+        if whole.rows == leader.rows:
+            return whole, keeping
     if table.rows == leader.rows:
-        return
+        return table, layout
     advice = "Rows follow by position only if the counts are equal. Give a key with --on COL."
-    if abs(table.rows - leader.rows) == 1 and not table.sources[0].types:
+    if any(notice.code == "blank-skipped" for notice in table.notices()):
+        advice = f'An empty line is not a row: write "" or NA for a missing value. {advice}'
+    elif abs(table.rows - leader.rows) == 1 and not table.sources[0].types:
         advice = f"Is its first line a header? Say so with --header or --no-header. {advice}"
-    elif any(notice.code == "blank-skipped" for notice in table.notices()):
-        advice = f"Its empty lines are not rows. {advice}"
     raise InputError(
         f"{table.name} has {counted(table.rows, 'row')}, but {leader.name} has {leader.rows:,}. "
         f"{advice}"

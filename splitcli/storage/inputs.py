@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 from urllib.parse import unquote
 
 from splitcli.errors import InputError, UsageError, without_secrets
-from splitcli.parts import PART_FILE
+from splitcli.parts import part_of_file
 from splitcli.storage.places import Place, blaming
 from splitcli.version import ALGORITHM_VERSION
 
@@ -221,12 +221,12 @@ def _without_parts(files: list[Place], named: Place | None, out: Place | None) -
         for depth in range(3):
             folder, name = folder.parent, "/".join(segments[-1 - depth :])
             is_usual = OUR_NAMES.fullmatch(name)
-            if not (is_usual or PART_FILE.fullmatch(name)):
+            if not (is_usual or part_of_file(name)):
                 continue
             if folder.path not in names_in:
                 names_in[folder.path] = _part_names(folder)
             names = names_in[folder.path]
-            if names is None or not (is_usual or re.split("[./]", name)[0] in names):
+            if names is None or not (is_usual or part_of_file(name) in names):
                 continue
             is_out = out is not None and folder.identity == out.identity
             is_named = named is not None and folder.identity == named.identity

@@ -41,6 +41,14 @@ def test_labels_follow_a_split_that_was_run_again_on_more_rows(cli):
     assert list(parts("y")["test"].y) == list(parts()["test"].id)
 
 
+def test_missing_and_repeated_labels_keep_their_rows(cli):
+    cli("random", write("X.csv", records()))
+    labels = ["", "yes", "no", "no"] * 50
+    cli("apply splits -o y", write("y.csv", {"y": labels}))
+    assert list(parts("y")["test"].y) == [labels[at] for at in parts()["test"].id]
+    cli("check y")
+
+
 def test_position_needs_equal_counts_and_the_input(cli):
     cli("random", write("X.csv", records()))
     error = cli("apply splits -o y", write("y.csv", {"y": range(199)}), status=2).err

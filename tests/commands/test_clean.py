@@ -204,3 +204,15 @@ def test_without_a_benchmark_contamination_is_not_checked(cli):
     assert {one["check"]: one["flag"] for one in unchecked}["contamination"] == "--against"
     write("numbers.csv", {"a": range(20), "b": range(20)})
     assert "no text" in cli("check splits --against numbers.csv", status=2).err
+
+
+@pytest.mark.parametrize("fold", ["fold{}", "Fold_{}", "fold={}"])
+def test_another_tools_folds_are_cleaned(cli, fold):
+    rows = records(200)
+    for number, (train, val) in enumerate([(rows[:105], rows[100:]), (rows[100:], rows[:100])]):
+        write(f"cv/{fold.format(number)}/train.csv", train)
+        write(f"cv/{fold.format(number)}/val.csv", val)
+    for _ in range(2):
+        cli("clean cv -o out")
+    assert [len(part) for part in parts("out").values()] == [100] * 4
+    assert not leaks(cli("check out --json"))
