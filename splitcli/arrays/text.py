@@ -40,6 +40,7 @@ DATE_SHAPE = (
     r"(?:(?:,? +|[Tt])\d[\d:.,+ -]*(?i:z|utc|gmt|[ap]m)?)?)"
 )
 _ESCAPED_BYTE = re.compile(r"\\x[89a-f][0-9a-f]")
+_FIRST_ACCENT_BYTE = 0xCC  # with which U+0300 begins in UTF-8
 _PLAIN_FLOATS = 1e-4, 1e10  # in between, neither Arrow nor Python gives an exponent
 
 
@@ -109,7 +110,13 @@ def trimmed(array: pa.Array) -> pa.Array:
         text = pc.coalesce(text, scalar(""))
     if is_ascii(text):
         return pc.ascii_trim_whitespace(text)
-    return pc.utf8_trim_whitespace(pc.utf8_normalize(text, "NFC"))
+    # Normalising is slow, and changes no text that stays below the combining accents.
+    data, offsets = offsets_of(text)
+    high_bytes = np.flatnonzero(data >= _FIRST_ACCENT_BYTE)
+    may_change = np.diff(np.searchsorted(high_bytes, offsets)) > 0
+    if may_change.any():
+        text = replace_where(text, may_change, pc.utf8_normalize(keep(text, may_change), "NFC"))
+    return pc.utf8_trim_whitespace(text)
 
 
 def is_undecoded(text: str) -> bool:

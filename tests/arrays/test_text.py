@@ -2,6 +2,7 @@
 
 import json
 import random
+import unicodedata
 import struct
 from datetime import date
 
@@ -9,7 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from splitcli.arrays.text import as_text
+from splitcli.arrays.text import as_text, trimmed
 from tests.helpers import write
 
 EDGES = [0.0, -0.0, 1e-4, 9.9e-5, 1e-7, 9999999999.0, 1e10, 1e16, float("nan"), float("-inf")]
@@ -88,6 +89,12 @@ def test_notes_with_times_that_have_no_spelling_are_still_compared(cli, kind):
     assert "60 rows with a copy" in cli("random data.parquet").out
     cli("check splits")
     cli("random data.parquet --format csv -o text", status=2)
+
+
+def test_trimmed_text_is_composed():
+    cells = [f" e{chr(code)}x" for code in range(0x21, 0x400)] + ["\u1100\u1161", "\u212b", "plain"]
+    expected = [unicodedata.normalize("NFC", cell.strip()) for cell in cells]
+    assert trimmed(pa.array(cells)).to_pylist() == expected
 
 
 def test_parquet_cannot_hold_an_object_that_is_always_empty(cli):
