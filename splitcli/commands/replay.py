@@ -18,6 +18,8 @@ from splitcli.storage.inputs import MANIFEST, STDIN, place
 from splitcli.storage.places import blaming
 from splitcli.version import ALGORITHM_VERSION
 
+_SAY_WHERE = "Say where the input is: splitcli replay MANIFEST INPUT"
+
 
 def replay(address: str, addresses: Sequence[str], settings: Settings) -> Outcome:
     """Replay the manifest at `address`. `addresses` name its input, if that has moved."""
@@ -31,8 +33,7 @@ def replay(address: str, addresses: Sequence[str], settings: Settings) -> Outcom
     if settings.out == STDIN and not manifest.recipe.mark:
         raise UsageError("-o - writes one table, and this split was not made with --mark.")
     with workspace(settings) as space:
-        remedy = "Say where the input is: splitcli replay MANIFEST INPUT"
-        source, rerun = reopen(recorded, addresses, space, remedy)
+        source, rerun = reopen(recorded, addresses, space, _SAY_WHERE)
         if space.folder:
             space.folder.require_same(manifest.asked)
         return split_table_into(source, rerun, settings, space)
@@ -41,13 +42,17 @@ def replay(address: str, addresses: Sequence[str], settings: Settings) -> Outcom
 def _derive_again(
     recorded: PreviousSplit, how: Derivation, addresses: Sequence[str], settings: Settings
 ) -> Outcome:
-    """Run `clean` or `apply` again. `addresses` take the place of the command's own arguments."""
+    """Run `clean` or `apply` again. `addresses` replace its arguments, or only apply's INPUT."""
     folder, manifest = recorded
 
     def resolved(paths: Sequence[str]) -> tuple[str, ...]:
         return tuple(path if path == STDIN else folder.resolve(path).address for path in paths)
 
-    paths = addresses or resolved([*how.sources, *how.tables])
+    paths = list(addresses or resolved([*how.sources, *how.tables]))
+    if how.tables and len(addresses) == len(how.tables):
+        paths = [*resolved(how.sources), *addresses]
+    if STDIN in paths and not addresses:
+        raise UsageError(f"This split was read from a pipe. {_SAY_WHERE}")
     given = Recipe.of(how.given)
     if manifest.command == "apply":
         return apply(paths[0], paths[1:], how.on, given, settings, manifest)

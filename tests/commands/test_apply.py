@@ -31,6 +31,8 @@ def test_labels_line_up_with_their_features(cli, line, suffix):
     }
     cli("replay y -o again")
     assert snapshot("again") == snapshot("y")
+    cli("replay y -o moved", labels.rename(f"moved.{suffix}"))
+    assert manifest("moved")["parts"] == manifest("y")["parts"]
     cli("check y")
 
 

@@ -50,8 +50,8 @@ def test_test_is_kept_and_train_loses_what_leaks(cli, suffix):
     cli("clean --target label -o out", train, test)
     cli("replay out -o again")
     assert snapshot("out") == snapshot("again") == written
-    write(train, records())
-    assert "changed" in cli("replay out -o third", status=2).err or not Path("third").exists()
+    write(train, read(train)[1:].to_dict("records"))
+    assert "changed" in cli("replay out -o third", status=2).err
 
 
 def test_a_test_file_keeps_its_title_and_compression(cli):
