@@ -2,8 +2,8 @@
 
 import json
 import random
-import unicodedata
 import struct
+import unicodedata
 from datetime import date
 
 import pyarrow as pa
