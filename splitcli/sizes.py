@@ -80,6 +80,8 @@ def parse_ratios(text: str) -> dict[str, Fraction]:
             f"each part, such as {example}."
         )
     require_part_names(names, source, example)
+    if names[0] in ROLES[1:] or "train" in names[1:]:
+        raise UsageError(f"{source} must begin with the part to train on, as in {example}.")
     weights = [Fraction(term) for term in terms]
     if min(weights) == 0:
         raise UsageError(f"--ratios {quote(text)} would leave a part empty: drop the 0.")

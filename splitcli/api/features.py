@@ -75,6 +75,9 @@ def _hash_table(hashes: Hashes) -> pa.Table:
 
 def _frame_table(frame: pd.DataFrame) -> pa.Table:
     """A DataFrame's columns. If numeric ones are many, all but those at its ends are hashed."""
+    named = [name for name in frame.index.names if name is not None and name not in frame.columns]
+    if repeating := [name for name in named if not frame.index.get_level_values(name).is_unique]:
+        frame = frame.reset_index(repeating)  # such a level may name an entity
     kinds = list(frame.dtypes)
     numeric = [
         at for at, kind in enumerate(kinds) if isinstance(kind, np.dtype) and kind.kind in "biuf"

@@ -12,8 +12,10 @@ from splitcli.arrays.types import Codes
 from splitcli.columns.keys import NO_VALUE, KeyColumn
 from splitcli.columns.names import find_column
 from splitcli.commands.derived import (
+    ReadFile,
     commit_derived,
     derived_manifest,
+    files_read,
     relative,
     require_new_folder,
     require_usable,
@@ -29,10 +31,9 @@ from splitcli.manifest import Derivation, Manifest, RecordedWarning
 from splitcli.options import Settings
 from splitcli.pipeline.find_split import find_split
 from splitcli.pipeline.scan import scan_key_columns
-from splitcli.pipeline.write import input_entries, with_files, write_parts
+from splitcli.pipeline.write import with_files, write_parts
 from splitcli.recipe import Reading, Recipe
 from splitcli.rerun.previous import PreviousSplit
-from splitcli.storage.checksums import FileEntry
 from splitcli.storage.inputs import InputFile, find_inputs
 from splitcli.stored import OpenParts, StoredSplit, open_parts
 
@@ -47,7 +48,7 @@ class _Following(NamedTuple):
     plan: Plan
     written_as: Recipe  # its order of rows, and its mark
     options: Recipe  # what `check` needs to know of the result
-    sources: list[FileEntry]  # the split's files that were read
+    sources: list[ReadFile]  # the split's files that were read
     leader: Table | None = None  # whose rows are followed by position
 
 
@@ -97,7 +98,7 @@ def apply(
                     table, written_as, inferred, following.plan, stage, space.scratch
                 )
                 manifest = with_files(manifest, files)
-        inputs = [*following.sources, *input_entries(table, space.out)]
+        inputs = [*following.sources, *files_read(table, space.out)]
         return commit_derived(manifest, inputs, [], settings, space, replayed)
 
 
@@ -139,7 +140,7 @@ def _by_mark(stored: StoredSplit, is_other: bool, space: Workspace) -> _Followin
         parts.table.scan([parts.reader])
         codes = parts.codes_and_sizes()[0]
         by_round.append(np.where(codes < 0, DROPS["unmarked"], codes).astype(np.int8))
-    plan, sources = _plan(stored, by_round), input_entries(parts.table, space.out)
+    plan, sources = _plan(stored, by_round), files_read(parts.table, space.out)
     if is_other:
         return _Following(plan, Recipe(order="input"), _LABELS_REPEAT, sources, parts.table)
     # The mark stays in the rows, where it would hide their copies from `check`.
@@ -162,7 +163,7 @@ def _by_position(stored: StoredSplit, space: Workspace) -> _Following:
     )
     plan, drawn, _, _ = decide(drawn_from, recipe, known, rerun.extension)
     rerun.verified(drawn, plan, drawn_from, recipe, space.scratch)
-    sources = input_entries(drawn_from, space.out)
+    sources = files_read(drawn_from, space.out)
     options = _LABELS_REPEAT.updated(mark=recipe.mark)
     return _Following(plan, recipe.without("format"), options, sources, drawn_from)
 
@@ -207,7 +208,7 @@ def _by_key(stored: StoredSplit, table: Table, on: str, space: Workspace) -> _Fo
         ours = KeyColumn(find_column(parts.table, our_name, "on"))
         parts.table.scan([parts.reader, ours.reader])
         by_round.append(_codes_by_key(parts, ours.read(), theirs, table))
-        sources += input_entries(parts.table, space.out)
+        sources += files_read(parts.table, space.out)
     assert theirs
     options = Recipe(group=(theirs.name,))
     return _Following(_plan(stored, by_round), Recipe(order="input"), options, sources)

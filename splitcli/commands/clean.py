@@ -1,5 +1,6 @@
 """`clean`: keep a split's test set, and drop from the other parts the rows that leak."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -13,8 +14,10 @@ from splitcli.checks.repair import drop_leaks, locate
 from splitcli.columns.names import with_real_names
 from splitcli.commands.check import view_of
 from splitcli.commands.derived import (
+    ReadFile,
     commit_derived,
     derived_manifest,
+    files_read,
     merge_rounds,
     relative,
     require_new_folder,
@@ -31,12 +34,11 @@ from splitcli.manifest import Derivation, Manifest, RecordedWarning
 from splitcli.options import Policy, Settings
 from splitcli.pipeline.find_split import find_split
 from splitcli.pipeline.scan import KeyColumns, scan_key_columns
-from splitcli.pipeline.write import copy_files, input_entries, with_files, write_parts
+from splitcli.pipeline.write import copy_files, with_files, write_parts
 from splitcli.recipe import Reading, Recipe
 from splitcli.route.sinks import Written
-from splitcli.storage.checksums import FileEntry
 from splitcli.storage.places import Place
-from splitcli.stored import OpenParts, from_manifest, open_parts
+from splitcli.stored import OpenParts, StoredSplit, from_manifest, open_parts
 
 
 def clean(
@@ -69,6 +71,8 @@ def clean(
             for names in stored.rounds()
         ]
         manifest = merge_rounds(rounds)
+        if manifest.dropped and not stored.manifest:
+            manifest.warnings += _labels_left_behind(stored)
         remarks = [] if manifest.dropped else ["No row leaks, so all are kept."]
         outcome = commit_derived(manifest, cleaner.inputs, remarks, settings, space, replayed)
     return outcome, cleaner.report
@@ -82,7 +86,7 @@ class _Cleaner:
     given: Recipe
     policy: Policy
     space: Workspace
-    inputs: list[FileEntry] = field(default_factory=list)
+    inputs: list[ReadFile] = field(default_factory=list)
     report: Report = field(default_factory=lambda: Report("dropped rows", rows=[]))
     written: Written = field(default_factory=dict)
 
@@ -111,7 +115,7 @@ class _Cleaner:
             if self.policy.report:
                 assert self.report.rows is not None
                 self.report.rows += [rows for one in dropped for rows in locate(*one, parts)]
-        self.inputs += input_entries(table, self.space.out)
+        self.inputs += files_read(table, self.space.out)
         manifest.warnings += _losses(parts, keys, codes)
         return manifest
 
@@ -135,7 +139,7 @@ class _Cleaner:
         may_drop = (codes >= 0) & (codes != parts.test)
         dropped = []
         for benchmark, _, rows, item_rows in search(parts, benchmarks) if benchmarks else []:
-            self.inputs += input_entries(benchmark, self.space.out)
+            self.inputs += files_read(benchmark, self.space.out)
             offenders = Offenders(rows[may_drop[rows]], item_rows[may_drop[rows]], benchmark)
             if len(offenders.rows):
                 codes[offenders.rows] = DROPS["contamination"]
@@ -229,3 +233,16 @@ def _losses(parts: OpenParts, keys: KeyColumns, codes: Codes) -> list[RecordedWa
         message = f"{train} keeps only {kept:,} of its {counted(sizes[0], 'row')}."
         warnings.append(RecordedWarning("most-dropped", message))
     return warnings
+
+
+def _labels_left_behind(stored: StoredSplit) -> list[RecordedWarning]:
+    """A warning if a file such as X_train.csv has its labels beside it, in y_train.csv."""
+    for file in stored.locations:
+        labels = re.sub(r"(?i)(?<![a-z])x(?![a-z])", "y", file.name)
+        if labels != file.name and (file.parent / labels).exists():
+            message = (
+                f"{file.parent / labels} was not cleaned, so its rows no longer line up. Join the "
+                "labels to the features, and clean those files."
+            )
+            return [RecordedWarning("labels-left", message)]
+    return []

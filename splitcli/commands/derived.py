@@ -1,6 +1,7 @@
 """What `clean` and `apply` share: each makes a new split from a stored one."""
 
 from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 import xxhash
 from msgspec import to_builtins
@@ -15,11 +16,21 @@ from splitcli.manifest import Derivation, Manifest, RecordedWarning, recorded_op
 from splitcli.options import Settings
 from splitcli.pipeline.describe import describe
 from splitcli.pipeline.scan import KeyColumns
+from splitcli.pipeline.write import input_entries
 from splitcli.recipe import Recipe
 from splitcli.storage.checksums import FileEntry
 from splitcli.storage.inputs import STDIN, place
 from splitcli.storage.places import Place
 from splitcli.stored import StoredSplit
+
+
+class ReadFile(NamedTuple):
+    entry: FileEntry
+    origin: Place  # with any login, which the entry's path lacks
+
+
+def files_read(table: Table, out: Place) -> list[ReadFile]:
+    return list(map(ReadFile, input_entries(table, out), (file.origin for file in table.files)))
 
 
 def require_new_folder(command: str, settings: Settings) -> None:
@@ -75,14 +86,16 @@ def merge_rounds(manifests: Sequence[Manifest]) -> Manifest:
 
 def commit_derived(
     manifest: Manifest,
-    inputs: Sequence[FileEntry],
+    inputs: Sequence[ReadFile],
     remarks: list[str],
     settings: Settings,
     space: Workspace,
     replayed: Manifest | None,
 ) -> Outcome:
     """Commit the staged parts. A replay must have had the same inputs, and give the same rows."""
-    manifest = replace(manifest, inputs=list({one.path: one for one in inputs}.values()))
+    manifest = replace(
+        manifest, inputs=list({one.entry.path: one.entry for one in inputs}.values())
+    )
     if replayed:
         if {one.checksum for one in manifest.inputs} != {one.checksum for one in replayed.inputs}:
             raise InputError(
@@ -97,9 +110,5 @@ def commit_derived(
     refuse_warnings(settings, warnings)
     if space.folder:
         space.folder.require_same(manifest.asked, ["derived"] if replayed else [])
-        space.folder.commit(manifest, [_location(one, space.out) for one in manifest.inputs])
+        space.folder.commit(manifest, [one.origin for one in inputs])
     return Outcome(manifest, warnings, remarks, shown_destination(settings, space))
-
-
-def _location(entry: FileEntry, out: Place) -> Place:
-    return place(STDIN) if entry.path == STDIN else out.resolve(entry.path)

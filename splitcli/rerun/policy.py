@@ -162,7 +162,7 @@ def _on_changed_input(recipe: Recipe, own: PreviousSplit, scratch: Place) -> Rer
     changed = "The input has changed since the last run"
     if recipe.by_time:
         advice = "" if recipe.cutoff else " A fixed --cutoff keeps rows in their parts."
-        message = f"{changed}, so the test set may have too. No train row left train.{advice}"
+        message = f"{changed}, so the test set may have too. No row of train is tested on.{advice}"
         return Rerun(recut=own, notices=(Notice("input-changed", message),))
     if recipe.like_sklearn or recipe.repeats or recipe.leave_one_out:
         raise OutputError(

@@ -230,6 +230,13 @@ def test_entities_of_a_frame_stay_whole():
     assert split_rows(X, shuffle=False, test_size=100)[1].tolist() == list(X.index[-100:])
 
 
+@pytest.mark.parametrize("index", ["patient_id", ["patient_id", "visit_date"]])
+def test_an_entity_in_the_index_stays_whole(index):
+    parts = train_test_split(pd.read_csv(SAMPLES / "visits.csv").set_index(index), random_state=1)
+    train, test = (set(part.index.get_level_values("patient_id")) for part in parts)
+    assert not train & test
+
+
 def test_a_likely_entity_stays_whole():
     site = np.arange(600) % 40
     X = pd.DataFrame({"site": [f"s{n}" for n in site], "x": numbers(600)})

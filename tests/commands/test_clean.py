@@ -216,3 +216,11 @@ def test_another_tools_folds_are_cleaned(cli, fold):
         cli("clean cv -o out")
     assert [len(part) for part in parts("out").values()] == [100] * 4
     assert not leaks(cli("check out --json"))
+
+
+def test_labels_in_files_of_their_own_are_a_warning(cli):
+    Path("xy").mkdir()
+    for file in leaky():
+        write(f"xy/y_{file}", {"label": read(file).label})
+        file.rename(f"xy/X_{file}")
+    assert "y_train.csv was not cleaned" in cli("clean xy -o out").err

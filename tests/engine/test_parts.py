@@ -44,6 +44,7 @@ def test_twenty_parts_replace_each_other_whole(cli):
         "a=1,manifest=1",
         "a=1,fold-1=1",
         "a=1,2",
+        "test=1,train=4",
         "1:1:1:1",
     ],
 )

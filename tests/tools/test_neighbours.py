@@ -19,7 +19,7 @@ def test_dvc_stage():
     before = homes(column="customer_id")
     assert "didn't change" in shell("dvc repro")
     with open("churn.csv", "a") as file:
-        file.writelines(f"{n},basic,east,3,20.00,1,no\n" for n in range(2000, 2100))
+        file.writelines(f"{n},basic,east,3,{n / 100},1,no\n" for n in range(2000, 2100))
     shell("dvc repro")
     assert sizes() == [880, 220] and before.items() <= homes(column="customer_id").items()
 

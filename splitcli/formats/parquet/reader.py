@@ -274,11 +274,12 @@ class ParquetPiece(Piece):
         self.groups: list[int] = []
         self.rows = self.size = 0
         self._cache: pa.Table | None = None
+        self._head: _Head | None = None
         self._is_released = False
 
     def __getstate__(self) -> dict[str, object]:
         """Leave the cache behind when a cluster's worker sends the chunk back."""
-        return {**vars(self), "_cache": None}
+        return {**vars(self), "_cache": None, "_head": None}
 
     @classmethod
     def concatenate(cls, pieces: Sequence["ParquetPiece"]) -> "ParquetPiece":
@@ -369,11 +370,17 @@ class ParquetPiece(Piece):
             yield from pa.Table.from_arrays(batch.columns + cached.columns, all_names).to_batches()
 
     def release(self) -> None:
-        self._cache = None
+        self._cache = self._head = None
         self._is_released = True
 
     def batches(self, names: Sequence[str], rows: RowIds | None = None) -> Iterator[Batch]:
-        return (ArrowBatch(self.source, batch) for batch in selected(self._read(names), rows))
+        own = self._in_file_order(names)
+        if own and rows is not None and self._head and rows[-1] < self._head.rows:
+            # The survey looks at the first rows several times, and each look would fetch pages.
+            batches: Iterable[pa.RecordBatch] = [pa.record_batch(self._head.stored(own), own)]
+        else:
+            batches = self._read(names)
+        return (ArrowBatch(self.source, batch) for batch in selected(batches, rows))
 
     def batch_with(self, others: Sequence[Piece], names: Sequence[str]) -> Batch | None:
         pieces = [piece for piece in (self, *others) if isinstance(piece, ParquetPiece)]
@@ -384,7 +391,8 @@ class ParquetPiece(Piece):
         return ArrowBatch(self.source, pa.concat_batches(batches))
 
     def head(self, rows: int) -> Batch:
-        return _Head(self, self._rows_within(_HEAD_BYTES, rows))
+        self._head = _Head(self, self._rows_within(_HEAD_BYTES, rows))
+        return self._head
 
     def position(self, row: int) -> str:
         return f"row {self.first_row + row + 1}"
