@@ -149,7 +149,7 @@ class SplitView:
         if rules and self.recipe.duplicates is None and has_every_column:
             rules = SurveyRules(copies=rules.copies or CopyRule(), texts=rules.texts)
             return ties_by_rules(self.table, self.compared, rules, self.probe)
-        return Ties(*self.survey.copies(self.probe), *self.survey.texts())
+        return Ties(*self.survey.copies(self.probe), *self.survey.texts(self.probe))
 
     def named(self, pair: Sequence[int]) -> list[Part]:
         return [self.names[at] for at in pair]

@@ -80,7 +80,7 @@ def inspect_table(table: Table, recipe: Recipe, deep: bool, inputs: Sequence[str
         keys = scan_key_columns(table, recipe, Inferred())
 
     survey = Survey(table, recipe, table.columns)
-    ties = Ties(*survey.copies(probe), *survey.texts())
+    ties = Ties(*survey.copies(probe), *survey.texts(probe))
     advice = recommend(survey, keys, ties)
     warnings += advice.notices
     if recipe.target and not advice.recipe.target:

@@ -142,7 +142,7 @@ def _surveyed_ties(
         ties = ties_by_rules(table, compared_columns(table.columns, recipe.ignore), rules, probe)
     else:
         ties = Ties() if _cut_keeps_copies_whole(table, recipe) else Ties(*survey.copies(probe))
-        text_rule, texts = survey.texts()
+        text_rule, texts = survey.texts(probe)
         if keys.times is None or not _recur(texts.edited, keys.times.values):
             ties = ties._replace(text_rule=text_rule, texts=texts)
     if recipe.key and ties.copy_rule == CopyRule():

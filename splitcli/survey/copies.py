@@ -22,6 +22,7 @@ from splitcli.formats.base import Batch
 from splitcli.formats.table import Table
 from splitcli.inferred import CopyRule
 from splitcli.survey.sample import Sample, is_opaque
+from splitcli.survey.text_probe import guess_text_probe
 
 _ROW_NAME = re.compile(r"(?i)row[\W_]?(names?|num(ber)?)|s(erial|r|l)?[\W_]*no\W*")
 _TIMES_CHANCE = 4  # columns depend on each other, so chance is more than they suggest one by one
@@ -262,4 +263,7 @@ def guess_probe(table: Table, names: Sequence[str], target: Sequence[str]) -> Pr
         return not is_row_id(Profile.of(name, cells, table.expected_rows))
 
     features = [name for name in names if name not in target]
-    return choose_probe(table, _loosely(table, features), is_usable) if features else None
+    if not features:
+        return None
+    on_texts = guess_text_probe(table, features)
+    return on_texts or choose_probe(table, _loosely(table, features), is_usable)

@@ -58,7 +58,7 @@ def ties_by_rules(
 ) -> Ties:
     """What recorded rules tie in a scanned table. `names` are the compared columns."""
     copies = Copies() if rules.copies is None else copies_by_rule(table, names, rules.copies, probe)
-    texts = TextSets() if rules.texts is None else texts_by_rule(table, rules.texts)
+    texts = TextSets() if rules.texts is None else texts_by_rule(table, rules.texts, probe)
     return Ties(rules.copies, copies, rules.texts, texts)
 
 
@@ -86,10 +86,11 @@ class Survey:
         compared = compared_columns(self.names, self.recipe.ignore)
         return repeat_by_chance(self.sample, compared, identical)
 
-    def texts(self) -> tuple[TextRule | None, TextSets]:
+    def texts(self, probe: Probe | None = None) -> tuple[TextRule | None, TextSets]:
         """Rows that share a text. A target may be one, as the name of a class is."""
         compared = compared_columns(self.names, self.recipe.ignore)
-        return find_texts(self.sample, [n for n in compared if n not in self.recipe.target])
+        features = [name for name in compared if name not in self.recipe.target]
+        return find_texts(self.sample, features, probe)
 
     @cached_property
     def targets(self) -> list[Target]:
