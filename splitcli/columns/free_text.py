@@ -132,7 +132,7 @@ def without_sentences(values: pa.Array, unwanted: Hashes) -> pa.Array:
     """The texts without the sentences whose hashes are `unwanted`."""
     data, offsets = offsets_of(values)
     lengths, hashes = _sentences(values)
-    is_kept = ~np.isin(hashes, unwanted)
+    is_kept = ~np.isin(hashes, unwanted, kind="sort")  # a table overflows in NumPy 2.0
     first_sentences = np.searchsorted(running_total(lengths), offsets)
     kept_offsets = running_total(lengths * is_kept)[first_sentences]
     return from_offsets(data[np.repeat(is_kept, lengths)], kept_offsets).view(pa.string())

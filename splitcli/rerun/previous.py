@@ -154,4 +154,4 @@ def _hold_the_same_values(left: Table, left_name: str, right: Table, right_name:
     for table, name in ((left, left_name), (right, right_name)):
         table.scan([reader := Comparison([name], "value").reader(1)])
         hashes.append(np.concatenate(reader.drain()))
-    return bool(np.isin(hashes[0], hashes[1]).mean() > 0.5)
+    return bool(np.isin(hashes[0], hashes[1], kind="sort").mean() > 0.5)

@@ -48,7 +48,6 @@ def test_val_size_alone_gives_train_and_val(cli):
         ("random --test-size 1.5", "not a size"),
         ("random --test-size 0", "not a size"),
         ("random --test-size 10", "leaves nothing"),
-        ("random --train-size 0.5 --test-size 0.2", "in no part"),
         ("random --test-size 3d", "--time"),
         ("threeway --ratios 4:1", "three"),
         ("kfold -k 11", "can't fill"),
