@@ -105,6 +105,7 @@ def main() -> NoReturn:
     _prepare_streams()
     status = run(sys.argv[1:])
     _discard_unwritable_output()
+    gc.freeze()  # or Python searches every object for cycles on its way out
     sys.exit(status)
 
 

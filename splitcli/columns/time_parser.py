@@ -5,6 +5,7 @@ of day, and Python each distinct date.
 """
 
 import re
+from contextlib import suppress
 from datetime import date, timedelta
 from typing import NamedTuple
 
@@ -29,6 +30,7 @@ MONTH_NUMBERS = {
     for number, name in enumerate(_MONTHS.split(), 1)
     for spelling in (name, name[:3], name[:4])
 }
+_ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d ?", re.ASCII)
 _FILLER = re.compile(r"(mon|tue|wed|thu|fri|sat|sun)[a-z]*|st|nd|rd|th|of|at|t|[年月日]")
 _CLOCK = (
     r"^(?:(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d)(?:[.,](?P<fraction>\d{1,9}))?)?"
@@ -113,6 +115,10 @@ def _days_since_epoch(dates: list[str], order: str, pivot: int = PIVOT) -> Array
     """Days since 1970 as int64, or NO_DATE. `order` applies where a spelling leaves a choice."""
     days = np.full(len(dates), NO_DATE)
     for at, text in enumerate(dates):
+        if _ISO_DATE.fullmatch(text):  # by far the most common, and the same in any order
+            with suppress(ValueError):
+                days[at] = date.fromisoformat(text[:10]).toordinal() - _EPOCH
+            continue
         if "'" in text:  # as in Jan '23
             text = re.sub(r"'(\d\d)\b", lambda year: f" {_year(year[1], pivot)}", text)
         tokens = re.findall(r"\d+|[a-z]+|[^\s,./_-]", text)

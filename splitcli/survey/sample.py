@@ -19,6 +19,7 @@ from splitcli.formats.table import Table
 
 SAMPLE_ROWS = 10_000
 _BLOCK_ROWS = 100
+_LARGE_TABLE_ROWS, _RUNS_IF_LARGE = 250_000, 20
 _PILOT_ROWS = 32
 _MOST_COLUMNS, _MOST_CELLS = 60, 300_000
 _LONG_CELL_BYTES, _MOST_COLUMN_BYTES = 200, 5 << 20
@@ -33,6 +34,8 @@ def blocks(total: int, count: int) -> Array:
     if total <= count:
         return np.arange(total)
     length = max(1, min(_BLOCK_ROWS, count // _BLOCK_ROWS))
+    if total > _LARGE_TABLE_ROWS:  # in Parquet, each run then costs a row group of its own
+        length = max(1, count // _RUNS_IF_LARGE)
     runs = count // length
     return ranges(np.arange(runs) * total // runs, np.full(runs, length))
 

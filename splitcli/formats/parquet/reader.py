@@ -27,6 +27,7 @@ LEAST_CODED_ROWS = 1 << 13  # a batch ends with each row group that has its own 
 CACHE_BYTES = 640 << 20
 _LEAST_CACHED_ROW_BYTES = 256
 _MOST_BATCH_ROWS = 1 << 18
+_SAMPLED_BATCH_ROWS = 1 << 14
 _SAMPLE_ROWS = 1 << 12
 _HEAD_BYTES = 2 << 20
 _MILLISECONDS_IN_RANGE = {"ns": 2**63 // 10**6 - 1, "us": 2**63 // 10**3 - 1}
@@ -378,9 +379,25 @@ class ParquetPiece(Piece):
         if own and rows is not None and self._head and rows[-1] < self._head.rows:
             # The survey looks at the first rows several times, and each look would fetch pages.
             batches: Iterable[pa.RecordBatch] = [pa.record_batch(self._head.stored(own), own)]
+        elif own and rows is not None and self._cache is None:
+            batches, rows = self._groups_with(own, rows)
         else:
             batches = self._read(names)
         return (ArrowBatch(self.source, batch) for batch in selected(batches, rows))
+
+    def _groups_with(
+        self, names: Sequence[str], rows: RowIds
+    ) -> tuple[Iterator[pa.RecordBatch], RowIds]:
+        """Decode only the row groups that hold some ascending rows, and number those anew."""
+        sizes = np.array([self.source.groups[number].rows for number in self.groups])
+        owners = np.searchsorted(np.cumsum(sizes), rows, "right")
+        is_read = np.bincount(owners, minlength=len(sizes)) > 0
+        part = ParquetPiece(self.source, self.first_row)
+        for at in np.flatnonzero(is_read).tolist():
+            part.add_group(self.groups[at], max(1, self.size * int(sizes[at]) // self.rows))
+        # Small batches, since the reading stops after the last of the rows.
+        batches = part.decode(names, part._rows_within(_HEAD_BYTES, _SAMPLED_BATCH_ROWS))
+        return batches, rows - np.cumsum(sizes * ~is_read)[owners]
 
     def batch_with(self, others: Sequence[Piece], names: Sequence[str]) -> Batch | None:
         pieces = [piece for piece in (self, *others) if isinstance(piece, ParquetPiece)]
