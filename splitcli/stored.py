@@ -2,16 +2,17 @@
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from copy import copy
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
 
 from splitcli.arrays.interop import narrowed
 from splitcli.arrays.text import trimmed
-from splitcli.arrays.types import Codes
+from splitcli.arrays.types import Array, Codes, Mask
 from splitcli.columns.coded import Coded
 from splitcli.columns.labels import coded_columns, label_reader
 from splitcli.errors import InputError, Notice, UsageError, listing
@@ -86,6 +87,25 @@ class StoredSplit:
     def rounds(self) -> list[list[Part]]:
         return rounds_of(self.files)
 
+    @cached_property
+    def round_count(self) -> int:
+        return len(self.rounds())
+
+    @property
+    def trains_are_other_vals(self) -> bool:
+        """Whether it is a k-fold split of ours, whose trains hold just the other folds' vals."""
+        manifest = self.manifest
+        if manifest is None or self.marked or manifest.command != "kfold" or self.recipe.by_time:
+            return False
+        rows = {Part(name): part.rows for name, part in manifest.parts.items()}
+        vals = {str(name.fold): rows[name] for name in rows if name.fold and name.role == "val"}
+        total = sum(vals.values())
+        others = [name for name in rows if name.fold and name.role != "val"]
+        return all(
+            name.role == "train" and rows[name] == total - vals.get(str(name.fold), 0)
+            for name in others
+        )
+
     def reading(self, given: Reading) -> Reading:
         """How the parts were written, unless the user says otherwise."""
         if self.manifest is None:
@@ -128,6 +148,37 @@ def is_intact(folder: Place, entry: FileEntry) -> bool:
     return file.exists() and not differs(file, entry)
 
 
+class _Marks(NamedTuple):
+    """What a table says of its rows' parts: a part's name, a fold's number, or nothing."""
+
+    ids: Codes  # (rows,): each row's mark
+    id_of: dict[str, int]
+    may_train: Mask  # (marks,): whether its rows are in the train of every fold but their own
+
+    @classmethod
+    def of(cls, marks: Sequence[str], expand: Callable[[Array], Array]) -> "_Marks":
+        """`expand` turns an array with an entry for each of `marks` into one for each row."""
+        id_of = {mark: at for at, mark in enumerate(dict.fromkeys(marks))}
+        ids = expand(narrowed(np.array([id_of[mark] for mark in marks], np.intp), len(id_of)))
+        return cls(ids, id_of, np.array([mark.isdigit() or mark == "train" for mark in id_of]))
+
+    def codes(self, names: Sequence[Part]) -> Codes:
+        """int8 of shape (rows,): each row's position in `names`, or -1."""
+        by_mark = np.full(len(self.id_of), -1, np.int8)
+        for at, name in enumerate(names):
+            if name.is_train_of_fold:
+                by_mark[self.may_train] = at
+        for at, name in enumerate(names):
+            if (mark := _mark_of(name)) in self.id_of:
+                by_mark[self.id_of[mark]] = at
+        return by_mark[self.ids]
+
+
+def _mark_of(name: Part) -> str:
+    """A fold's number marks its val, and any other part goes by its name."""
+    return name.fold.removeprefix("fold-") if name.fold and name.role == "val" else name
+
+
 class OpenParts:
     """Some parts of a split as one table. Scan it with `reader`, then call `codes_and_sizes`."""
 
@@ -141,11 +192,23 @@ class OpenParts:
         self.owner = dict(zip(table.sources, owners, strict=True))
         self.mark: str | None = None
         self.reader = None
+        self._whole: OpenParts | None = None  # of which these parts are one round
         if stored.marked_table:
             self.mark = stored.marked_table.column
         elif stored.marked:
             self.mark = table.columns[-1]
             self.reader = label_reader([self.mark])
+
+    def round(self, names: Sequence[Part]) -> "OpenParts":
+        """One fold of the same table, which is marked or else holds the val of every fold."""
+        parts = copy(self)
+        parts.names, parts._whole = list(names), self
+        return parts
+
+    @property
+    def shares_table(self) -> bool:
+        """Whether other folds are in the same table."""
+        return self._whole is not None
 
     @property
     def test(self) -> int | None:
@@ -156,19 +219,19 @@ class OpenParts:
         return roles.index("test") if "test" in roles else len(roles) - 1
 
     @cached_property
-    def _marks(self) -> tuple[Coded, list[str]]:
-        if self.stored.marked_table:
-            return self.stored.marked_table.cells, self.stored.marked_table.marks
-        assert self.reader and self.mark
-        cells = coded_columns(self.reader)[self.mark]
-        return cells, trimmed(cells.values).to_pylist()
+    def _marks(self) -> _Marks:
+        if marked := self.stored.marked_table:
+            return _Marks.of(marked.marks, marked.cells.expand)
+        if self.reader and self.mark:
+            cells = coded_columns(self.reader)[self.mark]
+            return _Marks.of(trimmed(cells.values).to_pylist(), cells.expand)
+        marks = [_mark_of(self.names[self.owner[piece.source]]) for piece in self.table.pieces]
+        return _Marks.of(marks, partial(np.repeat, repeats=np.diff(self.table.starts)))
 
     def codes_and_sizes(self) -> tuple[Codes, list[int]]:
         """Each row's position in `names`, or -1, and the rows of each part."""
-        if self.mark:
-            cells, marks = self._marks
-            code_of = {mark: self._code_of(mark) for mark in set(marks)}
-            codes = cells.expand(np.array([code_of[mark] for mark in marks], np.int8))
+        if self.mark or self._whole:
+            codes = (self._whole or self)._marks.codes(self.names)
         else:
             owners = np.array([self.owner[piece.source] for piece in self.table.pieces], np.intp)
             codes = np.repeat(narrowed(owners, len(self.names)), np.diff(self.table.starts))
@@ -178,13 +241,6 @@ class OpenParts:
             files = self.stored.marked or self.stored.files.get(name)
             raise InputError(f"{files[0].place if files else 'The table'} has no rows for {name}.")
         return codes, sizes
-
-    def _code_of(self, mark: str) -> int:
-        """A fold's number marks its val, and so the train of every other fold."""
-        may_train = mark.isdigit() or mark == "train"
-        trains = [name for name in self.names if name.is_train_of_fold and may_train]
-        fits = [name for name in (mark, f"fold-{mark}/val", *trains) if name in self.names]
-        return self.names.index(Part(fits[0])) if fits else -1
 
     def only(self, part: int) -> Table:
         """The files of one part as a table of their own."""

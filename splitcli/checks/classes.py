@@ -1,19 +1,22 @@
 """Checks on the classes of the target, and on whether parts are large enough to measure on."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cache
 from math import sqrt
 
 import numpy as np
 
+from splitcli.arrays.types import Array
 from splitcli.checks.distributions import design_effects, shares_differ
 from splitcli.checks.findings import Finding, NotChecked, Offenders
+from splitcli.checks.plots import class_plot
 from splitcli.checks.view import SplitView, check
 from splitcli.errors import counted, listing, quote
 from splitcli.pipeline.describe import count_groups
 
 LEAST_POINTS, LEAST_RATIO = 0.05, 1.5  # how far from train a share must be to matter
 WIDEST_MARGIN, LEAST_CLASS_ROWS = 5, 10
+_LISTED_CLASSES = 8
 
 
 @check("unseen-class", why="A model can't predict a class that it never saw.")
@@ -44,6 +47,7 @@ def unseen_class(view: SplitView) -> Iterator[Finding]:
             target[0],
             view.examples(rows, target),
             Offenders(rows),
+            plot=class_plot(view, np.flatnonzero(is_unseen)),
         )
 
 
@@ -92,7 +96,15 @@ def class_balance(view: SplitView) -> Iterator[Finding]:
             len(rows),
             recipe.target[0],
             examples,
+            plot=class_plot(view, worst),
         )
+
+
+def _listed(names: Sequence[str], positions: Array) -> str:
+    """The names at some positions, without a step for each of thousands that are only counted."""
+    shown = listing(names[at] for at in positions[:_LISTED_CLASSES])
+    others = len(positions) - _LISTED_CLASSES
+    return f"{shown} and {others:,} more" if others > 0 else shown
 
 
 def margin(rows: int) -> float:
@@ -116,7 +128,7 @@ def _too_small(view: SplitView, part: int) -> Iterator[tuple[str, int, str | Non
     if labels and counts is not None and labels.strata.along is None and counts[:, part].any():
         held = counts[:, part]
         if len(few := np.flatnonzero((held < LEAST_CLASS_ROWS) & counts.any(axis=1))):
-            classes, points = listing(labels.names[at] for at in few), margin(held[few].min() or 1)
+            classes, points = _listed(labels.names, few), margin(held[few].min() or 1)
             message = (
                 f"{name} has under {LEAST_CLASS_ROWS} rows of {classes}: "
                 f"a recall's margin of error is up to ±{points:.0f} points."

@@ -1,6 +1,6 @@
 """The check for rows that contain a benchmark's items."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
@@ -29,6 +29,8 @@ def open_benchmarks(addresses: Sequence[str], scratch: Place, like: Table) -> li
 
 def search(parts: OpenParts, benchmarks: Sequence[Table]) -> list[Contamination]:
     """Look for the benchmarks' items in every column of the parts."""
+    if not benchmarks:
+        return []
     columns = [name for name in parts.table.columns if name != parts.mark]
     found = find_contamination(parts.table, columns, benchmarks)
     for one in found:
@@ -37,14 +39,17 @@ def search(parts: OpenParts, benchmarks: Sequence[Table]) -> list[Contamination]
     return found
 
 
-def contamination(parts: OpenParts, benchmarks: Sequence[Table], fix: str) -> Iterator[Finding]:
+def contamination(
+    parts: OpenParts, searched: Callable[[], list[Contamination]], fix: str
+) -> Iterator[Finding]:
     """A finding for each benchmark and each part that contains some of its items.
 
     In test it is a warning, since no model is trained there, and `clean` keeps test whole.
+    `searched` gives the result of `search`, which folds of one table share.
     """
-    if not benchmarks:
+    found = searched()
+    if not found:
         raise NotChecked("no benchmark is given", "--against")
-    found = search(parts, benchmarks)
     codes, sizes = parts.codes_and_sizes()
     for benchmark, items, all_rows, all_item_rows in found:
         for at, name in enumerate(parts.names):

@@ -8,7 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from splitcli.arrays.types import Array, Floats, Mask
-from splitcli.checks.findings import Finding, NotChecked, Plot
+from splitcli.checks.findings import Finding, NotChecked
+from splitcli.checks.plots import column_plot
 from splitcli.checks.view import SplitView, check
 from splitcli.columns.profile import Profile
 from splitcli.engine.seeded import Priority, Use
@@ -18,7 +19,7 @@ from splitcli.parts import Part
 LEAST_DISTANCE = 0.1
 LEAST_AUC = 0.6
 _LEAST_MODEL_ROWS = 20
-_PLOTS, _PLOT_BARS = 4, 10
+_PLOTS = 4
 
 
 def design_effects(
@@ -78,15 +79,18 @@ def _numeric_shift(values: Array, sides: list[Array], groups: Array | None, chan
     if not (len(left) and len(right)):
         return Shift(0, False, "")
     distance, effect = ks_distance(left, right), 1.0
-    if distance >= LEAST_DISTANCE and groups is not None:
+    least = max(LEAST_DISTANCE, ks_by_chance(len(left), len(right), effect, chance))
+    if distance >= least and groups is not None:
         sides = [
             values[known] > cut for cut in np.quantile(values[known], [0.1, 0.25, 0.5, 0.75, 0.9])
         ]
         effect = max(design_effects(groups[known], side.astype(int), 2).max() for side in sides)
+    if distance <= ks_by_chance(len(left), len(right), effect, chance):
+        return Shift(distance, False, "")
     told = (
         f"KS distance {distance:.2f}, median {np.median(left):.4g} against {np.median(right):.4g}"
     )
-    return Shift(distance, distance > ks_by_chance(len(left), len(right), effect, chance), told)
+    return Shift(distance, True, told)
 
 
 def _category_shift(
@@ -95,6 +99,8 @@ def _category_shift(
     counts = np.array([np.bincount(ids[side], minlength=len(names)) for side in sides]).T
     shares = counts / counts.sum(axis=0)
     gaps = shares[:, 1] - shares[:, 0]
+    if not gaps.any():
+        return Shift(0, False, "")
     is_real = shares_differ(
         counts, counts.sum(axis=0), design_effects(groups, ids, len(names)), chance
     )
@@ -111,24 +117,7 @@ def _category_shift(
     return Shift(float(distance), bool(is_real.any()), told)
 
 
-def _plot(view: SplitView, column: Profile, distance: float) -> Plot:
-    ids, labels = column.categories(_PLOT_BARS)
-    if (values := column.measure) is not None and len(column.values) > _PLOT_BARS:
-        low, high = np.nanquantile(values, [0.01, 0.99])
-        edges = np.linspace(low, high, _PLOT_BARS + 1)[:-1]
-        ids = np.where(np.isnan(values), _PLOT_BARS, np.searchsorted(edges[1:], values, "right"))
-        labels = [f"{edge:.4g}" for edge in edges] + [""] * bool(np.isnan(values).any())
-    codes = view.codes[view.sample]
-    counts = {
-        name: np.bincount(ids[codes == at], minlength=len(labels))
-        for at, name in enumerate(view.names)
-    }
-    return Plot(
-        column.name, distance, labels, {n: (c / c.sum()).tolist() for n, c in counts.items()}
-    )
-
-
-@check("drift", why="The model is tested on data unlike what it learned from.")
+@check("drift", why="The model is tested on data unlike what it learned from.", is_sampled=True)
 def drift(view: SplitView) -> Iterator[Finding]:
     if not view.features:
         raise NotChecked("the parts have no feature in common")
@@ -153,7 +142,7 @@ def drift(view: SplitView) -> Iterator[Finding]:
             if real := [s for s in shifts if s.is_real and s.distance >= LEAST_DISTANCE]:
                 yield _drift_finding(view, column, part, max(real))
     for name in sorted(distances, key=distances.__getitem__, reverse=True)[:_PLOTS]:
-        view.plots.append(_plot(view, view.profiles[name], distances[name]))
+        view.plots.append(column_plot(view, view.profiles[name]))
 
 
 def _drift_finding(view: SplitView, column: Profile, part: int, shift: Shift) -> Finding:
@@ -161,14 +150,16 @@ def _drift_finding(view: SplitView, column: Profile, part: int, shift: Shift) ->
     subject = f"The length of {quote(column.name)}" if column.is_text else quote(column.name)
     message = f"{subject} differs between {names[0]} and {names[1]}: {shift.told}."
     fix = view.fixes.resplit() if column.is_text else view.fixes.resplit(balance=[column.name])
-    return _unless_expected(
-        view, Finding("warn", names, message, fix, view.sizes[part], column.name)
+    plot = column_plot(view, column)
+    return unless_expected(
+        view, Finding("warn", names, message, fix, view.sizes[part], column.name, plot=plot)
     )
 
 
 @check(
     "adversarial",
     why="The parts differ in some mix of columns, so a score on one may not hold for another.",
+    is_sampled=True,
 )
 def adversarial(view: SplitView) -> Iterator[Finding]:
     columns = view.features
@@ -203,7 +194,7 @@ def adversarial(view: SplitView) -> Iterator[Finding]:
             f"mostly by {listing(telling)}."
         )
         column = telling[0] if telling else None
-        yield _unless_expected(
+        yield unless_expected(
             view, Finding("warn", names, message, view.fixes.resplit(), view.sizes[part], column)
         )
     if not has_fitted:
@@ -238,7 +229,7 @@ def _tell_apart(
     return auc, result.importances_mean
 
 
-def _unless_expected(view: SplitView, finding: Finding) -> Finding:
+def unless_expected(view: SplitView, finding: Finding) -> Finding:
     """A difference between parts that were meant to differ is a note."""
     if view.is_held_out(view.names.index(Part(finding.parts[-1]))):
         message = f"{finding.message} That is expected of rows that were held out by their values."

@@ -6,6 +6,7 @@ filling before the split leaves a coincidence behind: a mean of 0 and a deviatio
 """
 
 from collections.abc import Iterator
+from itertools import chain, islice
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +14,7 @@ import numpy as np
 from splitcli.arrays import sorting
 from splitcli.arrays.types import Array
 from splitcli.checks.findings import Finding, NotChecked
+from splitcli.checks.plots import column_plot
 from splitcli.checks.view import SplitView, check
 from splitcli.columns.numbers import float_blocks
 from splitcli.columns.profile import Profile
@@ -63,6 +65,7 @@ def _value_skill(ranks: Array, rows: Array, left: Array, right: Array) -> float:
 @check(
     "target-leak",
     why="Such a column is usually filled in after the outcome, and won't be there in use.",
+    is_sampled=True,
 )
 def target_leak(view: SplitView) -> Iterator[Finding]:
     labels, sample = view.keys.labels, view.sample
@@ -101,7 +104,16 @@ def target_leak(view: SplitView) -> Iterator[Finding]:
                 "outcome."
             )
             examples = view.examples(np.sort(sample[rows[:3]]), [column.name, *view.recipe.target])
-            yield Finding("warn", view.names, message, fix, view.sizes[-1], column.name, examples)
+            yield Finding(
+                "warn",
+                view.names,
+                message,
+                fix,
+                view.sizes[-1],
+                column.name,
+                examples,
+                plot=column_plot(view, column),
+            )
 
 
 class _Numbers(NamedTuple):
@@ -110,7 +122,7 @@ class _Numbers(NamedTuple):
     step: float  # the last decimal place that is written
 
 
-def _step(values: Array) -> float:
+def last_place(values: Array) -> float:
     """The last decimal place that the values use, such as 0.01."""
     is_whole = (np.abs(values * 10**d - np.round(values * 10**d)).max() < 1e-6 for d in range(8))
     return 10.0 ** -next((decimals for decimals, fits in enumerate(is_whole) if fits), 8)
@@ -160,14 +172,14 @@ def _scaling(column: _Numbers) -> str | None:
 def _spike(values: Array) -> float | None:
     """A value near the mean that is there far more often than its neighbours."""
     distinct, counts = np.unique(values, return_counts=True)
-    if len(distinct) < 10:
+    if len(distinct) < 10 or len(distinct) == len(values):
         return None
     near = np.flatnonzero(np.abs(distinct - values.mean()) < 0.25 * values.std())
     if not len(near):
         return None
     top = near[counts[near].argmax()]
     around = np.median(counts[max(0, top - 5) : top + 6])
-    is_odd = _step(distinct[top : top + 1]) < _step(np.delete(distinct, top))
+    is_odd = last_place(distinct[top : top + 1]) < last_place(np.delete(distinct, top))
     return float(distinct[top]) if counts[top] >= (2 if is_odd else 3 * around + 2) else None
 
 
@@ -175,7 +187,7 @@ def _filling(column: _Numbers, spike: float | None) -> str | None:
     """How the column was filled, in words, if its common value is the mean of all parts."""
     if spike is None:
         return None
-    close = max(min(column.step, _step(np.array([spike]))) / 2, 1e-7 * abs(spike))
+    close = max(min(column.step, last_place(np.array([spike]))) / 2, 1e-7 * abs(spike))
     train = column.parts[0]
     # Rounded coarsely, a common value could sit on the mean by luck.
     is_telling = (
@@ -189,13 +201,14 @@ def _filling(column: _Numbers, spike: float | None) -> str | None:
 def _is_suspect(values: Array) -> bool:
     looks_standard = abs(values.mean()) < 0.3 and 0.6 < values.std() < 1.4
     return bool(
-        looks_standard or (values.min() >= 0 and values.max() <= 1 and _step(values) <= 1e-4)
+        looks_standard or (values.min() >= 0 and values.max() <= 1 and last_place(values) <= 1e-4)
     )
 
 
 @check(
     "preprocessing",
     why="Statistics of the held-out rows reach the model, or the parts end up on different scales.",
+    is_sampled=True,
 )
 def preprocessing(view: SplitView) -> Iterator[Finding]:
     samples = {
@@ -204,13 +217,14 @@ def preprocessing(view: SplitView) -> Iterator[Finding]:
     if not samples:
         raise NotChecked("no feature holds numbers")
     spikes = {name: _spike(values) for name, values in samples.items()}
-    suspects = [
+    filled = [name for name in samples if spikes[name] is not None]
+    scaled = (
         n
         for n, values in samples.items()
-        if len(values) and (spikes[n] is not None or _is_suspect(values))
-    ]
+        if spikes[n] is None and len(values) and _is_suspect(values)
+    )
     # Scaling is done to many columns at once, so a wide table gives itself away in its first.
-    suspects = sorted(suspects, key=lambda name: spikes[name] is None)[:MOST_SUSPECTS]
+    suspects = list(islice(chain(filled, scaled), MOST_SUSPECTS))
     found: dict[str, list[str]] = {}
     decimals = {name: view.profiles[name].decimal for name in suspects}
     for names, block in float_blocks(view.table, decimals):
@@ -219,9 +233,12 @@ def preprocessing(view: SplitView) -> Iterator[Finding]:
             parts = [values[known & (view.codes == part)] for part in range(len(view.names))]
             if not all(map(len, parts)):
                 continue
-            column = _Numbers(values[known], parts, _step(samples[name]))
+            column = _Numbers(values[known], parts, last_place(samples[name]))
             for told in filter(None, (_scaling(column), _filling(column, spikes[name]))):
                 found.setdefault(told, []).append(name)
     for told, names in found.items():
         message = f"{listing(names)} {'was' if len(names) == 1 else 'were'} {told}."
-        yield Finding("warn", view.names, message, _SCALE_AFTER, view.sizes[-1], names[0])
+        plot = column_plot(view, view.profiles[names[0]])
+        yield Finding(
+            "warn", view.names, message, _SCALE_AFTER, view.sizes[-1], names[0], plot=plot
+        )

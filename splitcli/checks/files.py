@@ -135,10 +135,12 @@ def _text_types(view: SplitView) -> Iterator[Finding]:
 @check("schema", why="A model fitted on one part can't be applied to another whose columns differ.")
 def schema(view: SplitView) -> Iterator[Finding]:
     first, seen = view.table.sources[0], set()
-    for source in view.table.sources[1:]:
+    # Where folds share a table, its files are not one round's parts.
+    others = [] if view.parts.shares_table and not view.parts.mark else view.table.sources[1:]
+    for source in others:
         part = view.parts.owner[source]
         if source.form != first.form and (part, source.form) not in seen:
             seen.add((part, source.form))
             yield from _columns(view, first, source, part)
-    if not all(source.types for source in view.table.sources):
+    if view.is_sampled and not all(source.types for source in view.table.sources):
         yield from _text_types(view)

@@ -32,6 +32,23 @@ class LocatedRows(NamedTuple):
     other_lines: Lines | None
 
 
+class Plot(NamedTuple):
+    """The share of each part's rows that has each of some values of a column."""
+
+    column: str
+    labels: list[str]
+    shares: dict[str, list[float]]  # by part
+    kind: Literal["values", "ranges", "lengths"] = "values"  # a range's label is its lower end
+
+
+class RowPair(NamedTuple):
+    """An original and its copy, in that order."""
+
+    places: tuple[str, str]
+    cells: dict[str, tuple[str, str]]  # by column
+    other_columns: int  # that are not shown
+
+
 @dataclass
 class Finding:
     """Something that a check found in some parts. The audit fills in `check` and `why`."""
@@ -47,6 +64,8 @@ class Finding:
     alternative: str | None = None  # another fix
     check: str = ""
     why: str = ""
+    plot: Plot | None = field(default=None, compare=False, repr=False)
+    pairs: Sequence[RowPair] = field(default=(), compare=False, repr=False)
 
 
 class NotChecked(Exception):
@@ -61,15 +80,6 @@ class Unchecked(NamedTuple):
     check: str
     reason: str
     flag: str | None = None
-
-
-class Plot(NamedTuple):
-    """One column's distribution in each part."""
-
-    column: str
-    distance: float
-    labels: list[str]
-    shares: dict[str, list[float]]
 
 
 class PartSummary(NamedTuple):
@@ -88,7 +98,8 @@ class Report:
     checks: list[str] = field(default_factory=list)  # those that ran
     parts: dict[Part, PartSummary] = field(default_factory=dict)
     plots: list[Plot] = field(default_factory=list)
-    sampled: int | None = None  # rows of each part that statistical checks saw, if not all
+    sampled: int | None = None  # rows that statistical checks saw, if not all
+    sampled_folds: list[str] = field(default_factory=list)  # the folds that they saw, if not all
     not_checked: list[Unchecked] = field(default_factory=list)
     warnings: list[Notice] = field(default_factory=list)
     rows: list[LocatedRows] | None = None  # if a .csv report was asked for

@@ -5,7 +5,6 @@ from itertools import combinations
 
 import numpy as np
 
-from splitcli.arrays.sorting import merged
 from splitcli.arrays.types import Array, Mask, RowIds
 from splitcli.checks.findings import Finding, NotChecked, Offenders, Severity
 from splitcli.checks.view import Crossing, SplitView, check
@@ -13,12 +12,6 @@ from splitcli.columns.keys import KeyColumn
 from splitcli.errors import counted, listing, quote
 
 FAILING_SHARE = 0.05  # of a part, for near copies
-
-
-def exact_sets(view: SplitView) -> Array | None:
-    """The first row of each row's set, by everything that `overlap` reports."""
-    copies = view.ties.copies
-    return merged(merged(copies.identical, copies.but_for_ids), view.ties.texts.shared)
 
 
 @check(
@@ -30,9 +23,8 @@ def overlap(view: SplitView) -> Iterator[Finding]:
     ids = ties.copy_rule.row_ids if ties.copy_rule else ()
     texts = ties.text_rule.columns if ties.text_rule else ()
     identical = {one.pair: one.rows for one in view.crossings(ties.copies.identical)}
-    same_rows = merged(ties.copies.identical, ties.copies.but_for_ids)
-    copied = {one.pair: one.rows for one in view.crossings(same_rows)}
-    for pair, rows, twins in view.crossings(exact_sets(view)):
+    copied = {one.pair: one.rows for one in view.crossings(view.scanned.same_rows)}
+    for pair, rows, twins in view.crossings(view.scanned.exact_sets):
         subject, earlier = view.share_of(len(rows), pair[1]), view.names[pair[0]]
         column, shown = None, view.compared
         if len(rows) == len(identical.get(pair, ())):
@@ -48,6 +40,7 @@ def overlap(view: SplitView) -> Iterator[Finding]:
         examples = view.examples(rows, shown, twins)
         finding = Finding("fail", view.named(pair), message, fix, len(rows), column, examples)
         finding.offenders = Offenders(rows, twins)
+        finding.pairs = view.side_by_side(rows, twins)
         if view.recipe.duplicates == "spread":
             finding.severity, finding.message = (
                 "note",
@@ -63,12 +56,12 @@ def overlap(view: SplitView) -> Iterator[Finding]:
 @check("near-overlap", why="A near copy gives the answer away almost as well as an exact one.")
 def near_overlap(view: SplitView) -> Iterator[Finding]:
     ties = view.ties
-    exact = {crossing.pair: crossing.rows for crossing in view.crossings(exact_sets(view))}
+    exact = {crossing.pair: crossing.rows for crossing in view.crossings(view.scanned.exact_sets)}
     edited = ties.text_rule.edited if ties.text_rule else ()
     aside = ["case", "spaces", "number spelling", *(["small edits"] if edited else [])]
     if ties.copy_rule and (left_out := [*ties.copy_rule.row_ids, *ties.copy_rule.target]):
         aside.append(listing(left_out))
-    for pair, rows, twins in view.crossings(ties.all_sets()):
+    for pair, rows, twins in view.crossings(view.scanned.near_sets):
         is_new = ~np.isin(rows, exact.get(pair, []))
         if not (count := int(is_new.sum())):
             continue
@@ -82,7 +75,11 @@ def near_overlap(view: SplitView) -> Iterator[Finding]:
         fix = view.fixes.resplit()
         column = edited[0] if edited else None
         offenders = Offenders(rows[is_new], twins[is_new])
-        yield Finding(severity, view.named(pair), message, fix, count, column, examples, offenders)
+        finding = Finding(
+            severity, view.named(pair), message, fix, count, column, examples, offenders
+        )
+        finding.pairs = view.side_by_side(rows[is_new], twins[is_new])
+        yield finding
 
 
 @check(

@@ -6,7 +6,7 @@ import numpy as np
 
 from splitcli.arrays.types import Codes, RowIds
 from splitcli.checks.findings import LocatedRows, Offenders
-from splitcli.checks.leaks import exact_sets, extreme_rows
+from splitcli.checks.leaks import extreme_rows
 from splitcli.checks.view import SplitView
 from splitcli.engine.plan import DROPS
 from splitcli.stored import OpenParts
@@ -34,9 +34,9 @@ def _leaks(view: SplitView, check: str, codes: Codes) -> Iterator[Offenders]:
     structure, times = view.structure, view.keys.times
     order = sorted(range(len(view.names)), key=lambda part: part == view.parts.test)
     if check == "overlap" and view.compared:
-        yield _tied_to_later(exact_sets(view), codes, order)
+        yield _tied_to_later(view.scanned.exact_sets, codes, order)
     elif check == "near-overlap" and view.compared:
-        yield _tied_to_later(view.ties.all_sets(), codes, order)
+        yield _tied_to_later(view.scanned.near_sets, codes, order)
     elif check == "group-overlap" and not structure.entities_may_recur:
         yield _tied_to_later(view.keys.groups, codes, order)
     elif check == "time-order" and times and (view.is_by_time or view.recipe.target):

@@ -1,6 +1,7 @@
 """The entities and the time that a split is checked against, where no option names them."""
 
 from collections.abc import Sequence
+from functools import cache, partial
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -10,6 +11,7 @@ from splitcli.arrays.types import Array, Codes
 from splitcli.columns.keys import KeyColumn
 from splitcli.columns.profile import Profile
 from splitcli.engine.timeline import Times
+from splitcli.formats.table import Table
 from splitcli.inferred import SurveyRules
 from splitcli.options import flag
 from splitcli.pipeline.scan import KeyColumns
@@ -59,14 +61,16 @@ def _follow_each_other(times: Array, codes: Array, per: Array | None = None) -> 
     return have_rows and all((last[a] <= first[b]).all() for a, b in pairs)
 
 
-def _all_times(survey: Survey, name: str, codes: Array) -> Times | None:
-    """A column's times for every row. A row with none is put where it breaks no order."""
-    table = survey.table
+def _read_times(table: Table, name: str) -> Times | None:
     (cells,) = table.texts([name], np.arange(table.rows))
-    times = read_column_times(Profile.of(name, cells, table.rows))
+    return read_column_times(Profile.of(name, cells, table.rows))
+
+
+def _filled(times: Times | None, codes: Array) -> Times | None:
+    """A column's times for every row. A row with none is put where it breaks no order."""
     if times is None:
         return None
-    values = times.values
+    values = times.values.copy()
     for part in range(codes.max() + 1):
         own = values[codes == part]
         if np.isnan(own).all():
@@ -80,60 +84,77 @@ def _crosses(key: KeyColumn, codes: Array) -> bool:
     return bool((codes[key.first] != codes).any())
 
 
-def find_structure(
-    survey: Survey, keys: KeyColumns, rules: SurveyRules | None, codes: Codes
-) -> Structure:
-    """Survey a split's rows as a default split would. `codes` has each row's part, or -1.
+class StructureFinder:
+    """Surveys a split's rows as a default split would. It reads each column once for all folds."""
 
-    `rules` are those that the split's own survey recorded, if it is ours.
-    """
-    recipe, table = survey.recipe, survey.table
-    if not survey.names:
-        return Structure()
-    if not rows_may_depend(recipe):
-        options = ("independent", "group", "key", "like_sklearn")
-        given = next(name for name in options if getattr(recipe, name))
-        settled = f"{flag(given)} says how the rows depend on each other"
-        return Structure(why_no_entity=settled, why_no_time=settled)
-    if recipe.command != "random" and recipe.by_time and rules is not None:
-        return Structure(
-            why_no_entity="the split is by time",
-            why_no_time="the time was the order of the input's rows, which the parts don't record",
-        )
-    if rules is not None and (rules.entities or recipe.target):
-        present = [name for name in rules.entities if name in survey.names]
-        return Structure(read_entities(table, present))
+    def __init__(self, survey: Survey, keys: KeyColumns, rules: SurveyRules | None) -> None:
+        """`rules` are those that the split's own survey recorded, if it is ours."""
+        self.survey, self.keys = survey, keys
+        self._times = cache(partial(_read_times, survey.table))
+        self._key = cache(lambda name: read_entities(survey.table, [name])[0])
+        settled = self._settled(rules)
+        self._is_settled = settled is not None
+        self.common = settled or self._entities()  # what holds however the rows are split
 
-    likely = survey.likely_entity
-    entities = [key for _, key in survey.named_entities]
-    entities += read_entities(table, [likely.column] if likely else [])
-    found = Structure(entities, likely)
-    if keys.times:
-        per = keys.per.first if keys.per else None
-        return found._replace(is_in_time_order=_follow_each_other(keys.times.values, codes, per))
-    return _with_time(found, survey, codes)
+    def _settled(self, rules: SurveyRules | None) -> Structure | None:
+        """The structure, if the options or the recorded rules leave nothing to look for."""
+        survey, recipe = self.survey, self.survey.recipe
+        if not survey.names:
+            return Structure()
+        if not rows_may_depend(recipe):
+            options = ("independent", "group", "key", "like_sklearn")
+            given = next(name for name in options if getattr(recipe, name))
+            settled = f"{flag(given)} says how the rows depend on each other"
+            return Structure(why_no_entity=settled, why_no_time=settled)
+        if recipe.command != "random" and recipe.by_time and rules is not None:
+            return Structure(
+                why_no_entity="the split is by time",
+                why_no_time=(
+                    "the time was the order of the input's rows, which the parts don't record"
+                ),
+            )
+        if rules is not None and (rules.entities or recipe.target):
+            present = [name for name in rules.entities if name in survey.names]
+            return Structure(read_entities(survey.table, present))
+        return None
 
+    def _entities(self) -> Structure:
+        likely = self.survey.likely_entity
+        entities = [key for _, key in self.survey.named_entities]
+        if likely:
+            entities.append(self._key(likely.column))
+        return Structure(entities, likely)
 
-def _with_time(found: Structure, survey: Survey, codes: Array) -> Structure:
-    """Add the column that the parts were cut along, or else the one that they should have been."""
-    series, in_sample = survey.series, codes[survey.sample.rows]
-    pers: list[KeyColumn | None] = [None, *found.entities]
-    if series and series.per:
-        pers += read_entities(survey.table, [series.per])
-    for per in pers:
-        for name, sampled in survey.time_columns.items():
-            of_sample = None if per is None else per.first[survey.sample.rows]
-            if not _follow_each_other(sampled.values, in_sample, of_sample):
-                continue
-            times = _all_times(survey, name, codes)
-            if times and _follow_each_other(times.values, codes, per.first if per else None):
-                return found._replace(time=name, times=times, per=per, is_in_time_order=True)
-    if series is None:
-        return found
-    if found.likely_entity and not _crosses(found.entities[0], codes):
-        return found._replace(why_no_time="the parts hold different entities")
-    if series.per and not _crosses(read_entities(survey.table, [series.per])[0], codes):
-        return found._replace(why_no_time="the parts hold different series")
-    return found._replace(
-        series=series, time=series.column, times=_all_times(survey, series.column, codes)
-    )
+    def of(self, codes: Codes) -> Structure:
+        """The structure of one round. `codes` has each row's part, or -1."""
+        if self._is_settled:
+            return self.common
+        if self.keys.times:
+            per = self.keys.per.first if self.keys.per else None
+            is_in_order = _follow_each_other(self.keys.times.values, codes, per)
+            return self.common._replace(is_in_time_order=is_in_order)
+        return self._with_time(codes)
+
+    def _with_time(self, codes: Codes) -> Structure:
+        """Add the column that the parts were cut along, or else the one they should have been."""
+        found, survey = self.common, self.survey
+        series, in_sample = survey.series, codes[survey.sample.rows]
+        pers: list[KeyColumn | None] = [None, *found.entities]
+        if series and series.per:
+            pers.append(self._key(series.per))
+        for per in pers:
+            for name, sampled in survey.time_columns.items():
+                of_sample = None if per is None else per.first[survey.sample.rows]
+                if not _follow_each_other(sampled.values, in_sample, of_sample):
+                    continue
+                times = _filled(self._times(name), codes)
+                if times and _follow_each_other(times.values, codes, per.first if per else None):
+                    return found._replace(time=name, times=times, per=per, is_in_time_order=True)
+        if series is None:
+            return found
+        if found.likely_entity and not _crosses(found.entities[0], codes):
+            return found._replace(why_no_time="the parts hold different entities")
+        if series.per and not _crosses(self._key(series.per), codes):
+            return found._replace(why_no_time="the parts hold different series")
+        times = _filled(self._times(series.column), codes)
+        return found._replace(series=series, time=series.column, times=times)

@@ -50,7 +50,7 @@ class Suggestions:
         self.duplicates = duplicates
         self.manifest = parts.stored.manifest
         self.was_by_time = parts.stored.recipe.by_time
-        self.folds = len(parts.stored.rounds()) if parts.names[0].fold else 0
+        self.folds = parts.stored.round_count if parts.names[0].fold else 0
 
     def for_classes(self) -> str:
         if self.recipe.hold_out:
@@ -70,6 +70,11 @@ class Suggestions:
                 f"groups instead: {self.resplit(prefer_time=False, beside='by-group')}"
             )
         return self.resplit(prefer_time=False)
+
+    def for_places(self, grid: str) -> str:
+        """Keep each cell of a grid whole, and the groups that are whole already."""
+        groups = [column.name for column in self.keys.group_columns]
+        return self.resplit(prefer_time=False, group=[*groups, grid], time=None, per=None)
 
     def for_size(self) -> str:
         if self.folds:

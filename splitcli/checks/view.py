@@ -9,27 +9,22 @@ from typing import NamedTuple
 import numpy as np
 
 from splitcli.arrays.sorting import distinct
-from splitcli.arrays.types import Array
-from splitcli.checks.findings import Finding, NotChecked, Plot
-from splitcli.checks.structure import find_structure
+from splitcli.arrays.types import Array, RowIds
+from splitcli.checks.findings import Finding, NotChecked, Plot, RowPair
+from splitcli.checks.scanned import ScannedTable
 from splitcli.checks.suggestions import Suggestions
-from splitcli.columns.names import compared_columns
-from splitcli.columns.profile import SAMPLE_ROWS, Profile, profiles, sample_size
+from splitcli.columns.profile import SAMPLE_ROWS, Profile, sample_size
 from splitcli.engine.seeded import sample_of
-from splitcli.errors import InputError, quote
-from splitcli.expressions import stored_columns
-from splitcli.inferred import CopyRule, Inferred, SurveyRules
-from splitcli.options import Policy
+from splitcli.errors import quote
 from splitcli.parts import Part
 from splitcli.pipeline.dependence import too_many_repeats
-from splitcli.pipeline.scan import scan_key_columns
-from splitcli.recipe import Recipe
-from splitcli.stored import OpenParts, names_the_part
-from splitcli.survey.copies import guess_probe
-from splitcli.survey.survey import Survey, Ties, ties_by_rules
+from splitcli.stored import OpenParts
+from splitcli.survey.survey import Ties
 
 FALSE_ALARMS = 0.005  # the chance that one statistical check fires on an honest split
 _EXAMPLES = 3
+_SHOWN_COLUMNS, _SEARCHED_COLUMNS = 12, 200
+_LEAST_SAMPLED_ROWS = 50  # of each part, for folds to share a sample
 
 
 class Crossing(NamedTuple):
@@ -43,17 +38,20 @@ class Crossing(NamedTuple):
 class Check(NamedTuple):
     why: str  # why its findings matter
     run: Callable[["SplitView"], Iterator[Finding]]
+    is_sampled: bool  # whether it judges by a sample of the rows and, of many folds, by a few
 
 
 REGISTRY: dict[str, Check] = {}
 CheckFunction = Callable[["SplitView"], Iterator[Finding]]
 
 
-def check(name: str, why: str) -> Callable[[CheckFunction], CheckFunction]:
+def check(
+    name: str, why: str, is_sampled: bool = False
+) -> Callable[[CheckFunction], CheckFunction]:
     """Register a function as the check of that name, which `options.CHECKS` must list too."""
 
     def register(run: CheckFunction) -> CheckFunction:
-        REGISTRY[name] = Check(why, run)
+        REGISTRY[name] = Check(why, run, is_sampled)
         return run
 
     return register
@@ -65,64 +63,36 @@ class SplitView:
     Parts are known by their position in `names`, and train is 0. `codes` has each row's part.
     """
 
-    def __init__(self, parts: OpenParts, recipe: Recipe, known: Inferred, policy: Policy) -> None:
-        table = parts.table
+    def __init__(self, parts: OpenParts, scanned: ScannedTable) -> None:
         self.parts = parts
-        self.table = table
+        self.scanned = scanned
         self.names = parts.names
-        self.recipe = recipe
-        self.policy = policy
-        self.rules = known.survey
-        self.columns = _common_columns(parts, recipe)
-        self.compared = compared_columns(self.columns, recipe.ignore) if self.columns else []
-        self.compares_rows = bool(self.compared) and any(
-            map(policy.runs, ("overlap", "near-overlap"))
-        )
-        self.probe = (
-            guess_probe(table, self.compared, recipe.target) if self.compares_rows else None
-        )
-        others = [parts.reader, self.probe.reader if self.probe else None]
-        scanned = recipe.without("balance", "label_end", "key", "hold_out", "in_order")
-        keys = scan_key_columns(table, scanned, known, others)
+        self.table = scanned.table
+        self.recipe = scanned.recipe
+        self.policy = scanned.policy
+        self.columns = scanned.columns
+        self.compared = scanned.compared
+        self.survey = scanned.survey
         self.codes, self.sizes = parts.codes_and_sizes()
-
-        self.survey = Survey(table, recipe, self.columns)
-        if not parts.stored.is_drawn_by_us and (naming := self._columns_that_name_the_part()):
-            self.compared = [name for name in self.compared if name not in naming]
-            ignoring = recipe.updated(ignore=(*recipe.ignore, *naming))
-            self.survey = Survey(table, ignoring, self.columns)
-        self.structure = find_structure(self.survey, keys, self.rules, self.codes)
-        keys = keys.grouped_by(self.structure.entities)
-        self.keys = replace(keys, times=keys.times or self.structure.times)
+        self.structure = scanned.structures.of(self.codes)
+        self.keys = replace(scanned.keys, times=scanned.keys.times or self.structure.times)
         self.fixes = Suggestions(
-            parts, recipe, self.sizes, self.keys, self.structure, self._duplicates_for_a_fix
+            parts, self.recipe, self.sizes, self.keys, self.structure, self._duplicates_for_a_fix
         )
         # The chance of a false alarm that one check may take on one pair of parts.
-        self.chance = FALSE_ALARMS / (len(parts.stored.rounds()) * (len(self.names) - 1))
+        self.chance = FALSE_ALARMS / (parts.stored.round_count * (len(self.names) - 1))
         self.plots: list[Plot] = []
+        self.is_sampled = True  # whether the checks on a sample look at this round
+        self.shows_details = True  # examples and plots, which cost a read of the table each
 
     def _duplicates_for_a_fix(self) -> str | None:
         """The default keeps every kind of copy together, but asks where most rows repeat."""
         asked = self.recipe.duplicates
-        if not self.compares_rows:
+        if not self.scanned.compares_rows:
             return asked
-        if asked and not any(self.crossings(self.ties.all_sets())):
+        if asked and not any(self.crossings(self.scanned.near_sets)):
             return asked
         return "together" if too_many_repeats(self.ties.copies.identical) else None
-
-    def _columns_that_name_the_part(self) -> list[str]:
-        """Such as `split`, which would make every row of test differ from every row of train."""
-        if len(self.compared) < 2:
-            return []
-        sample, naming = self.survey.sample, []
-        codes = self.codes[sample.rows]
-        for name, column in sample.columns.items():
-            is_candidate = len(column.values) == len(self.names) and name not in self.recipe.target
-            if is_candidate and sample.is_spread(name):
-                pairs = len(distinct(column.codes * len(self.names) + codes))
-                if pairs == len(self.names) and names_the_part(name, column.values.to_pylist()):
-                    naming.append(name)
-        return naming
 
     @property
     def is_by_time(self) -> bool:
@@ -139,17 +109,9 @@ class SplitView:
         is_cut = self.parts.stored.recipe.by_time
         return [at for at in range(len(self.names)) if not (is_cut and self.is_held_out(at))]
 
-    @cached_property
+    @property
     def ties(self) -> Ties:
-        """The rows that a default split keeps together, by its own rules if it recorded them."""
-        if not self.compared:
-            raise NotChecked("the parts have no column in common")
-        rules = self.rules
-        has_every_column = len(self.columns) + bool(self.parts.mark) >= len(self.table.columns)
-        if rules and self.recipe.duplicates is None and has_every_column:
-            rules = SurveyRules(copies=rules.copies or CopyRule(), texts=rules.texts)
-            return ties_by_rules(self.table, self.compared, rules, self.probe)
-        return Ties(*self.survey.copies(self.probe), *self.survey.texts(self.probe))
+        return self.scanned.ties
 
     def named(self, pair: Sequence[int]) -> list[Part]:
         return [self.names[at] for at in pair]
@@ -178,19 +140,49 @@ class SplitView:
         self, rows: Array, columns: Sequence[str], twins: Array | None = None
     ) -> list[str]:
         """The first rows' places and cells, and their twins' where those differ."""
-        rows, columns = rows[:_EXAMPLES], columns[:12]
+        if not self.shows_details:
+            return []
+        rows, columns = rows[:_EXAMPLES], self.scanned.readable(columns)[:_SHOWN_COLUMNS]
         others = rows if twins is None else twins[:_EXAMPLES]
         if not len(both := distinct(np.r_[rows, others])):
             return []
+        if not columns:
+            pairs = zip(rows.tolist(), others.tolist(), strict=True)
+            return [" and ".join(map(self.table.locate, dict.fromkeys(pair))) for pair in pairs]
         cells = zip(*(text.to_pylist() for text in self.table.texts(columns, both)), strict=True)
         texts = (quote(", ".join(cell or "" for cell in row)) for row in cells)
         shown = dict(zip(both.tolist(), texts, strict=True))
-        pairs = (dict.fromkeys(pair) for pair in zip(rows.tolist(), others.tolist(), strict=True))
+        shown_rows = (
+            dict.fromkeys(pair) for pair in zip(rows.tolist(), others.tolist(), strict=True)
+        )
         return [
             f"{' and '.join(map(self.table.locate, pair))}: "
             + " and ".join(dict.fromkeys(shown[row] for row in pair))
-            for pair in pairs
+            for pair in shown_rows
         ]
+
+    def side_by_side(self, rows: RowIds, twins: RowIds) -> list[RowPair]:
+        """The first rows' cells beside their twins'. Of many columns, those that differ."""
+        names = self.scanned.readable(self.compared)[:_SEARCHED_COLUMNS]
+        if not (self.shows_details and names):
+            return []
+        rows, twins = rows[:_EXAMPLES], twins[:_EXAMPLES]
+        both = distinct(np.r_[rows, twins])
+        columns = [text.fill_null("").to_pylist() for text in self.table.texts(names, both)]
+        pairs = []
+        for twin, row in zip(twins.tolist(), rows.tolist(), strict=True):
+            left, right = np.searchsorted(both, [twin, row])
+            cells = {
+                name: (texts[left], texts[right])
+                for name, texts in zip(names, columns, strict=True)
+            }
+            shown = sorted(names, key=lambda name: cells[name][0] == cells[name][1])[
+                :_SHOWN_COLUMNS
+            ]
+            kept = {name: cells[name] for name in names if name in shown}
+            places = self.table.locate(twin), self.table.locate(row)
+            pairs.append(RowPair(places, kept, len(self.compared) - len(kept)))
+        return pairs
 
     @cached_property
     def class_counts(self) -> Array | None:
@@ -198,8 +190,8 @@ class SplitView:
         if (labels := self.keys.labels) is None:
             return None
         counts = labels.strata.table(self.codes, len(self.names))
-        if "" in labels.names:
-            counts[:, counts[labels.names.index("")] == self.sizes] = 0
+        if self.scanned.missing_class is not None:
+            counts[:, counts[self.scanned.missing_class] == self.sizes] = 0
         return counts
 
     def labelled_later_parts(self) -> list[int]:
@@ -213,28 +205,37 @@ class SplitView:
 
     @cached_property
     def sample(self) -> Array:
-        """Ascending rows, as many from each part as there is room for."""
+        """Ascending rows, as many from each part as there is room for.
+
+        Folds of one table share a sample of it, if that has enough rows of each part.
+        """
         count = sample_size(self.table, SAMPLE_ROWS * len(self.names)) // len(self.names)
+        if self.parts.shares_table:
+            shared = sample_of(self.table.rows, count * len(self.names), seed=0)
+            sizes = np.bincount(self.codes[shared] + 1, minlength=len(self.names) + 1)[1:]
+            if (sizes >= np.minimum(self.sizes, _LEAST_SAMPLED_ROWS)).all():
+                return shared[self.codes[shared] >= 0]
         rows = (np.flatnonzero(self.codes == at) for at in range(len(self.names)))
         return np.sort(np.concatenate([held[sample_of(len(held), count, seed=0)] for held in rows]))
 
     @cached_property
     def profiles(self) -> dict[str, Profile]:
-        return profiles(self.table, self.columns, self.sample) if self.columns else {}
+        return self.scanned.profiles(self.sample)
 
     def _candidates(self) -> list[Profile]:
         keys = {
             *self.recipe.key_columns(self.table.columns),
             *(one.name for one in self.structure.entities),
         }
-        return [self.profiles[name] for name in self.compared if name not in keys]
+        names = self.scanned.readable(self.compared)
+        return [self.profiles[name] for name in names if name not in keys]
 
     @cached_property
     def features(self) -> list[Profile]:
         """The columns that a model would learn from."""
         return [column for column in self._candidates() if column.is_feature]
 
-    @property
+    @cached_property
     def dates(self) -> list[Profile]:
         return [column for column in self._candidates() if column.is_date]
 
@@ -244,17 +245,3 @@ class SplitView:
         strata = self.keys.labels.strata
         entries = np.flatnonzero(flagged[strata.ids] & (strata.per_entry(self.codes) == part))
         return entries if strata.rows is None else distinct(strata.rows[entries])
-
-
-def _common_columns(parts: OpenParts, recipe: Recipe) -> list[str]:
-    """The columns that every part has, which must include the groups and the time."""
-    table = parts.table
-    held = [set(source.columns) for source in table.sources]
-    common = [
-        name for name in table.columns if name != parts.mark and all(name in own for own in held)
-    ]
-    keys = [name for name in (*recipe.group, recipe.time, recipe.per) if name]
-    for name in stored_columns(keys, table.columns):
-        if name not in common:
-            raise InputError(f"Column {quote(name)} is not in every part, so it can't be checked.")
-    return common

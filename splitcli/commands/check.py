@@ -2,33 +2,46 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 
 import msgspec
 import numpy as np
 
-from splitcli.checks import classes, distributions, features, leaks, scores  # noqa: F401  (they register)
-from splitcli.checks.contamination import WHY, contamination, open_benchmarks
+from splitcli.checks import (  # noqa: F401  (they register)
+    categories,
+    classes,
+    distributions,
+    features,
+    interpolation,
+    leaks,
+    places,
+    scores,
+)
+from splitcli.checks.contamination import WHY, contamination, open_benchmarks, search
 from splitcli.checks.files import INTEGRITY_WHY, integrity
 from splitcli.checks.findings import SEVERITIES, Finding, NotChecked, PartSummary, Report, Unchecked
 from splitcli.checks.repair import LEAK_CHECKS, drop_leaks, locate
+from splitcli.checks.scanned import ScannedTable
 from splitcli.checks.suggestions import unused_folder
 from splitcli.checks.view import REGISTRY, SplitView
 from splitcli.columns.names import with_real_names
 from splitcli.errors import InputError, Notice, UsageError, without_secrets
-from splitcli.executors import executor_for
+from splitcli.executors import Threads, executor_for
 from splitcli.expressions import stored_columns
 from splitcli.formats.opening import refuse_idle_reading_options
 from splitcli.inferred import Inferred
 from splitcli.options import CHECKS, Policy, Settings
+from splitcli.parts import Part
 from splitcli.pipeline.command_line import command_line
 from splitcli.pipeline.describe import period_of
 from splitcli.pipeline.find_split import find_split
 from splitcli.recipe import COLUMN_OPTIONS, Recipe
 from splitcli.storage.places import temporary_folder
-from splitcli.stored import OpenParts, open_parts
+from splitcli.stored import OpenParts, StoredSplit, open_parts
 
 _MOST_SHOWN_CLASSES = 12
+_MOST_SAMPLED_FOLDS = 5
+_MOST_DETAILED_FOLDS = 10  # whose findings get examples and plots, beside the sampled ones
 
 
 def check_files(
@@ -43,20 +56,45 @@ def check_files(
         audit.clean_command = _clean_command(addresses, given, policy)
         audit.run("integrity", INTEGRITY_WHY, partial(integrity, stored))
         is_damaged = bool(audit.report.findings)
-        for names in stored.rounds():
-            readable = list(filter(stored.is_present, names)) if is_damaged else names
-            if len(readable) < min(2, len(names)):
-                continue
-            try:
-                with temporary_folder() as scratch:
-                    parts = open_parts(stored, readable, given.reading(), scratch, executor)
-                    audit.examine(parts, given.without("mark"))
-            except InputError as error:
-                if not is_damaged:
-                    raise
-                message = f"The other checks could not run. {error}"
-                audit.report.warnings.append(Notice("unchecked", message))
+        audit.sample_folds(stored.rounds())
+        if not is_damaged and (names := _parts_of_one_table(stored, audit)):
+            parts = open_parts(stored, names, given.reading(), kept, executor)
+            audit.examine(parts, given.without("mark"), stored.rounds())
+        else:
+            _examine_each_round(audit, stored, given, executor, is_damaged)
     return audit.finish(settings.strict)
+
+
+def _parts_of_one_table(stored: StoredSplit, audit: "Audit") -> list[Part]:
+    """The parts to open, if one table can stand for every fold."""
+    if stored.round_count == 1:
+        return []
+    if stored.marked:
+        return stored.rounds()[0]
+    # A train's checksum shows that it is as we wrote it. Its lines are known only by reading it.
+    is_vouched_for = "integrity" in audit.report.checks and stored.trains_are_other_vals
+    needs_lines = audit.report.rows is not None or bool(audit.policy.against)
+    if is_vouched_for and stored.round_count > _MOST_SAMPLED_FOLDS and not needs_lines:
+        return [name for name in stored.files if not name.is_train_of_fold]
+    return []
+
+
+def _examine_each_round(
+    audit: "Audit", stored: StoredSplit, given: Recipe, executor: Threads, is_damaged: bool
+) -> None:
+    for names in stored.rounds():
+        readable = list(filter(stored.is_present, names)) if is_damaged else names
+        if len(readable) < min(2, len(names)):
+            continue
+        try:
+            with temporary_folder() as scratch:
+                parts = open_parts(stored, readable, given.reading(), scratch, executor)
+                audit.examine(parts, given.without("mark"))
+        except InputError as error:
+            if not is_damaged:
+                raise
+            message = f"The other checks could not run. {error}"
+            audit.report.warnings.append(Notice("unchecked", message))
 
 
 def _clean_command(addresses: Sequence[str], given: Recipe, policy: Policy) -> str:
@@ -77,6 +115,13 @@ class Audit:
             self.report.rows = []
         self.clean_command: str | None = None  # tables in memory have none
         self.unchecked = {"integrity": Unchecked("integrity", "tables in memory have no files")}
+        self._detailed_folds = 0
+
+    def sample_folds(self, rounds: Sequence[Sequence[Part]]) -> None:
+        """Of many folds, choose a few evenly spaced ones for the checks on a sample."""
+        if len(rounds) > _MOST_SAMPLED_FOLDS:
+            chosen = np.linspace(0, len(rounds) - 1, _MOST_SAMPLED_FOLDS).astype(int)
+            self.report.sampled_folds = [str(rounds[at][0].fold) for at in chosen]
 
     def run(self, check: str, why: str, findings: Callable[[], Iterator[Finding]]) -> None:
         if not self.policy.runs(check):
@@ -91,22 +136,34 @@ class Audit:
         if check not in self.report.checks:
             self.report.checks.append(check)
 
-    def examine(self, parts: OpenParts, given: Recipe) -> None:
-        """Run the checks on one round. `given` is what the user adds to the split's own recipe."""
-        first_finding = len(self.report.findings)
+    def examine(
+        self, parts: OpenParts, given: Recipe, folds: Sequence[Sequence[Part]] = ()
+    ) -> None:
+        """Run the checks on one round, or on several `folds` that are all in the parts' table.
+
+        `given` is what the user adds to the split's own recipe.
+        """
+        report = self.report
+        rounds = [parts.round(names) for names in folds] or [parts]
         with parts.table.unchanged(), temporary_folder() as scratch:
-            view = view_of(parts, given, self.policy) if len(parts.names) > 1 else None
-            if view:
-                self._compare_parts(view)
+            scanned = _scan(rounds[0], given, self.policy) if len(parts.names) > 1 else None
             benchmarks = open_benchmarks(self.policy.against, scratch, parts.table)
+            found = cache(partial(search, parts, benchmarks))
             fix = self.clean_command or "Drop these rows."
-            self.run("contamination", WHY, partial(contamination, parts, benchmarks, fix))
-            if view is None:
+            for one in rounds:
+                first_finding = len(report.findings)
+                if scanned:
+                    self._compare_parts(SplitView(one, scanned))
+                self.run("contamination", WHY, partial(contamination, one, found, fix))
+                for finding in report.findings[first_finding:]:
+                    if report.rows is not None and finding.offenders:
+                        report.rows += locate(finding.check, finding.offenders, one)
+                    finding.offenders = None  # they number the rows of a table that will be closed
+            if scanned is None:
                 self._note_one_table(parts)
-            for finding in self.report.findings[first_finding:]:
-                if self.report.rows is not None and finding.offenders:
-                    self.report.rows += locate(finding.check, finding.offenders, parts)
-                finding.offenders = None  # they number the rows of a table that is now closed
+            else:
+                notices = [*parts.table.notices(), *scanned.keys.notices, *report.warnings]
+                report.warnings = list({notice.code: notice for notice in notices}.values())
 
     def _note_one_table(self, parts: OpenParts) -> None:
         parts.table.scan([])
@@ -131,16 +188,19 @@ class Audit:
 
     def _compare_parts(self, view: SplitView) -> None:
         report, first_finding = self.report, len(self.report.findings)
+        view.is_sampled = not report.sampled_folds or view.names[0].fold in report.sampled_folds
+        view.shows_details = view.is_sampled or self._detailed_folds < _MOST_DETAILED_FOLDS
         for name in CHECKS:
-            if name in REGISTRY:
+            if name in REGISTRY and (view.is_sampled or not _is_sampled(name)):
                 self.run(name, REGISTRY[name].why, partial(REGISTRY[name].run, view))
-        self._offer_to_clean(view, report.findings[first_finding:])
+        found = report.findings[first_finding:]
+        if any(finding.examples for finding in found):
+            self._detailed_folds += 1
+        self._offer_to_clean(view, found)
         report.parts |= {name: _summary(view, at) for at, name in enumerate(view.names)}
         report.plots = report.plots or view.plots
         if "sample" in vars(view) and len(view.sample) < view.table.rows:
             report.sampled = len(view.sample)
-        notices = [*view.table.notices(), *view.keys.notices, *report.warnings]
-        report.warnings = list({notice.code: notice for notice in notices}.values())
 
     def finish(self, strict: bool) -> Report:
         def fails(finding: Finding) -> bool:
@@ -165,6 +225,15 @@ class Audit:
 
 def view_of(parts: OpenParts, given: Recipe, policy: Policy) -> SplitView:
     """Scan some parts under their manifest's recipe, with what the user gave on top of it."""
+    return SplitView(parts, _scan(parts, given, policy))
+
+
+def _is_sampled(check: str) -> bool:
+    """Whether a check looks at only a few of many folds."""
+    return REGISTRY[check].is_sampled or check == "leak-score"
+
+
+def _scan(parts: OpenParts, given: Recipe, policy: Policy) -> ScannedTable:
     table, meant, manifest = parts.table, parts.stored.recipe, parts.stored.manifest
     refuse_idle_reading_options(table, given.given())
     given = with_real_names(given, table)
@@ -181,7 +250,7 @@ def view_of(parts: OpenParts, given: Recipe, policy: Policy) -> SplitView:
         known = msgspec.structs.replace(known, labels={})
     if changed & {"target", "ignore"}:
         known = msgspec.structs.replace(known, survey=None)
-    return SplitView(parts, recipe, known, policy)
+    return ScannedTable(parts, recipe, known, policy)
 
 
 def _is_everywhere(parts: OpenParts, recipe: Recipe, option: str) -> bool:
@@ -195,9 +264,9 @@ def _is_everywhere(parts: OpenParts, recipe: Recipe, option: str) -> bool:
 def _summary(view: SplitView, part: int) -> PartSummary:
     labels, counts, times = view.keys.labels, view.class_counts, view.keys.times
     shown_counts = None
-    if labels and counts is not None:
-        largest = set(counts.sum(axis=1).argsort()[-_MOST_SHOWN_CLASSES:].tolist())
-        shown = [at for at in labels.shown_order().tolist() if at in largest]
+    if labels and counts is not None and view.is_sampled:
+        largest = counts.sum(axis=1).argsort()[-_MOST_SHOWN_CLASSES:]
+        shown = largest[view.scanned.class_ranks[largest].argsort()].tolist()
         shown_counts = {labels.names[at]: int(counts[at, part]) for at in shown}
     return PartSummary(
         view.sizes[part], shown_counts, period_of(times, view.codes == part) if times else None

@@ -35,6 +35,9 @@ def footnotes(report: Report) -> list[str]:
             f"Statistical checks used a seeded sample of {report.sampled:,} rows; the rest read "
             "every row."
         )
+    if report.sampled_folds:
+        folds = ", ".join(report.sampled_folds)
+        notes.append(f"Checks on a sample looked at {folds}; the rest at every fold.")
     by_reason: dict[tuple[str, str | None], list[str]] = {}
     for check, reason, flag in report.not_checked:
         by_reason.setdefault((reason, flag), []).append(check)
@@ -56,6 +59,24 @@ def _wrapped(text: str, style: str, width: int | None, indent: int = 2) -> list[
     return [[(" " * indent + line, style)] for line in lines]
 
 
+def _fix(label: str, fix: str, width: int | None) -> list[Line]:
+    """Advice is wrapped. A command stays on one line, to be copied."""
+    advice, command = advice_and_command(fix)
+    lines = _wrapped(advice, "", width, len(label)) if advice else []
+    if command:
+        lines.append([(" " * len(label) + visible(command), "")])
+    lines[0] = [(label, "green"), (lines[0][0][0][len(label) :], "")]
+    return lines
+
+
+def advice_and_command(fix: str) -> tuple[str, str]:
+    """A fix's words, and the command that it ends with. Either may be empty."""
+    if fix.startswith("splitcli "):
+        return "", fix
+    advice, found, rest = fix.partition(": splitcli ")
+    return (f"{advice}:", f"splitcli {rest}") if found else (fix, "")
+
+
 def _finding(finding: Finding, width: int | None) -> list[Line]:
     lines: list[Line] = [
         [(finding.severity.upper(), _STYLES[finding.severity]), (f" {finding.check}", "bold")]
@@ -66,9 +87,9 @@ def _finding(finding: Finding, width: int | None) -> list[Line]:
             line for example in finding.examples for line in _wrapped(example, "dim", width, 4)
         ]
     lines += _wrapped(finding.why, "dim", width)
-    lines.append([("  Fix: ", "green"), (visible(finding.fix), "")])  # one line, to be copied
+    lines += _fix("  Fix: ", finding.fix, width)
     if finding.alternative:
-        lines.append([("  Or:  ", "green"), (visible(finding.alternative), "")])
+        lines += _fix("  Or:  ", finding.alternative, width)
     return lines
 
 
@@ -103,5 +124,6 @@ def as_json(report: Report) -> str:
         "not_checked": [unchecked._asdict() for unchecked in report.not_checked],
         "warnings": [warning._asdict() for warning in report.warnings],
         "sampled": report.sampled,
+        "sampled_folds": report.sampled_folds,
     }
     return json.dumps(body, indent=2, default=int) + "\n"

@@ -22,7 +22,8 @@ def mended(cli):
     def is_gone(check, fix):
         words = shlex.split(fix)
         cli("", *words[1:])
-        return not findings(cli("check --json", words[words.index("-o") + 1]), check)
+        folder = words[words.index("-o") + 1] if "-o" in words else words[2]
+        return not findings(cli("check --json", folder), check)
 
     def run(finding):
         fixes = filter(None, (finding["fix"], finding["alternative"]))

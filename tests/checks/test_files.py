@@ -127,7 +127,7 @@ def test_a_continuous_target_has_no_accuracy(cli):
         ("scale splits -o out --delimiter ;", "--delimiter has no effect"),
         ("check splits --skip overlap --max-overlap 1", "--max-overlap has no effect"),
         ("check splits --seed 1", "--seed has no effect on check; it is for random"),
-        ("random data.parquet --deep", "it is for check"),
+        ("random data.parquet --deep", "it is for inspect, check"),
         ("scale splits -o out --column x --ignore x", "--ignore has no effect"),
         ("scale splits -o splits", "is the input"),
     ],
