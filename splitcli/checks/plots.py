@@ -27,7 +27,9 @@ def column_plot(view: SplitView, column: Profile) -> Plot:
     low, high = np.nanquantile(values, [0.01, 0.99])
     edges = np.linspace(low, high, MOST_BARS + 1)[:-1]
     ids = np.where(np.isnan(values), MOST_BARS, np.searchsorted(edges[1:], values, "right"))
-    labels = [f"{edge:.4g}" for edge in edges]
+    # As few decimals as tell the ranges apart, so that the labels fit under their bars.
+    decimals = 2 - int(np.floor(np.log10(high - low))) if 0 < high - low < np.inf else 4
+    labels = [f"{round(float(edge), decimals):g}" for edge in edges]
     if np.isnan(values).any():
         labels.append("")
     plot = sample_plot(view, column.name, ids, labels)

@@ -55,9 +55,10 @@ def test_near_rows(audit, mended, cli):
         city=train.city[:10].str.upper() + " ",
         x=train.x[:10].map("{:.6f}".format),
     )
-    finding = only(audit(train, pd.concat([table(400, 1).drop(columns="text"), copies])))
+    test = pd.concat([table(400, 1).drop(columns="text"), copies])
+    finding = only(audit(train, test, "--target label --skip unseen-category"))  # such as WELS
     assert (finding["check"], finding["rows"]) == ("near-overlap", 10) and mended(finding)
-    cli("check train.csv test.csv --target label --strict", status=1)
+    cli("check train.csv test.csv --target label --skip unseen-category --strict", status=1)
     cli("check train.csv test.csv --target label --fail-on near-overlap", status=1)
 
 
