@@ -74,7 +74,7 @@ def _parts_of_one_table(stored: StoredSplit, audit: "Audit") -> list[Part]:
     # A train's checksum shows that it is as we wrote it. Its lines are known only by reading it.
     is_vouched_for = "integrity" in audit.report.checks and stored.trains_are_other_vals
     needs_lines = audit.report.rows is not None or bool(audit.policy.against)
-    if is_vouched_for and stored.round_count > _MOST_SAMPLED_FOLDS and not needs_lines:
+    if is_vouched_for and not needs_lines:
         return [name for name in stored.files if not name.is_train_of_fold]
     return []
 
