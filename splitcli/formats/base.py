@@ -68,6 +68,10 @@ class Batch(ABC):
         stored = dict(zip(own, self.stored(own), strict=True))
         return [stored[name] if name in stored else self._unstored(name) for name in names]
 
+    def beginnings(self, names: Sequence[str], most: int) -> list[pa.Array]:
+        """As `raw_columns`, but a cell may be cut anywhere after its first `most` bytes."""
+        return self.raw_columns(names)
+
     def raw_columns(self, names: Sequence[str]) -> list[pa.Array]:
         """As `columns`, but nested JSON keeps the file's key order, spacing and escapes.
 

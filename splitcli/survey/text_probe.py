@@ -4,7 +4,7 @@ The survey chooses its text columns after the first scan. The first rows nearly 
 they will be, so that scan can hash them, and a large table need not be read again.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property, partial
 from typing import Any, NamedTuple
 
@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from splitcli.arrays.hashing import hash_spans, hash_values, mix
+from splitcli.arrays.hashing import combine, hash_spans, hash_values, mix
 from splitcli.arrays.interop import (
     from_offsets,
     from_spans,
@@ -20,11 +20,13 @@ from splitcli.arrays.interop import (
     offsets_of,
     present,
     replace_where,
+    running_total,
     to_numpy,
 )
+from splitcli.arrays.sorting import first_alike, tied_rows
 from splitcli.arrays.text import as_text
 from splitcli.arrays.types import Codes, Counts, Hashes, Mask, RowIds
-from splitcli.columns.free_text import Texts, texts_among
+from splitcli.columns.free_text import Texts, texts_among, texts_in
 from splitcli.columns.identity import Probe
 from splitcli.columns.nested_strings import nested_strings
 from splitcli.columns.profile import Profile
@@ -77,32 +79,41 @@ def _folded(text: pa.Array) -> pa.Array:
     return from_offsets(data.compress(is_kept), offsets).view(pa.string())
 
 
-def _beginnings(text: pa.Array) -> pa.Array:
-    """At least the first 40 bytes of each string, once case and spaces are set aside."""
-    data, offsets = offsets_of(text)
+def _beginnings(starts: pa.Array, whole: Callable[[], pa.Array]) -> pa.Array:
+    """At least the first 40 bytes of each string, once case and spaces are set aside.
+
+    `starts` has over 64 bytes of each, if it is that long. `whole` gives them uncut.
+    """
+    data, offsets = offsets_of(starts)
     ends = np.minimum(offsets[1:], offsets[:-1] + _WINDOW_BYTES)
     # Cut between characters: a UTF-8 byte that continues one begins with the bits 10.
     for _ in range(3):
         cuts = np.flatnonzero(ends < offsets[1:])
         ends[cuts] -= data[ends[cuts]] >> 6 == 0b10
-    windows = _folded(from_spans(data, offsets[:-1], ends).view(pa.string()))
+    windows = _folded(as_text(from_spans(data, offsets[:-1], ends)))
     is_short = np.diff(offsets_of(windows)[1]) < _PROBED_BYTES + _MARGIN_BYTES
-    is_short &= (ends < offsets[1:]) & present(text)
-    return replace_where(windows, is_short, _folded(keep(text, is_short)))
+    is_short &= (ends < offsets[1:]) & present(starts)
+    if not is_short.any():
+        return windows
+    return replace_where(windows, is_short, _folded(as_text(keep(whole(), is_short))))
 
 
-def _beginning_hashes(text: pa.Array) -> Hashes:
+def _prose_hashes(beginnings: pa.Array, is_present: Mask) -> Hashes:
     """Hashes of shape (strings,) that agree for strings that are equal but for their spelling.
 
     A string that may be a number, a date or a missing value has many spellings, and gets 0.
     """
-    data, offsets = offsets_of(_beginnings(text))
+    data, offsets = offsets_of(beginnings)
     starts, lengths = offsets[:-1], np.minimum(np.diff(offsets), _PROBED_BYTES)
-    is_prose = (lengths >= _LONGEST_WORD) & present(text)
+    is_prose = (lengths >= _LONGEST_WORD) & is_present
     is_prose[is_prose] = ~_BEGINS_NUMBER[data[starts[is_prose]]]
-    hashes = np.zeros(len(text), np.uint64)
+    hashes = np.zeros(len(beginnings), np.uint64)
     hashes[is_prose] = hash_spans(data, starts[is_prose], lengths[is_prose], most=_PROBED_BYTES)[0]
     return hashes
+
+
+def _beginning_hashes(text: pa.Array) -> Hashes:
+    return _prose_hashes(_beginnings(text, lambda: text), present(text))
 
 
 def _probed_batch(names: Sequence[str], batch: Batch) -> tuple[Hashes, TextHashes]:
@@ -147,6 +158,64 @@ class TextProbe(Probe):
         return [texts.within(is_wanted) for _, texts in self._batches]
 
 
+def _as_bytes(cells: pa.Array) -> pa.Array:
+    return cells if cells.type in (pa.binary(), pa.string()) else as_text(cells)
+
+
+def _cell_beginnings(names: Sequence[str], batch: Batch) -> tuple[Hashes, bool]:
+    """uint64 of shape (rows, columns), and whether some cell may be nested JSON."""
+    columns, may_be_nested = [], False
+    for name, starts in zip(names, batch.beginnings(names, _WINDOW_BYTES + 4), strict=True):
+        beginnings = _beginnings(_as_bytes(starts), partial(_whole_column, batch, name))
+        hashes = _prose_hashes(beginnings, present(starts))
+        is_bracketed = to_numpy(pc.match_substring_regex(beginnings, r"^[\[{]"))
+        hashes[is_bracketed] = 0
+        may_be_nested |= bool(is_bracketed.any())
+        columns.append(hashes)
+    return np.stack(columns, axis=1), may_be_nested
+
+
+def _whole_column(batch: Batch, name: str) -> pa.Array:
+    return _as_bytes(batch.columns([name])[0])
+
+
+def _text_hashes(names: Sequence[str], batch: Batch) -> TextHashes:
+    return TextHashes.of(texts_in(batch.raw_columns(names)), batch.rows)
+
+
+class BeginningsProbe(TextProbe):
+    """For plain texts that hardly repeat: only those that begin alike are ever read whole."""
+
+    def __init__(self, table: Table, columns: Sequence[str]) -> None:
+        self.table, self.columns = table, columns
+        self.reader = Reader(columns, partial(_cell_beginnings, columns))
+
+    @cached_property
+    def _scanned(self) -> tuple[Hashes, bool]:
+        hashes, may_be_nested = zip(*self.reader.drain(), strict=True)
+        return np.concatenate(hashes), any(may_be_nested)
+
+    def suspects(self) -> RowIds:
+        probes = combine(column[None] for column in self._scanned[0].T)
+        return np.flatnonzero(tied_rows(first_alike(probes.T))).astype(np.int32)
+
+    def text_hashes(self, names: Sequence[str]) -> list[TextHashes] | None:
+        """The texts that may be shared, numbered in the table. Nested values could hide any."""
+        hashes, may_be_nested = self._scanned
+        if may_be_nested or not set(names) <= set(self.columns):
+            return None
+        hashes = hashes[:, [name in names for name in self.columns]]
+        is_shared = tied_rows(first_alike(hashes.reshape(-1, 1))).reshape(hashes.shape)
+        is_shared[0] = True  # so that there is a batch
+        rows = np.flatnonzero(is_shared.any(axis=1))
+        batches = self.table.read(names, partial(_text_hashes, names), rows)
+        starts = running_total(np.array([batch.batch_rows for batch in batches]))
+        return [
+            batch._replace(rows=rows[batch.rows + start], batch_rows=0)
+            for batch, start in zip(batches, starts, strict=False)
+        ]
+
+
 def guess_text_probe(table: Table, names: Sequence[str]) -> TextProbe | None:
     """A probe on the columns of prose, if those are long and their beginnings tell rows apart."""
     size = sum(piece.size for piece in table.pieces)
@@ -161,6 +230,10 @@ def guess_text_probe(table: Table, names: Sequence[str]) -> TextProbe | None:
             prose.append(column)
     if sum(column.mean_bytes for column in prose) < _LEAST_ROW_BYTES:
         return None
+    if not any(column.is_nested for column in prose):
+        beginnings = np.concatenate([_beginning_hashes(column.text) for column in prose])
+        if len(np.unique(beginnings)) >= 0.9 * len(beginnings):
+            return BeginningsProbe(table, [column.name for column in prose])
     probes = _probed([column.text for column in prose])[0]
     is_selective = len(np.unique(probes)) >= 0.9 * len(probes)
     return TextProbe([column.name for column in prose]) if is_selective else None

@@ -13,6 +13,7 @@ from splitcli.inferred import TextRule
 from splitcli.survey import text_probe
 from splitcli.survey.texts import texts_by_rule
 from tests.formats.test_json_cells import opened
+from tests.helpers import write
 from tests.survey.tables import sentence
 
 BEGINNINGS = ["", "", "Café ", "ﬁn ", "日本語の文、" * 6, "x" + " " * 70, "12 ", "\t", "[1] "]
@@ -24,10 +25,10 @@ RESPELLINGS = [
 ]
 
 
-def table_of_copies(path, is_nested):
+def table_of_copies(path, is_nested, beginnings=BEGINNINGS):
     """300 rows, then each again in another spelling."""
     rng = random.Random(0)
-    pairs = [[rng.choice(BEGINNINGS) + sentence(rng, 50) for _ in "qa"] for _ in range(300)]
+    pairs = [[rng.choice(beginnings) + sentence(rng, 50) for _ in "qa"] for _ in range(300)]
     pairs[-2:] = [["Über die Brücke und weiter", "1.50"], ["NA", "2020-01-01T00:00:00"]]
     copies = [list(map(rng.choice(RESPELLINGS), pair)) for pair in pairs]
     if not is_nested:
@@ -37,6 +38,8 @@ def table_of_copies(path, is_nested):
         rows = [{"chat": [row]} for row in rows]
     if path.suffix == ".parquet":
         pq.write_table(pa.Table.from_pylist(rows), path)
+    elif path.suffix == ".csv":
+        write(path, rows)
     else:
         lines = [json.dumps(row, ensure_ascii=rng.random() < 0.5) for row in rows]
         path.write_text("\n".join(lines), encoding="utf-8")
@@ -61,6 +64,41 @@ def test_loosely_equal_rows_get_one_probe_and_texts_their_hashes(tmp_path, exten
     assert np.count_nonzero(expected != np.arange(600)) > 50
     table.pieces = []  # nothing is read again
     assert (texts_by_rule(table, rule, probe).shared == expected).all()
+
+
+@pytest.mark.parametrize("extension", ["csv", "jsonl", "parquet"])
+def test_beginnings_alone_find_the_same_copies_and_texts(tmp_path, extension, tiny_pieces):
+    beginnings = [*BEGINNINGS[:-1], '"Quoted", ' * 9]
+    table = table_of_copies(tmp_path / f"data.{extension}", False, beginnings)
+    probe = text_probe.BeginningsProbe(table, table.columns)
+    table.scan([probe.reader])
+    assert len(probe.suspects()) == 600
+    for columns in (table.columns, table.columns[-1:]):
+        rule = TextRule(tuple(columns), least_bytes=12, most_rows=20)
+        assert probe.text_hashes(columns) is not None
+        assert (texts_by_rule(table, rule, probe).shared == texts_by_rule(table, rule).shared).all()
+
+
+def test_only_texts_that_begin_alike_are_read_whole(tmp_path):
+    rng = random.Random(0)
+    questions, answers = ([sentence(rng, 30) for _ in range(200)] for _ in "qa")
+    answers[150] = f"  {questions[20]}"
+    table = opened(write(tmp_path / "data.csv", {"q": questions, "a": answers}))
+    probe = text_probe.BeginningsProbe(table, ["q", "a"])
+    table.scan([probe.reader])
+    assert {int(row) for batch in probe.text_hashes(["q", "a"]) for row in batch.rows} == {
+        0,
+        20,
+        150,
+    }
+    shared = texts_by_rule(table, TextRule(("q", "a"), 12, 20), probe).shared
+    assert np.flatnonzero(shared != np.arange(200)).tolist() == [150] and shared[150] == 20
+
+    answers[150] = json.dumps([questions[20]])
+    table = opened(write(tmp_path / "data.csv", {"q": questions, "a": answers}))
+    probe = text_probe.BeginningsProbe(table, ["q", "a"])
+    table.scan([probe.reader])
+    assert texts_by_rule(table, TextRule(("q", "a"), 12, 20), probe).shared[150] == 20
 
 
 @pytest.mark.parametrize(("opening", "columns"), [("", ["text"]), ("Read this. " * 9, None)])

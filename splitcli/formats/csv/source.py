@@ -180,6 +180,12 @@ class DelimitedBatch(Batch):
         positions = [self.source.positions[name] for name in names]
         return self._by_column(self.index.cells(self.records, positions)) if names else []
 
+    def beginnings(self, names: Sequence[str], most: int) -> list[pa.Array]:
+        if not set(names) <= self.source.positions.keys():
+            return super().beginnings(names, most)
+        positions = [self.source.positions[name] for name in names]
+        return self._by_column(self.index.cells(self.records, positions, most=most))
+
     def encoded(self, name: str) -> tuple[Codes, pa.Array] | None:
         """A cell of up to eight bytes is read as one number, with line feeds after its end."""
         if not self.index.is_bare or name not in self.source.positions:
