@@ -1,6 +1,7 @@
 """The splitting commands: open, scan, survey, assign, write, record, commit."""
 
 from collections.abc import Callable, Sequence
+from contextlib import closing
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
@@ -29,7 +30,7 @@ from splitcli.pipeline.dependence import copy_finder, find_dependence
 from splitcli.pipeline.describe import describe, why_sizes_give_way
 from splitcli.pipeline.scan import scan_key_columns
 from splitcli.pipeline.write import (
-    checksum_prefetch,
+    Prefetch,
     input_entries,
     is_conversion,
     require_free_mark,
@@ -91,15 +92,17 @@ def split_table_into(source: Input, rerun: Rerun, settings: Settings, space: Wor
     """Decide each row's part, copy the rows, and commit them with their manifest."""
     table, files, recipe, known = source
     stage = space.folder.stage if space.folder else None
-    with table.unchanged(), checksum_prefetch(table) as start_checksums:
+    # Matching rows with a previous split needs the cores and the memory itself.
+    prefetch = Prefetch(table, recipe, known, None if rerun.extension else stage, space.scratch)
+    with table.unchanged(), closing(prefetch):
         plan, manifest, pins, remarks = decide(
-            table, recipe, known, rerun.extension, start_checksums
+            table, recipe, known, rerun.extension, prefetch.start
         )
         manifest = rerun.verified(manifest, plan, table, recipe, space.scratch)
         warnings = [*rerun.notices, *(Notice(one.code, one.message) for one in manifest.warnings)]
         refuse_warnings(settings, warnings)
         if not settings.dry_run:
-            written = write_parts(table, recipe, known, plan, stage, space.scratch)
+            written = write_parts(table, recipe, known, plan, stage, space.scratch, prefetch)
             manifest = with_files(manifest, written)
         if stage and rerun.extension and pins:
             manifest.ledger = save_ledger(rerun.extension, pins, plan, stage)

@@ -1,8 +1,7 @@
 """From a plan to files: the format of the parts, the copy, and hints about the result."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from collections.abc import Iterable, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
 
 import numpy as np
@@ -28,7 +27,9 @@ from splitcli.recipe import Recipe
 from splitcli.rerun.policy import input_paths
 from splitcli.route.cluster import copy_by_tasks
 from splitcli.route.copy import Copy, Edits, Mark
-from splitcli.route.sinks import Selection, Written
+from splitcli.route.memory import room_for
+from splitcli.route.order import Order, Shuffled
+from splitcli.route.sinks import Selection, Write, Written
 from splitcli.storage.checksums import FileEntry, summarize
 from splitcli.storage.places import Place
 
@@ -91,6 +92,59 @@ def _output(
     return output, steps
 
 
+def _copy(
+    table: Table,
+    recipe: Recipe,
+    inferred: Inferred,
+    mark: Mark | None,
+    order: Order | None,
+    folder: Place | None,
+) -> Copy:
+    output, steps = _output(table, recipe, inferred, mark)
+    edits = Edits(steps, mark) if steps or mark else None
+    first_shard = 0 if inferred.sharded and folder else None
+    return Copy(table.pieces, output, edits, order, folder, first_shard)
+
+
+def _is_by_tasks(table: Table, inferred: Inferred) -> bool:
+    """A split that tasks wrote is replayed by tasks, so that its shards are the same files."""
+    return table.executor.remote or inferred.copied_by_tasks or inferred.written_by_tasks
+
+
+class Prefetch:
+    """Work that needs no plan, done on the cores that the survey and the engine leave idle.
+
+    That is the inputs' checksums and, for text that fits in memory, the first half of a shuffle.
+    Call `start` after the scan. `folder` is where the parts will go, or None to skip the shuffle.
+    """
+
+    def __init__(
+        self, table: Table, recipe: Recipe, inferred: Inferred, folder: Place | None, scratch: Place
+    ) -> None:
+        self.table, self.recipe, self.inferred = table, recipe, inferred
+        self.folder, self.scratch = folder, scratch
+        self.shuffle: tuple[Copy, Future[Write]] | None = None
+        self._pool = ThreadPoolExecutor(1)
+
+    def start(self) -> None:
+        table, recipe, inferred = self.table, self.recipe, self.inferred
+        is_shuffled = recipe.row_order == "shuffle" and not recipe.like_sklearn
+        is_local_text = not any(
+            source.types or source.file.plain.remote for source in table.sources
+        )
+        is_plain = not (recipe.mark or inferred.converted or _is_by_tasks(table, inferred))
+        fits = sum(piece.size for piece in table.pieces) <= room_for(table.pieces)
+        if self.folder and is_shuffled and is_local_text and is_plain and fits:
+            copy = _copy(table, recipe, inferred, None, Shuffled(recipe.random_seed), self.folder)
+            self.shuffle = copy, self._pool.submit(copy.route, self.scratch, Threads())
+        for file in table.files:
+            if not (file.origin.remote or table.executor.remote):
+                self._pool.submit(file.checksummed)
+
+    def close(self) -> None:
+        self._pool.shutdown(cancel_futures=True)
+
+
 def write_parts(
     table: Table,
     recipe: Recipe,
@@ -98,18 +152,10 @@ def write_parts(
     plan: Plan,
     folder: Place | None,
     scratch: Place,
+    prefetch: Prefetch | None = None,
 ) -> Written:
     """Copy each row to its part in `folder`, or to stdout, and return the files by part."""
     mark = _mark(recipe, plan)
-    # A split that tasks wrote is replayed by tasks, so that its shards are the same files.
-    by_tasks = table.executor.remote or inferred.copied_by_tasks or inferred.written_by_tasks
-    if not by_tasks:
-        for file in table.files:
-            file.localize(scratch)
-    output, steps = _output(table, recipe, inferred, mark)
-    edits = Edits(steps, mark) if steps or mark else None
-    first_shard = 0 if inferred.sharded and folder else None
-    copy = Copy(table.pieces, output, edits, row_order(recipe, plan), folder, first_shard)
     selections: Iterable[Selection] = (
         Selection(name, each.codes, code)
         for each in plan.rounds()
@@ -117,10 +163,18 @@ def write_parts(
     )
     if mark:
         selections = [Selection(MARKED, mark.codes, None)]
-    if by_tasks:
+    threads = Threads(table.executor.progress)
+    if prefetch and prefetch.shuffle:
+        copy, route = prefetch.shuffle
+        return copy.write(route.result(), selections, threads)
+    if _is_by_tasks(table, inferred):
+        copy = _copy(table, recipe, inferred, mark, row_order(recipe, plan), folder)
         across_tasks = not inferred.copied_by_tasks
         return copy_by_tasks(copy, selections, scratch, table.executor, across_tasks)
-    return copy.run(selections, scratch, Threads(table.executor.progress))
+    for file in table.files:
+        file.localize(scratch)
+    copy = _copy(table, recipe, inferred, mark, row_order(recipe, plan), folder)
+    return copy.run(selections, scratch, threads)
 
 
 def copy_files(table: Table, part: str, folder: Place, in_shards: bool) -> Written | None:
@@ -149,22 +203,6 @@ def with_files(manifest: Manifest, written: Written) -> Manifest:
         name: replace(part, files=written.get(name, [])) for name, part in manifest.parts.items()
     }
     return replace(manifest, parts=parts, files=written.get(MARKED, []))
-
-
-@contextmanager
-def checksum_prefetch(table: Table) -> Iterator[Callable[[], None]]:
-    """Yield a function that starts the inputs' checksums on a thread, beside the engine."""
-    pool = ThreadPoolExecutor(1)
-
-    def start() -> None:
-        for file in table.files:
-            if not (file.origin.remote or table.executor.remote):
-                pool.submit(file.checksummed)
-
-    try:
-        yield start
-    finally:
-        pool.shutdown(cancel_futures=True)
 
 
 def input_entries(table: Table, out: Place) -> list[FileEntry]:

@@ -78,17 +78,22 @@ class Copy:
         """About how many bytes the rows take in memory."""
         return sum(piece.size for piece in self.pieces)
 
+    @property
+    def shard_rows(self) -> int:
+        return self.rows * SHARD_BYTES // self.size
+
     def run(self, selections: Iterable[Selection], scratch: Place, threads: Threads) -> Written:
         """Write the parts, and return their files. `scratch` is a local folder to spill to."""
-        shard_rows = self.rows * SHARD_BYTES // self.size
-        destination = Destination(
-            self.output, self.folder, self.first_shard, None if self.is_one_shard else shard_rows
-        )
-        route = self._route(shard_rows, scratch, threads)
+        return self.write(self.route(scratch, threads), selections, threads)
+
+    def write(self, route: Write, selections: Iterable[Selection], threads: Threads) -> Written:
+        shard_rows = None if self.is_one_shard else self.shard_rows
+        destination = Destination(self.output, self.folder, self.first_shard, shard_rows)
         return write_selections(route, selections, destination, threads)
 
-    def _route(self, shard_rows: int, scratch: Place, threads: Threads) -> Write:
-        pieces, order = self.pieces, self.order
+    def route(self, scratch: Place, threads: Threads) -> Write:
+        """Choose the route, and do all that needs no plan: a shuffle fills its buckets."""
+        pieces, order, shard_rows = self.pieces, self.order, self.shard_rows
         blocks = () if self.edits else self.output.blocks(pieces, is_reordered=order is not None)
         if fits_by_columns(blocks, self.rows):
             return partial(ByColumns(pieces, blocks, shard_rows, threads).write, order, scratch)
