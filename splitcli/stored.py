@@ -44,7 +44,7 @@ _ROLE_WORDS = {
 _TABLE = re.compile(
     r"(?i)\.(csv|tsv|txt|data|tab|psv|jsonl?|ndjson|parquet|pq)(\.(gz|zst|bz2|xz))?$"
 )
-_FOLD = re.compile(r"(?i)(?:^|/)(?:k|cv_?)?(fold)([-_ =]?\d+)(?=[/_-])")
+_FOLD = re.compile(r"(?i)(?:^|[/_-])(?:k|cv_?)?(fold|split(?=[-_]?\d+/))([-_ =]?\d+)(?=[/_.-])")
 # Hive keys that say which part a row is in, whatever their values.
 _PART_KEY = re.compile(r"(?i)split|subset|(k|cv_?)?fold|is_?(train|val|valid|test)")
 
@@ -274,10 +274,9 @@ def open_parts(
 def _input_folders(folder: Place, manifest: Manifest) -> list[str]:
     """The local folders of the table that was split, where paths in its cells start."""
     how = manifest.derivation if manifest.command == "clean" else manifest.scale
-    if how:
+    if how and not folder.remote and "://" not in how.sources[0]:
         origin = folder.resolve(how.sources[0])
-        is_other_folder = not origin.remote and origin.is_folder()
-        is_other_folder &= origin.identity != folder.identity
+        is_other_folder = origin.is_folder() and origin.identity != folder.identity
         source = load_from(origin) if is_other_folder else None
         if source and source.command not in ("clean", "scale"):
             return _input_folders(origin, source)
@@ -378,6 +377,7 @@ def _from_names(folder: Place) -> StoredSplit:
         if (role := _role_of(name, file.hive)) is not None:
             fold = _FOLD.search(name)
             prefix = f"{fold[1]}{fold[2].replace('=', '-')}" if fold else ""
+            prefix = re.sub("(?i)split", "fold", prefix)
             by_fold.setdefault(prefix, {}).setdefault(role, []).append(file)
     # Folds of one part each, as in `split=train/fold=1`, are slices of that part and not splits.
     are_splits = any(len(roles) > 1 for prefix, roles in by_fold.items() if prefix)

@@ -7,6 +7,7 @@ import numpy as np
 from splitcli.arrays.sorting import distinct
 from splitcli.checks.benchmarks import Contamination, find_contamination
 from splitcli.checks.findings import Finding, NotChecked, Offenders
+from splitcli.columns.free_text import LEAST_WORDS
 from splitcli.errors import InputError, counted
 from splitcli.formats.opening import open_table
 from splitcli.formats.table import Table
@@ -21,10 +22,16 @@ _EXAMPLES = 3
 
 def open_benchmarks(addresses: Sequence[str], scratch: Place, like: Table) -> list[Table]:
     """Open each address as a table of its own, on the workers of another table."""
-    return [
-        open_table(find_inputs([address]).files, Reading(), scratch, like.executor)
-        for address in addresses
-    ]
+    benchmarks = []
+    for address in addresses:
+        files = find_inputs([address]).files
+        table = open_table(files, Reading(), scratch, like.executor)
+        is_delimited = table.sources[0].format in ("csv", "tsv")
+        if is_delimited and any(len(name.split()) >= LEAST_WORDS for name in table.columns):
+            # A sentence is an item, and not the name of a column.
+            table = open_table(files, Reading(header=False), scratch, like.executor)
+        benchmarks.append(table)
+    return benchmarks
 
 
 def search(parts: OpenParts, benchmarks: Sequence[Table]) -> list[Contamination]:

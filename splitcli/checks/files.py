@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from splitcli.checks.findings import Finding, NotChecked
 from splitcli.checks.view import SplitView, check
+from splitcli.columns.names import SAVED_INDEX
 from splitcli.columns.numbers import read_numbers
 from splitcli.errors import counted, listing, quote
 from splitcli.formats.base import Source
@@ -71,9 +72,16 @@ def _is_usual(view: SplitView, key: str, holder: int, other: int) -> bool:
     return bool((cells.null_count / len(cells)) ** view.sizes[other] < view.chance)
 
 
+def _in_same_order(first: Source, other: Source) -> bool:
+    common = [name for name in first.columns if name in other.column_set]
+    return common == [name for name in other.columns if name in first.column_set]
+
+
 def _columns(view: SplitView, first: Source, other: Source, part: int) -> Iterator[Finding]:
     names, rows, targets = view.named((0, part)), view.sizes[part], view.recipe.target
-    known = set(first.columns), set(other.columns)
+    # pandas stores an index as a column, or as metadata alone, and reads both back as the index.
+    indexes = set(filter(SAVED_INDEX.fullmatch, view.table.columns)) if first.types else set()
+    known = indexes.union(first.columns), indexes.union(other.columns)
     lacking = [name for name in first.columns if name not in known[1] and name not in targets]
     extra = [name for name in other.columns if name not in known[0]]
     lacking = [
@@ -93,9 +101,7 @@ def _columns(view: SplitView, first: Source, other: Source, part: int) -> Iterat
         yield Finding(
             "fail", names, f"Columns differ: {'; '.join(sides)}.", fix, rows, [*lacking, *extra][0]
         )
-    elif not {first.format, other.format} & JSON_FORMATS and other.columns != [
-        name for name in first.columns if name in known[1]
-    ]:
+    elif not {first.format, other.format} & JSON_FORMATS and not _in_same_order(first, other):
         message = f"{first.name} and {other.name} have their columns in different orders."
         yield Finding("note", names, message, "Select columns by name when loading.", rows)
     for name in view.columns:

@@ -34,7 +34,11 @@ class _Sample(NamedTuple):
     leaks: Mask  # of the later part, and tied to a row of train
 
 
-@check("leak-score", why="Rows that leak are easier than new ones, so they raise the score.")
+@check(
+    "leak-score",
+    why="Rows that leak are easier than new ones, so they raise the score.",
+    is_sampled=True,
+)
 def leak_score(view: SplitView) -> Iterator[Finding]:
     later_parts = view.labelled_later_parts()
     assert view.keys.labels

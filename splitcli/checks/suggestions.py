@@ -175,7 +175,7 @@ class Suggestions:
         if not self.folds and self.parts.names != usual_parts(len(self.sizes)):
             pairs = zip(self.parts.names, self.sizes, strict=True)
             options["ratios"] = ",".join(f"{name}={rows}" for name, rows in pairs)
-        inputs = [source.name for source in sources] if table.files else ["DATA"]
+        inputs = [str(source.file.origin) for source in sources] if table.files else ["DATA"]
         return inputs, Recipe.of(options)
 
 

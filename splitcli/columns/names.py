@@ -19,6 +19,7 @@ from splitcli.formats.table import Table
 from splitcli.options import flag
 from splitcli.recipe import COLUMN_OPTIONS, Recipe
 
+SAVED_INDEX = re.compile(r"Unnamed: 0(\.\d+)?|__index_level_\d+__|__null_dask_index__")
 _LISTED_ROWS = 200  # of each batch, in which to look for paths to suggest
 
 
@@ -161,9 +162,8 @@ def with_real_names(recipe: Recipe, table: Table) -> Recipe:
 
 def compared_columns(names: Sequence[str], ignored: Sequence[str]) -> list[str]:
     """What is left when ignored columns and a saved row index are taken out."""
-    is_index = re.compile(r"Unnamed: 0(\.\d+)?|__index_level_\d+__|__null_dask_index__").fullmatch
     left_out = set(ignored)
     kept = [name for name in names if name not in left_out]
     if not kept:
         raise UsageError("--ignore leaves no column to compare. Use --duplicates spread instead.")
-    return [name for name in kept if not is_index(name)] or kept
+    return [name for name in kept if not SAVED_INDEX.fullmatch(name)] or kept

@@ -191,7 +191,7 @@ class Audit:
         view.is_sampled = not report.sampled_folds or view.names[0].fold in report.sampled_folds
         view.shows_details = view.is_sampled or self._detailed_folds < _MOST_DETAILED_FOLDS
         for name in CHECKS:
-            if name in REGISTRY and (view.is_sampled or not _is_sampled(name)):
+            if name in REGISTRY and (view.is_sampled or not REGISTRY[name].is_sampled):
                 self.run(name, REGISTRY[name].why, partial(REGISTRY[name].run, view))
         found = report.findings[first_finding:]
         if any(finding.examples for finding in found):
@@ -226,11 +226,6 @@ class Audit:
 def view_of(parts: OpenParts, given: Recipe, policy: Policy) -> SplitView:
     """Scan some parts under their manifest's recipe, with what the user gave on top of it."""
     return SplitView(parts, _scan(parts, given, policy))
-
-
-def _is_sampled(check: str) -> bool:
-    """Whether a check looks at only a few of many folds."""
-    return REGISTRY[check].is_sampled or check == "leak-score"
 
 
 def _scan(parts: OpenParts, given: Recipe, policy: Policy) -> ScannedTable:

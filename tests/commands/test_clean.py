@@ -206,12 +206,14 @@ def test_without_a_benchmark_contamination_is_not_checked(cli):
     assert "no text" in cli("check splits --against numbers.csv", status=2).err
 
 
-@pytest.mark.parametrize("fold", ["fold{}", "Fold_{}", "fold={}"])
+@pytest.mark.parametrize(
+    "fold", ["fold{}/{}", "Fold_{}/{}", "fold={}/{}", "split_{}/{}", "{1}_fold{0}"]
+)
 def test_another_tools_folds_are_cleaned(cli, fold):
     rows = records(200)
     for number, (train, val) in enumerate([(rows[:105], rows[100:]), (rows[100:], rows[:100])]):
-        write(f"cv/{fold.format(number)}/train.csv", train)
-        write(f"cv/{fold.format(number)}/val.csv", val)
+        write(f"cv/{fold.format(number, 'train')}.csv", train)
+        write(f"cv/{fold.format(number, 'val')}.csv", val)
     for _ in range(2):
         cli("clean cv -o out")
     assert [len(part) for part in parts("out").values()] == [100] * 4
@@ -224,3 +226,19 @@ def test_labels_in_files_of_their_own_are_a_warning(cli):
         write(f"xy/y_{file}", {"label": read(file).label})
         file.rename(f"xy/X_{file}")
     assert "y_train.csv was not cleaned" in cli("clean xy -o out").err
+
+
+def test_a_benchmark_with_no_header_keeps_its_first_item(cli):
+    corpus, _, two = corpus_and_benchmarks("csv")
+    two.write_text(two.read_text().partition("\n")[2])
+    cli(f"clean {corpus} --against {two} -o out")
+    assert manifest("out")["dropped"] == {"contamination": 20}
+
+
+def test_slices_that_pandas_saved_pass_after_cleaning(cli):
+    table = read(write("data.csv", records(300)))
+    table[50:210].to_parquet("train.parquet")
+    table[200:].to_parquet("test.parquet")
+    cli("clean train.parquet test.parquet -o out")
+    assert parts("out")["train"].equals(table[50:200])
+    assert not findings(cli("check out --json"), "schema")
