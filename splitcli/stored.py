@@ -32,6 +32,7 @@ from splitcli.storage.inputs import (
     hive_of,
     natural,
     place,
+    resolve,
 )
 from splitcli.storage.places import Place, blaming
 
@@ -275,14 +276,14 @@ def _input_folders(folder: Place, manifest: Manifest) -> list[str]:
     """The local folders of the table that was split, where paths in its cells start."""
     how = manifest.derivation if manifest.command == "clean" else manifest.scale
     if how and not folder.remote and "://" not in how.sources[0]:
-        origin = folder.resolve(how.sources[0])
+        origin = resolve(folder, how.sources[0])
         is_other_folder = origin.is_folder() and origin.identity != folder.identity
         source = load_from(origin) if is_other_folder else None
         if source and source.command not in ("clean", "scale"):
             return _input_folders(origin, source)
     paths = [entry.path for entry in manifest.inputs]
     local = [path for path in paths if path != STDIN and "://" not in path and not folder.remote]
-    return sorted({folder.resolve(path).parent.path for path in local}) or [os.getcwd()]
+    return sorted({resolve(folder, path).parent.path for path in local}) or [os.getcwd()]
 
 
 def from_manifest(folder: Place, manifest: Manifest) -> StoredSplit:

@@ -17,7 +17,7 @@ from splitcli.pipeline.describe import count_groups
 from splitcli.pipeline.scan import KeyColumns
 from splitcli.recipe import DEFAULT_FOLDS, Recipe
 from splitcli.sizes import none_empty
-from splitcli.storage.inputs import STDIN
+from splitcli.storage.inputs import STDIN, resolve
 from splitcli.stored import OpenParts
 
 _LEAST_FOLD_ROWS = 4
@@ -126,7 +126,7 @@ class Suggestions:
         """
         folder = self.parts.stored.folder
         if folder and self.manifest and self.manifest.scale:  # the scaler would see rows of test
-            source = shlex.join(str(folder.resolve(one)) for one in self.manifest.scale.sources)
+            source = shlex.join(str(resolve(folder, one)) for one in self.manifest.scale.sources)
             return f"Check {source} with the same options, fix that, and scale it again."
         if inputs := self._recorded_inputs():
             recipe = self.recipe
@@ -151,7 +151,7 @@ class Suggestions:
         if not (folder and self.manifest) or self.manifest.derivation:
             return []
         paths = [entry.path for entry in self.manifest.inputs]
-        places = [folder.resolve(path) for path in paths]
+        places = [resolve(folder, path) for path in paths]
         if STDIN in paths or not all(place.remote or place.exists() for place in places):
             return []
         return list(map(str, places))

@@ -2,8 +2,6 @@
 
 from collections.abc import Sequence
 
-import msgspec
-
 from splitcli.commands.split import Input, open_files
 from splitcli.commit import Workspace
 from splitcli.errors import InputError, UsageError, counted
@@ -11,7 +9,8 @@ from splitcli.rerun.ledger import LEDGER
 from splitcli.rerun.pins import Extension
 from splitcli.rerun.policy import Rerun
 from splitcli.rerun.previous import PreviousSplit
-from splitcli.storage.inputs import STDIN, InputFile, find_inputs
+from splitcli.storage.checksums import Digest
+from splitcli.storage.inputs import STDIN, InputFile, find_inputs, resolve
 from splitcli.storage.places import Place, blaming
 
 
@@ -39,7 +38,7 @@ def reopen(
             f"The split was made from {counted(len(entries), 'file')}, not {len(places):,}."
         )
     files = [
-        InputFile(file, entry.columns, msgspec.structs.asdict(entry))
+        InputFile(file, entry.columns, Digest(entry.bytes, entry.checksum))
         for file, entry in zip(places, entries, strict=True)
     ]
     table = open_files(files, manifest.recipe, manifest.inferred, space)
@@ -51,7 +50,7 @@ def reopen(
 def _recorded_place(folder: Place, path: str, remedy: str) -> Place:
     if path == STDIN:
         raise UsageError(f"This split was read from a pipe. {remedy}")
-    file = folder.resolve(path)
+    file = resolve(folder, path)
     with blaming(file, InputError, "read"):
         if not file.exists():
             raise InputError(f"The input {file} does not exist. {remedy}")

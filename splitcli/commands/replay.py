@@ -14,7 +14,7 @@ from splitcli.manifest import Derivation, load_manifest
 from splitcli.options import Policy, Settings
 from splitcli.recipe import Recipe
 from splitcli.rerun.previous import PreviousSplit
-from splitcli.storage.inputs import MANIFEST, STDIN, place
+from splitcli.storage.inputs import MANIFEST, STDIN, place, resolve
 from splitcli.storage.places import blaming
 from splitcli.version import ALGORITHM_VERSION
 
@@ -46,7 +46,7 @@ def _derive_again(
     folder, manifest = recorded
 
     def resolved(paths: Sequence[str]) -> tuple[str, ...]:
-        return tuple(path if path == STDIN else folder.resolve(path).address for path in paths)
+        return tuple(path if path == STDIN else resolve(folder, path).address for path in paths)
 
     paths = list(addresses or resolved([*how.sources, *how.tables]))
     if how.tables and len(addresses) == len(how.tables):

@@ -41,8 +41,8 @@ from splitcli.pipeline.write import MARKED
 from splitcli.recipe import Recipe
 from splitcli.route.copy import Copy, Edits
 from splitcli.route.sinks import Selection
-from splitcli.storage.checksums import FileEntry, differs, summarize
-from splitcli.storage.inputs import place
+from splitcli.storage.checksums import FileEntry, differs, digest_of
+from splitcli.storage.inputs import place, resolve
 from splitcli.storage.places import Place
 from splitcli.stored import OpenParts, StoredSplit, find_stored, open_parts
 from splitcli.survey.entities import name_rank
@@ -104,7 +104,7 @@ def replay_scaling(
     addresses: Sequence[str],
     settings: Settings,
 ) -> Outcome:
-    sources = addresses or [folder.resolve(source).address for source in how.sources]
+    sources = addresses or [resolve(folder, source).address for source in how.sources]
     scaling = Scaling(how.method, how.impute, how.column or ())
     given = Recipe.of({**how.given, "algorithm": manifest.algorithm_version})
     return scale(sources, scaling, given, settings, manifest.inputs)
@@ -177,7 +177,7 @@ def _manifest(
         seed=last.recipe.random_seed,
         ratios=before.ratios if before else {},
         options={**options, "scale": msgspec.to_builtins(how)},
-        inputs=[FileEntry(file.relative_to(out), **summarize(file)) for file in stored.locations],
+        inputs=[FileEntry(file.relative_to(out), *digest_of(file)) for file in stored.locations],
         rows=before.rows if before else sum(part.rows for part in last.parts.values()),
         classes=before.classes if before else None,
         groups=before.groups if before else None,

@@ -185,8 +185,8 @@ def _open_input(addresses: Sequence[str], recipe: Recipe, space: Workspace) -> I
 
 def common_layout(table: Table) -> TextLayout:
     """What was found of how to read the files, as far as it holds for all of them."""
-    first, *others = (source.reading for source in table.sources)
-    shared = {k: v for k, v in first.items() if all(other.get(k) == v for other in others)}
+    first, *others = (msgspec.structs.asdict(source.text_layout) for source in table.sources)
+    shared = {k: v for k, v in first.items() if all(other[k] == v for other in others)}
     return TextLayout(**shared)
 
 

@@ -9,7 +9,7 @@ from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -20,6 +20,7 @@ from splitcli.arrays.types import Codes, Counts, Hashes, RowIds
 from splitcli.errors import InputError, Notice
 from splitcli.formats.derived import derived_column
 from splitcli.formats.files import File
+from splitcli.inferred import TextLayout
 
 READERS_BYTES = 320 << 20  # the memory that readers may take, for all threads together
 
@@ -165,7 +166,7 @@ class Source(ABC):
     hive: Mapping[str, str] = {}  # partition columns, from folders named key=value
     types: Mapping[str, pa.DataType] = {}  # empty for text, whose cells have none
     notices: Sequence[Notice] = ()
-    reading: Mapping[str, Any] = {}  # what was found out about how to read it
+    text_layout: TextLayout = TextLayout()  # what was found out about how to read it
 
     @abstractmethod
     def pieces(self) -> Sequence[Piece]:
@@ -193,8 +194,8 @@ class Source(ABC):
     @cached_property
     def form(self) -> tuple[object, ...]:
         """The same for files whose rows can be copied into one."""
-        delimiter = self.reading.get("delimiter")
-        encoding = self.reading.get("encoding")
+        delimiter = self.text_layout.delimiter
+        encoding = self.text_layout.encoding
         return self.format, delimiter, encoding, *self.columns, *self.types.values()
 
 

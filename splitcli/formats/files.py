@@ -19,7 +19,7 @@ import xxhash
 
 from splitcli.errors import InputError, OutputError, UsageError, quote
 from splitcli.formats.foreign import only_table, refuse_foreign_bytes
-from splitcli.storage.checksums import Tap, summarize
+from splitcli.storage.checksums import Digest, Tap, digest_of
 from splitcli.storage.inputs import STDIN
 from splitcli.storage.places import Place, Stamp, blaming
 
@@ -81,7 +81,7 @@ class File:
     is_archive = False
     encoding = "utf-8"
     stamp: Stamp | None = None  # to notice a change by; a stream has none
-    summary: dict[str, Any] | None = None  # size and checksum of the original
+    digest: Digest | None = None  # of the original
 
     def __init__(self, origin: Place, scratch: Place, encoding: str | None, shared: bool) -> None:
         self.origin = self.plain = origin
@@ -133,9 +133,9 @@ class File:
         if self.origin.address == STDIN:
             hashing = Tap(target)
             shutil.copyfileobj(sys.stdin.buffer, hashing, _BLOCK_BYTES)
-            self.summary = hashing.summary()
+            self.digest = hashing.digest()
         else:
-            self.summary = summarize(self.origin, target)
+            self.digest = digest_of(self.origin, target)
 
     def _unzip(self, encoding: str | None, target: IO[bytes]) -> None:
         with self.plain.open() as raw, only_table(raw, self.name) as stream:
@@ -228,19 +228,19 @@ class File:
             self.scratch = scratch
             self._spool(self._download)
 
-    def checksummed(self) -> dict[str, Any]:
+    def checksummed(self) -> Digest:
         """The original's size and checksum, computed at most once."""
         with blaming(self.name, InputError, "read"):
-            self.summary = self.summary or summarize(self.origin)
-        return self.summary
+            self.digest = self.digest or digest_of(self.origin)
+        return self.digest
 
-    def require(self, recorded: dict[str, Any]) -> None:
+    def require(self, recorded: Digest) -> None:
         """Raise unless the file has the size and checksum that a manifest recorded."""
-        size = self.stamp.size if self.stamp else self.checksummed()["bytes"]
-        if size != recorded["bytes"]:
-            difference = f"it has {size:,} bytes, not {recorded['bytes']:,}"
-        elif (checksum := self.checksummed()["checksum"]) != recorded["checksum"]:
-            difference = f"its checksum is {checksum}, not {recorded['checksum']}"
+        size = self.stamp.size if self.stamp else self.checksummed().bytes
+        if size != recorded.bytes:
+            difference = f"it has {size:,} bytes, not {recorded.bytes:,}"
+        elif (checksum := self.checksummed().checksum) != recorded.checksum:
+            difference = f"its checksum is {checksum}, not {recorded.checksum}"
         else:
             return
         raise InputError(

@@ -46,6 +46,7 @@ from splitcli.formats.lines import (
 )
 from splitcli.formats.records import RecordIndex, Syntax, count_lines
 from splitcli.formats.writing import Columns, Output
+from splitcli.inferred import TextLayout
 from splitcli.recipe import Reading
 
 # Python writes NaN and Infinity bare. JSON has neither, so they pass the decoder as odd strings.
@@ -72,7 +73,7 @@ class JsonSource(FileSource):
     def __init__(self, file: File, reading: Reading, like: Source | None) -> None:
         super().__init__(file, reading, like)
         self.names = []
-        self.reading = {"encoding": file.encoding}
+        self.text_layout = TextLayout(encoding=file.encoding)
         self.compares_kinds = reading.algorithm > 1  # whether 1 and "1" make rows differ
         self.bom = codecs.BOM_UTF8 if file.head.startswith(codecs.BOM_UTF8) else b""
         self.start = len(self.bom)

@@ -30,7 +30,7 @@ from splitcli.route.copy import Copy, Edits, Mark
 from splitcli.route.memory import room_for
 from splitcli.route.order import Order, Shuffled
 from splitcli.route.sinks import Selection, Write, Written
-from splitcli.storage.checksums import FileEntry, summarize
+from splitcli.storage.checksums import FileEntry, digest_of
 from splitcli.storage.places import Place
 
 MARKED = "data"
@@ -41,8 +41,8 @@ def is_conversion(table: Table, recipe: Recipe) -> bool:
     """Whether --format asks for something other than the input's own bytes."""
     first = table.sources[0]
     is_uniform = len({source.form for source in table.sources}) == 1
-    is_plain = first.reading.get("delimiter") in (None, ",", "\t")
-    is_utf8 = first.reading.get("encoding") in (None, "utf-8")
+    is_plain = first.text_layout.delimiter in (None, ",", "\t")
+    is_utf8 = first.text_layout.encoding in (None, "utf-8")
     is_already = is_uniform and is_plain and is_utf8 and first.format == recipe.format
     return recipe.format is not None and not is_already
 
@@ -194,7 +194,7 @@ def copy_files(table: Table, part: str, folder: Place, in_shards: bool) -> Writt
         copy = folder / f"{name}{suffix}"
         copy.parent.make_folder()
         with copy.open("wb") as stream:
-            entries.append(FileEntry(f"{name}{suffix}", **summarize(origin, stream)))
+            entries.append(FileEntry(f"{name}{suffix}", *digest_of(origin, stream)))
     return {part: entries}
 
 
@@ -207,11 +207,11 @@ def with_files(manifest: Manifest, written: Written) -> Manifest:
 
 def input_entries(table: Table, out: Place) -> list[FileEntry]:
     """The inputs as a manifest in `out` lists them. Their checksums are taken if need be."""
-    unsummed = [file for file in table.files if file.summary is None]
-    for file, summary in zip(unsummed, table.executor.map(File.checksummed, unsummed), strict=True):
-        file.summary = summary
+    unsummed = [file for file in table.files if file.digest is None]
+    for file, digest in zip(unsummed, table.executor.map(File.checksummed, unsummed), strict=True):
+        file.digest = digest
     return [
-        FileEntry(path, **file.checksummed())
+        FileEntry(path, *file.checksummed())
         for path, file in zip(input_paths(table, out), table.files, strict=True)
     ]
 

@@ -145,4 +145,4 @@ def write_ledger(ledger: Ledger, folder: Place) -> LedgerEntry:
             header = np.lib.format.header_data_from_array_1_0(array)
             np.lib.format.write_array_header_1_0(tap, header)
             tap.write(array.view(np.uint8).data)
-    return LedgerEntry(LEDGER, **tap.summary(), keys=tuple(ledger.keys))
+    return LedgerEntry(LEDGER, *tap.digest(), keys=tuple(ledger.keys))

@@ -54,7 +54,7 @@ def _has_same_input(before: Manifest, table: Table) -> bool:
     pairs = list(zip(table.files, before.inputs, strict=True))
     if any(file.stamp and file.stamp.size != entry.bytes for file, entry in pairs):
         return False
-    return all(file.checksummed()["checksum"] == entry.checksum for file, entry in pairs)
+    return all(file.checksummed().checksum == entry.checksum for file, entry in pairs)
 
 
 def input_paths(table: Table, out: Place) -> list[str]:

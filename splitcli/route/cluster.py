@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from itertools import groupby
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -26,13 +26,14 @@ from splitcli.route.copy import SHARD_BYTES, Copy
 from splitcli.route.memory import room_beside, scratch_file
 from splitcli.route.order import Listed, Order
 from splitcli.route.sinks import Destination, Selection, Written, waves, write_selections
+from splitcli.storage.checksums import Digest
 from splitcli.storage.places import Place, temporary_folder
 
 _LEAST_TASKS = 16
 _MOST_LOCAL_TASKS = 2  # each has a memory budget and threads of its own
 _RUN_BYTES = 128 << 20  # every bucket reads from every run, so runs are as large as is safe
 
-Checksums = list[dict[str, Any]]  # the size and checksum of each input file of a task
+Checksums = list[Digest]  # the size and checksum of each input file of a task
 
 
 class _Task(NamedTuple):
@@ -132,7 +133,7 @@ def _checksums(copy: Copy) -> Checksums:
 def _record_checksums(copy: Copy, checksums: Checksums) -> None:
     """Keep what a worker found, so that the files need not be read again for the manifest."""
     for file, checksum in zip(_input_files(copy), checksums, strict=True):
-        file.summary = checksum
+        file.digest = checksum
 
 
 def _add_files(written: Written, more: Written) -> None:

@@ -75,7 +75,7 @@ class _OpenFile:
             self.stream.flush()
         if self.file and self.final and self.file is not self.final:
             self.file.move_to(self.final)
-        return FileEntry(self.name, **self.tap.summary())
+        return FileEntry(self.name, *self.tap.digest())
 
     def abandon(self) -> None:
         self.tap.stream = None

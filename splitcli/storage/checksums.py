@@ -1,7 +1,7 @@
 """Checksums of files, as `xxhsum -H2` gives them."""
 
 import io
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 import xxhash
 from msgspec import Struct
@@ -10,6 +10,13 @@ from splitcli.storage.places import Place
 
 _BLOCK = 1 << 19  # stays in the cache between the read and the hash
 _REMOTE_BLOCK = 1 << 24
+
+
+class Digest(NamedTuple):
+    """A file's size and checksum."""
+
+    bytes: int
+    checksum: str
 
 
 class Tap(io.RawIOBase):
@@ -44,16 +51,17 @@ class Tap(io.RawIOBase):
     def writable(self) -> bool:
         return True
 
-    def summary(self) -> dict[str, Any]:
-        return {"bytes": self.size, "checksum": f"xxh3-128:{self._state.hexdigest()}"}
+    def digest(self) -> Digest:
+        return Digest(self.size, f"xxh3-128:{self._state.hexdigest()}")
 
 
-def summarize(file: Place, copy_to: IO[bytes] | None = None) -> dict[str, Any]:
+def digest_of(file: Place, copy_to: IO[bytes] | None = None) -> Digest:
+    """Read a file for its digest, and on the way copy it if asked."""
     tap = Tap(copy_to)
     with file.open() as stream:
         while block := stream.read(_REMOTE_BLOCK if file.remote else _BLOCK):
             tap.write(block)
-    return tap.summary()
+    return tap.digest()
 
 
 class FileEntry(Struct, frozen=True, omit_defaults=True):
@@ -67,4 +75,4 @@ class FileEntry(Struct, frozen=True, omit_defaults=True):
 
 def differs(file: Place, entry: FileEntry) -> bool:
     """Whether the file is not the one that a manifest's entry describes."""
-    return file.stamp().size != entry.bytes or summarize(file)["checksum"] != entry.checksum
+    return file.stamp().size != entry.bytes or digest_of(file).checksum != entry.checksum

@@ -11,11 +11,12 @@ import re
 from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from itertools import takewhile
-from typing import Any, NamedTuple
+from typing import NamedTuple
 from urllib.parse import unquote
 
 from splitcli.errors import InputError, UsageError, without_secrets
 from splitcli.parts import part_of_file
+from splitcli.storage.checksums import Digest
 from splitcli.storage.places import Place, blaming
 from splitcli.version import ALGORITHM_VERSION
 
@@ -38,7 +39,7 @@ _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 class InputFile(NamedTuple):
     place: Place
     hive: dict[str, str]  # columns that its folders give
-    recorded: dict[str, Any] | None = None  # the size and checksum that a replay requires
+    recorded: Digest | None = None  # the size and checksum that a replay requires
 
 
 class Inputs(NamedTuple):

@@ -81,11 +81,6 @@ class Place:
         except ValueError:  # on another drive
             return self.name
 
-    def resolve(self, relative: str) -> "Place":
-        from splitcli.storage.inputs import resolve
-
-        return resolve(self, relative)
-
     def join_relative(self, relative: str) -> "Place":
         """Return the location at a path from this folder, which may go up with `..`."""
         found = os.path.normpath(os.path.join(self.identity, relative))

@@ -34,6 +34,7 @@ from splitcli.formats.files import File
 from splitcli.formats.lines import LineOutput, LineSource, footer_notices, title_notice
 from splitcli.formats.records import LF, QUOTE, RecordIndex, count_lines
 from splitcli.formats.writing import Columns, Output
+from splitcli.inferred import TextLayout
 from splitcli.recipe import Reading
 
 _JOINER = 0xFF  # never part of UTF-8 text
@@ -71,13 +72,13 @@ class Delimited(LineSource):
         self.delimiter = self.syntax.separator
         self.first_line = 1 + count_lines(layout.skipped + layout.header)
         self.format = "tsv" if self.delimiter == b"\t" else "csv"
-        self.reading = {
-            "delimiter": self.syntax.name,
-            "encoding": file.encoding,
-            "skip_rows": count_lines(layout.skipped),
-            "header": layout.header_rows > 0,
-            "header_rows": layout.header_rows or None,
-        }
+        self.text_layout = TextLayout(
+            delimiter=self.syntax.name,
+            encoding=file.encoding,
+            skip_rows=count_lines(layout.skipped),
+            header=layout.header_rows > 0,
+            header_rows=layout.header_rows or None,
+        )
         self.stop = find_end(file, layout) if self.skips_non_rows else file.size
         self.notices = [*layout.notices, *footer_notices(file, self.stop)]
         if layout.skipped.strip() and reading.skip_rows is None:
