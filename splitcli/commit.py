@@ -19,8 +19,8 @@ from splitcli.manifest import Manifest, RecordedWarning, load_from
 from splitcli.options import Settings, flag
 from splitcli.parts import part_of_file
 from splitcli.storage.checksums import differs
-from splitcli.storage.inputs import MANIFEST, OUR_NAMES, STDIN, place
-from splitcli.storage.places import Place, blaming, locked, temporary_folder
+from splitcli.storage.inputs import MANIFEST, OUR_NAMES, STDIN, location_of
+from splitcli.storage.locations import Location, blaming, locked, temporary_folder
 
 WORK = ".splitcli-work"
 DEFAULT_FOLDER = "splits"
@@ -42,24 +42,26 @@ class _Journal(msgspec.Struct):
 class Folder:
     """An output folder. Write files into `stage`, then call `commit`."""
 
-    def __init__(self, place: Place, force: bool) -> None:
-        self.place, self.force = place, force
-        self.work = place / WORK
+    def __init__(self, location: Location, force: bool) -> None:
+        self.location, self.force = location, force
+        self.work = location / WORK
         self.journal = self.work / "journal"
         # Stores have no lock, so two runs must at least not share a stage.
         self.stage = self.work / os.urandom(6).hex()
-        self.earlier: Manifest | None = None
+        self.previous: Manifest | None = None
 
     def _is_inside(self, name: str) -> bool:
         """One of our names, and with no link on the way that could lead out of the folder."""
         if not (name == MANIFEST or OUR_NAMES.fullmatch(name) or part_of_file(name)):
             return False
         folders = "".join(f"/{step}" for step in name.split("/")[:-1])
-        return (self.place / name).parent.identity == self.place.identity.rstrip("/") + folders
+        return (self.location / name).parent.identity == self.location.identity.rstrip(
+            "/"
+        ) + folders
 
     def recover(self) -> None:
         """Finish or clear what a killed run left, and read the manifest that is there."""
-        if not self.place.remote and os.path.islink(self.work.path):
+        if not self.location.remote and os.path.islink(self.work.path):
             self.work.remove()
         if self.journal.exists():
             with suppress(msgspec.DecodeError):  # cut short, so nothing was touched
@@ -67,7 +69,7 @@ class Folder:
         self.work.remove_tree()
         self.manifest_seen = self._manifest_bytes()
         try:
-            self.earlier = load_from(self.place)
+            self.previous = load_from(self.location)
         except InputError as error:
             if not self.force:
                 raise OutputError(f"{error} {_REPLACE}") from None
@@ -81,20 +83,20 @@ class Folder:
         first.move_to(second)
         if self.stage.files() != [second.name]:
             raise OutputError(
-                f"A file that was moved in {self.place} is not listed there. Either another run "
+                f"A file that was moved in {self.location} is not listed there. Either another run "
                 "is writing to it, or it can't hold a split."
             )
         second.remove()
 
     def _manifest_bytes(self) -> bytes | None:
-        file = self.place / MANIFEST
+        file = self.location / MANIFEST
         return file.read() if file.exists() else None
 
     def require_same(self, asked: dict[str, Any], free: Sequence[str] = ()) -> None:
         """Refuse to replace a split that was made with other options, but for the `free` ones."""
-        if self.earlier is None or self.force:
+        if self.previous is None or self.force:
             return
-        before = self.earlier.asked
+        before = self.previous.asked
         names = [name for name in {**before, **asked} if name not in free]
         if changed := [name for name in names if before.get(name) != asked.get(name)]:
             if "command" in changed and "derived" in changed:
@@ -103,35 +105,37 @@ class Folder:
             raise self.different(f"a different split ({what} changed)")
 
     def different(self, what: str) -> OutputError:
-        return OutputError(f"{self.place} holds {what}. {_REPLACE}")
+        return OutputError(f"{self.location} holds {what}. {_REPLACE}")
 
-    def commit(self, manifest: Manifest, inputs: Iterable[Place]) -> None:
+    def commit(self, manifest: Manifest, inputs: Iterable[Location]) -> None:
         """Replace the folder's split by the staged files. `inputs` are never replaced."""
         new = [entry.path for entry in manifest.written_files]
-        listed = self.earlier.written_files if self.earlier else []
-        parts = self.earlier.parts if self.earlier else {}
+        listed = self.previous.written_files if self.previous else []
+        parts = self.previous.parts if self.previous else {}
         old = {
             entry.path: entry
             for entry in listed
             if OUR_NAMES.fullmatch(entry.path) or part_of_file(entry.path) in parts
             if self._is_inside(entry.path)
         }
-        present = [name for name in dict.fromkeys([*old, *new]) if (self.place / name).exists()]
+        present = [name for name in dict.fromkeys([*old, *new]) if (self.location / name).exists()]
         self._refuse_obstacles(new, present, inputs)
         if not self.force:
             foreign = [name for name in present if name not in old]
-            if self.earlier is None and self.manifest_seen is not None:
+            if self.previous is None and self.manifest_seen is not None:
                 foreign = foreign or [MANIFEST]
             if foreign:
                 raise self.different(f"{listing(foreign)}, which splitcli did not write")
-            if edited := [name for name in present if differs(self.place / name, old[name])]:
+            if edited := [name for name in present if differs(self.location / name, old[name])]:
                 raise self.different(f"{listing(edited)}, edited since splitcli wrote it")
         self.stage.make_folder()
         with (self.stage / MANIFEST).open("wb") as file:
             file.write(manifest.as_json())
         is_contested = self.journal.exists() or self._manifest_bytes() != self.manifest_seen
         if is_contested or not set(new) <= set(self.stage.files()):
-            raise OutputError(f"Another run is writing to {self.place}. Run again when it is done.")
+            raise OutputError(
+                f"Another run is writing to {self.location}. Run again when it is done."
+            )
         journal = _Journal(self.stage.name, list(old), new)
         try:
             with self.journal.open("wb") as file:
@@ -146,26 +150,26 @@ class Folder:
             raise
         except OSError as error:
             raise OutputError(
-                f"Can't finish writing to {self.place}: {error.strerror or error}. The new split "
-                f"is kept in {self.work}, and the next run puts it in place."
+                f"Can't finish writing to {self.location}: {error.strerror or error}. The new "
+                f"split is kept in {self.work}, and the next run puts it in place."
             ) from error
 
     def _refuse_obstacles(
-        self, new: list[str], present: list[str], inputs: Iterable[Place]
+        self, new: list[str], present: list[str], inputs: Iterable[Location]
     ) -> None:
         """What even --force must not remove."""
-        read = {_file_id(place): place for place in inputs}
+        read = {_file_id(location): location for location in inputs}
         for name in present:
-            if source := read.get(_file_id(self.place / name)):
+            if source := read.get(_file_id(self.location / name)):
                 shown = "standard input" if source.address == STDIN else source
                 raise OutputError(
-                    f"{self.place / name} is the input ({shown}), which is never written. "
+                    f"{self.location / name} is the input ({shown}), which is never written. "
                     "Choose another folder with -o."
                 )
-        if self.place.remote:
+        if self.location.remote:
             return
         for name in {*new, *present, MANIFEST}:
-            file = self.place / name
+            file = self.location / name
             above = [file.parent, file.parent.parent][: name.count("/")]
             is_folder = file.is_folder() and not os.path.islink(file.path)
             if (
@@ -186,32 +190,32 @@ class Folder:
             kept = set(journal.new)
             old = [name for name in journal.old if name not in kept and self._is_inside(name)]
             for name in (MANIFEST, *old, *new):
-                (self.place / name).remove()
+                (self.location / name).remove()
             folders = {str(folder) for name in old for folder in PurePosixPath(name).parents[:-1]}
             for folder in sorted(folders, reverse=True):
-                (self.place / folder).remove_if_empty()
+                (self.location / folder).remove_if_empty()
             for name in (*new, MANIFEST):
-                (stage / name).move_to(self.place / name)
+                (stage / name).move_to(self.location / name)
         self.journal.remove()
 
 
-def _file_id(place: Place) -> object:
-    if not place.remote:
+def _file_id(location: Location) -> object:
+    if not location.remote:
         with suppress(OSError):
-            stat = os.stat(0 if place.address == STDIN else place.path)
+            stat = os.stat(0 if location.address == STDIN else location.path)
             return stat.st_dev, stat.st_ino
-    return place.identity
+    return location.identity
 
 
 @contextmanager
-def _open_folder(place: Place, force: bool) -> Iterator[Folder]:
-    if place.read_only:
-        raise OutputError(f"{place} can only be read. Choose another folder with -o.")
-    folder = Folder(place, force)
-    with blaming(f"to {place}", OutputError, "write"):
-        if place.exists() and not place.is_folder():
-            raise OutputError(f"{place} is a file. Give a folder with -o.")
-        with locked(place):
+def _open_folder(location: Location, force: bool) -> Iterator[Folder]:
+    if location.read_only:
+        raise OutputError(f"{location} can only be read. Choose another folder with -o.")
+    folder = Folder(location, force)
+    with blaming(f"to {location}", OutputError, "write"):
+        if location.exists() and not location.is_folder():
+            raise OutputError(f"{location} is a file. Give a folder with -o.")
+        with locked(location):
             folder.recover()
             try:
                 folder.require_movable()
@@ -224,9 +228,9 @@ def _open_folder(place: Place, force: bool) -> Iterator[Folder]:
 
 
 class Workspace(NamedTuple):
-    out: Place  # what the manifest's paths are relative to
+    out: Location  # what the manifest's paths are relative to
     folder: Folder | None  # None when nothing is to be committed
-    scratch: Place  # where every task of the executor can read
+    scratch: Location  # where every task of the executor can read
     executor: Threads
 
 
@@ -248,7 +252,7 @@ def workspace(settings: Settings) -> Iterator[Workspace]:
     """Lock the output folder, and start the executor."""
     if settings.out == "":
         raise UsageError("-o is empty. Give a folder.")
-    out = place("." if settings.out == STDIN else settings.out or DEFAULT_FOLDER)
+    out = location_of("." if settings.out == STDIN else settings.out or DEFAULT_FOLDER)
     with ExitStack() as stack:
         folder = None
         if not (settings.dry_run or settings.out == STDIN):

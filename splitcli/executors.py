@@ -1,4 +1,4 @@
-"""Where work on pieces runs: on threads here, or on a Dask cluster."""
+"""Where work on chunks runs: on threads here, or on a Dask cluster."""
 
 import logging
 import os
@@ -21,7 +21,7 @@ Work = Callable[[Item], Result]
 Results = Generator[Result, None, None]
 Progress = Callable[[str, int, int], None]
 
-MOST_THREADS = 8  # each holds a piece in memory, and more would only wait for the disk
+MOST_THREADS = 8  # each holds a chunk in memory, and more would only wait for the disk
 _POLL_SECONDS = 2  # how often a wait for a cluster's result checks that there are workers
 
 _logger = logging.getLogger("splitcli")

@@ -16,7 +16,7 @@ from splitcli.recipe import DEFAULT_FOLDS, Recipe
 from splitcli.sizes import exact_rows
 from splitcli.storage.checksums import FileEntry
 from splitcli.storage.inputs import MANIFEST
-from splitcli.storage.places import Place, blaming
+from splitcli.storage.locations import Location, blaming
 
 MANIFEST_VERSION = 1
 
@@ -205,7 +205,7 @@ def _render(value: Any, indent: str = "", key: str = "") -> str:
     return f"{{\n{inner}{lines}\n{indent}}}"
 
 
-def load_manifest(file: Place) -> Manifest | None:
+def load_manifest(file: Location) -> Manifest | None:
     """None if there is no such file, or it is some other program's."""
     with blaming(file, InputError, "read"):
         if not file.exists():
@@ -244,5 +244,5 @@ def _validate_options(manifest: Manifest) -> None:
     _ = manifest.inferred, manifest.asked
 
 
-def load_from(folder: Place) -> Manifest | None:
+def load_from(folder: Location) -> Manifest | None:
     return load_manifest(folder / MANIFEST)

@@ -19,7 +19,7 @@ from splitcli.api.calls import part_positions
 from splitcli.api.features import equal_rows, feature_table, is_numeric_vector, target_column
 from splitcli.api.tables import is_table, open_tables, take_rows
 from splitcli.api.ties import Found, can_fill, survey_arrays
-from splitcli.arrays.sorting import merged
+from splitcli.arrays.sorting import merge_components
 from splitcli.arrays.types import Array, RowIds
 from splitcli.commands.split import decide
 from splitcli.errors import UsageError
@@ -36,7 +36,7 @@ class LeakWarning(UserWarning):
 class _Units(NamedTuple):
     """The sets of rows that must stay together."""
 
-    first: RowIds  # (rows,): the first row of each row's set
+    component_ids: RowIds  # (rows,): the first row of each row's set
     are_groups: bool  # or else only copies
 
 
@@ -189,7 +189,7 @@ def _units(rows: int, found: Found, groups: Any, parts: int, is_shuffled: bool) 
     are_groups = first is not None
 
     if found.copies is not None:
-        both = merged(first, found.copies)
+        both = merge_components(first, found.copies)
         if both is not None and can_fill(both, first, parts):
             first = both
         elif are_groups:
@@ -220,7 +220,7 @@ def _draw(
     units: _Units, strata: pa.Array | pa.ChunkedArray | None, **options: Any
 ) -> dict[str, Array]:
     """Parts that are drawn at random, and stratified if there are `strata`."""
-    columns = {"set": units.first}
+    columns = {"set": units.component_ids}
     if units.are_groups:
         options |= {"group": "set", "duplicates": "spread"}
     if strata is not None:
@@ -232,7 +232,7 @@ def _draw(
 def _cut(units: _Units, **sizes: Any) -> dict[str, Array]:
     """Consecutive parts. A set's first row serves as its time, since no cut parts an instant."""
     by_time = {"command": "timeseries", "time": "set", "order": "input"}
-    return _decide({"set": units.first}, **by_time, **sizes)
+    return _decide({"set": units.component_ids}, **by_time, **sizes)
 
 
 def _walk_forward(

@@ -44,7 +44,7 @@ _INSTEAD = {
 }
 
 
-class Reading(NamedTuple):
+class Dialect(NamedTuple):
     """How to read a text file. What is None is found from the file."""
 
     header: bool | None = None
@@ -100,11 +100,11 @@ class Recipe(
     def row_order(self) -> str:
         return self.order or ("input" if self.mark else "time" if self.by_time else "shuffle")
 
-    def reading(self, known: Inferred | None = None) -> Reading:
+    def reading(self, known: Inferred | None = None) -> Dialect:
         """How to read text: as the options say, and as an earlier run found."""
-        given = {name: value for name, value in self.given().items() if name in Reading._fields}
+        given = {name: value for name, value in self.given().items() if name in Dialect._fields}
         # pandas counts a row of empty cells, and scikit-learn's draw depends on the count.
-        reading = Reading(**given, keep_empty_rows=self.like_sklearn, algorithm=self.algorithm)
+        reading = Dialect(**given, keep_empty_rows=self.like_sklearn, algorithm=self.algorithm)
         return reading._replace(**to_builtins(known.reading)) if known else reading
 
     def size(self, option: str) -> Size | None:

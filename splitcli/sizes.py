@@ -102,7 +102,7 @@ def apportion(weights: Sequence[Fraction | int], total: int) -> list[int]:
     return counts
 
 
-def none_empty(weights: Sequence[Fraction | int], total: int) -> list[int]:
+def apportion_nonempty(weights: Sequence[Fraction | int], total: int) -> list[int]:
     """Like `apportion`, but an empty part takes a row from the largest."""
     if total < len(weights):
         raise UsageError(f"{counted(total, 'row')} can't fill {len(weights):,} parts.")

@@ -21,7 +21,7 @@ from splitcli.formats.opening import open_table
 from splitcli.formats.table import Table
 from splitcli.manifest import Manifest, load_from
 from splitcli.parts import ROLES, Part, rounds_of, usual_parts
-from splitcli.recipe import Reading, Recipe
+from splitcli.recipe import Dialect, Recipe
 from splitcli.storage.checksums import FileEntry, differs
 from splitcli.storage.inputs import (
     MANIFEST,
@@ -30,11 +30,11 @@ from splitcli.storage.inputs import (
     data_files,
     find_inputs,
     hive_of,
+    location_of,
     natural,
-    place,
     resolve,
 )
-from splitcli.storage.places import Place, blaming
+from splitcli.storage.locations import Location, blaming
 
 JSON_FORMATS = {"jsonl", "json"}  # a row of these need not have every key
 _ROLE_WORDS = {
@@ -64,7 +64,7 @@ class StoredSplit:
     """The files of each part. A split of ours also has a folder and a manifest."""
 
     files: dict[Part, list[InputFile]]
-    folder: Place | None = None
+    folder: Location | None = None
     manifest: Manifest | None = None
     marked: list[InputFile] = field(default_factory=list)  # with --mark, these hold every part
     notices: list[Notice] = field(default_factory=list)
@@ -81,9 +81,9 @@ class StoredSplit:
         return self.manifest.recipe if self.manifest else Recipe()
 
     @property
-    def locations(self) -> list[Place]:
+    def locations(self) -> list[Location]:
         files = [*self.marked, *(file for part in self.files.values() for file in part)]
-        return list({file.place.path: file.place for file in files}.values())
+        return list({file.location.path: file.location for file in files}.values())
 
     def rounds(self) -> list[list[Part]]:
         return rounds_of(self.files)
@@ -107,7 +107,7 @@ class StoredSplit:
             for name in others
         )
 
-    def reading(self, given: Reading) -> Reading:
+    def reading(self, given: Dialect) -> Dialect:
         """How the parts were written, unless the user says otherwise."""
         if self.manifest is None:
             return given
@@ -116,7 +116,7 @@ class StoredSplit:
         if self.manifest.inferred.verbatim:
             written = recipe.reading()
         elif self.manifest.inferred.converted:
-            written = Reading(
+            written = Dialect(
                 header=True,
                 delimiter="\t" if recipe.format == "tsv" else ",",
                 skip_rows=0,
@@ -125,12 +125,12 @@ class StoredSplit:
                 is_part=True,
                 algorithm=recipe.algorithm,
             )
-        defaults = Reading._field_defaults
+        defaults = Dialect._field_defaults
         typed = {name: value for name, value in given._asdict().items() if value != defaults[name]}
         return written._replace(**typed)
 
     def is_present(self, part: Part) -> bool:
-        return all(file.place.exists() for file in self.marked or self.files[part])
+        return all(file.location.exists() for file in self.marked or self.files[part])
 
     def require_intact(self) -> None:
         if self.manifest is None or self.folder is None:
@@ -143,7 +143,7 @@ class StoredSplit:
                 )
 
 
-def is_intact(folder: Place, entry: FileEntry) -> bool:
+def is_intact(folder: Location, entry: FileEntry) -> bool:
     """Whether a file that a manifest lists is there, as it was written."""
     file = folder / entry.path
     return file.exists() and not differs(file, entry)
@@ -226,7 +226,7 @@ class OpenParts:
         if self.reader and self.mark:
             cells = coded_columns(self.reader)[self.mark]
             return _Marks.of(trimmed(cells.values).to_pylist(), cells.expand)
-        marks = [_mark_of(self.names[self.owner[piece.source]]) for piece in self.table.pieces]
+        marks = [_mark_of(self.names[self.owner[chunk.source]]) for chunk in self.table.chunks]
         return _Marks.of(marks, partial(np.repeat, repeats=np.diff(self.table.starts)))
 
     def codes_and_sizes(self) -> tuple[Codes, list[int]]:
@@ -234,26 +234,28 @@ class OpenParts:
         if self.mark or self._whole:
             codes = (self._whole or self)._marks.codes(self.names)
         else:
-            owners = np.array([self.owner[piece.source] for piece in self.table.pieces], np.intp)
+            owners = np.array([self.owner[chunk.source] for chunk in self.table.chunks], np.intp)
             codes = np.repeat(narrowed(owners, len(self.names)), np.diff(self.table.starts))
         sizes = [int(np.count_nonzero(codes == at)) for at in range(len(self.names))]
         if 0 in sizes:
             name = self.names[sizes.index(0)]
             files = self.stored.marked or self.stored.files.get(name)
-            raise InputError(f"{files[0].place if files else 'The table'} has no rows for {name}.")
+            raise InputError(
+                f"{files[0].location if files else 'The table'} has no rows for {name}."
+            )
         return codes, sizes
 
     def only(self, part: int) -> Table:
         """The files of one part as a table of their own."""
         sources = [source for source in self.table.sources if self.owner[source] == part]
-        pieces = [piece for piece in self.table.pieces if self.owner[piece.source] == part]
-        table = Table([source.file for source in sources], sources, pieces, self.table.executor)
+        chunks = [chunk for chunk in self.table.chunks if self.owner[chunk.source] == part]
+        table = Table([source.file for source in sources], sources, chunks, self.table.executor)
         table.count_rows()
         return table
 
 
 def open_parts(
-    stored: StoredSplit, names: Sequence[Part], given: Reading, scratch: Place, executor: Threads
+    stored: StoredSplit, names: Sequence[Part], given: Dialect, scratch: Location, executor: Threads
 ) -> OpenParts:
     if stored.marked_table:
         table = stored.marked_table.table
@@ -272,7 +274,7 @@ def open_parts(
     return OpenParts(stored, names, table, [owner[source.file] for source in table.sources])
 
 
-def _input_folders(folder: Place, manifest: Manifest) -> list[str]:
+def _input_folders(folder: Location, manifest: Manifest) -> list[str]:
     """The local folders of the table that was split, where paths in its cells start."""
     how = manifest.derivation if manifest.command == "clean" else manifest.scale
     if how and not folder.remote and "://" not in how.sources[0]:
@@ -286,7 +288,7 @@ def _input_folders(folder: Place, manifest: Manifest) -> list[str]:
     return sorted({resolve(folder, path).parent.path for path in local}) or [os.getcwd()]
 
 
-def from_manifest(folder: Place, manifest: Manifest) -> StoredSplit:
+def from_manifest(folder: Location, manifest: Manifest) -> StoredSplit:
     def inputs(entries: Sequence[FileEntry]) -> list[InputFile]:
         return [InputFile(folder / entry.path, {}) for entry in entries]
 
@@ -326,7 +328,9 @@ def _without_part_keys(parts: dict[Part, list[InputFile]]) -> dict[Part, list[In
     kept = set(filter(is_data, values[0])) if values else set()
     return {
         name: [
-            InputFile(file.place, {key: value for key, value in file.hive.items() if key in kept})
+            InputFile(
+                file.location, {key: value for key, value in file.hive.items() if key in kept}
+            )
             for file in files
         ]
         for name, files in parts.items()
@@ -342,7 +346,7 @@ def _from_files(addresses: Sequence[str]) -> StoredSplit:
     names = usual_parts(len(addresses))
     parts = {name: find_inputs([at]).files for name, at in zip(names, addresses, strict=True)}
     stored = StoredSplit(_without_part_keys(parts))
-    first, *later = (place(address).name for address in addresses)
+    first, *later = (location_of(address).name for address in addresses)
     if roles_named(first) in ([1], [2]) and [0] in map(roles_named, later):
         message = f"{first} comes first, so it is taken as train. The order is TRAIN [VAL] TEST."
         stored.notices.append(Notice("parts-swapped", message))
@@ -367,7 +371,7 @@ def _role_of(name: str, hive: dict[str, str]) -> int | None:
     return None
 
 
-def _from_names(folder: Place) -> StoredSplit:
+def _from_names(folder: Location) -> StoredSplit:
     by_fold: dict[str, dict[int, list[InputFile]]] = {}
     names = data_files(folder, refuse_lakes=True)
     # Beside other tables, a file such as `test_results.json` is a report and not a part.
@@ -404,7 +408,7 @@ def find_stored(addresses: Sequence[str]) -> StoredSplit:
         return _from_files(addresses)
     if len(addresses) != 1:
         raise UsageError("Give a folder, or two or three files: TRAIN [VAL] TEST.")
-    folder = place(addresses[0])
+    folder = location_of(addresses[0])
     folder = folder.parent if folder.name == MANIFEST else folder
     with blaming(folder, InputError, "read"):
         if not folder.is_folder():

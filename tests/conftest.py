@@ -4,6 +4,7 @@ import shlex
 import pytest
 
 from splitcli.cli.main import run
+from splitcli.limits import LIMITS
 from tests.helpers import SHARED, Result
 
 NO_DATA = "the public data is not here"
@@ -47,38 +48,48 @@ def cli(capfd):
 
 
 @pytest.fixture
-def tiny_pieces(monkeypatch):
-    """Makes a small table take the paths of a huge one: many pieces, buckets, and spills."""
-    monkeypatch.setattr("splitcli.formats.lines.PIECE_BYTES", 256)
-    monkeypatch.setattr("splitcli.formats.parquet.reader.PIECE_BYTES", 256)
-    monkeypatch.setattr("splitcli.route.buckets.LEAST_BUCKET_BYTES", 512)
-    monkeypatch.setattr("splitcli.formats.parquet.reader.LEAST_CODED_ROWS", 0)
-    monkeypatch.setattr("splitcli.formats.parquet.reader.MOST_KEPT_CHUNKS", 20)
-    monkeypatch.setattr("splitcli.formats.parquet.writer.GROUP_ROWS", 16)
-    monkeypatch.setattr("splitcli.route.memory.MEMORY_BUDGET", 8000)
-    monkeypatch.setattr("splitcli.route.sinks.MOST_LEFT_BYTES", 1000)
-    monkeypatch.setattr("splitcli.route.by_rows.LEAST_TASK_BYTES", 256)
-    monkeypatch.setattr("splitcli.columns.identity._LEAST_PROBED_ROWS", 0)
+def limits(monkeypatch):
+    """Sets some of the product's limits, for one test."""
+
+    def change(**values):
+        for name, value in values.items():
+            monkeypatch.setattr(LIMITS, name, value)
+
+    return change
 
 
 @pytest.fixture
-def tiny_blocks(monkeypatch):
+def tiny_chunks(limits):
+    """Makes a small table take the paths of a huge one: many chunks, buckets, and spills."""
+    limits(
+        text_chunk_bytes=256,
+        parquet_chunk_bytes=256,
+        least_bucket_bytes=512,
+        least_coded_rows=0,
+        most_kept_column_chunks=20,
+        group_rows=16,
+        memory_budget=8000,
+        most_waiting_bytes=1000,
+        least_task_bytes=256,
+        least_probed_rows=0,
+    )
+
+
+@pytest.fixture
+def tiny_blocks(monkeypatch, limits):
     """Makes a small Parquet table go by many blocks of columns, light and heavy."""
-    monkeypatch.setattr("splitcli.formats.parquet.writer.LEAST_WIDE_COLUMNS", 1)
-    monkeypatch.setattr("splitcli.formats.parquet.writer.LEAST_BLOCK_BYTES", 256)
+    limits(least_wide_columns=1, least_block_bytes=256)
     monkeypatch.setattr("splitcli.formats.parquet.writer._opening_bytes", lambda columns: 0)
-    monkeypatch.setattr("splitcli.formats.writing.LIGHT_BLOCK_BYTES", 4000)
-    monkeypatch.setattr("splitcli.route.by_columns.MOST_GROUP_ROWS", 100)
-    monkeypatch.setattr("splitcli.route.memory.MEMORY_BUDGET", 1 << 30)
+    limits(light_block_bytes=4000, most_group_rows=100, memory_budget=1 << 30)
 
 
 @pytest.fixture(params=["rows", "columns"])
-def either_way(request, monkeypatch):
+def either_way(request, limits):
     """Runs a test of Parquet once for each way to copy it."""
     if request.param == "columns":
         request.getfixturevalue("tiny_blocks")
     else:
-        monkeypatch.setattr("splitcli.route.by_columns.MOST_ROWS", 0)
+        limits(most_rows_by_columns=0)
     return request.param
 
 

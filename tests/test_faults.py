@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from splitcli.commands import split
-from splitcli.storage.places import Place, locked
+from splitcli.storage.locations import Location, locked
 from tests.helpers import SPLITCLI, manifest, records, snapshot, spawn, write
 
 posix_only = pytest.mark.skipif(os.name != "posix", reason="uses signals, links or limits")
@@ -227,9 +227,9 @@ def test_a_file_system_without_locks(cli, earlier, monkeypatch, code):
 
 
 def test_a_drive_that_is_not_there(monkeypatch):
-    monkeypatch.setattr(Place, "exists", lambda _: False)
-    monkeypatch.setattr(Place, "make_folder", failing(errno.ENOENT))
-    with pytest.raises(FileNotFoundError), locked(Place("splits")):
+    monkeypatch.setattr(Location, "exists", lambda _: False)
+    monkeypatch.setattr(Location, "make_folder", failing(errno.ENOENT))
+    with pytest.raises(FileNotFoundError), locked(Location("splits")):
         pass
 
 

@@ -98,13 +98,13 @@ def test_promises(cli, kind, suffix):
 
 
 @pytest.mark.parametrize("kind", SPLITS)
-def test_same_split_in_any_format_and_any_pieces(cli, kind, request, monkeypatch):
+def test_same_split_in_any_format_and_any_chunks(cli, kind, request, monkeypatch):
     def split(suffix):
         cli(SPLITS[kind].replace("splits", "none"), write(f"data.{suffix}", table()), "--force")
         return manifest()["fingerprint"], {name: list(part.id) for name, part in parts().items()}
 
     expected, whole = split("csv"), snapshot()
-    request.getfixturevalue("tiny_pieces")
+    request.getfixturevalue("tiny_chunks")
     monkeypatch.setenv("SPLITCLI_THREADS", "5")
     assert split("csv") == expected
     assert snapshot() == whole

@@ -16,7 +16,7 @@ from scipy import sparse
 
 from splitcli.api.tables import as_arrow, as_column, is_table
 from splitcli.arrays.hashing import hash_words, mix
-from splitcli.arrays.sorting import first_alike
+from splitcli.arrays.sorting import components_by_hash
 from splitcli.arrays.types import Array, Hashes, RowIds
 
 _BLOCKS = 8
@@ -153,11 +153,11 @@ def equal_rows(values: Any, missing_is_a_value: bool = True) -> RowIds:
         except TypeError:  # lists and sets have no hash
             codes.append(pd.factorize(pd.Series(column).map(str))[0])
     by_column = np.column_stack(codes)
-    first = first_alike(_dense_hashes(by_column).sum(axis=1, keepdims=True))
+    component_ids = components_by_hash(_dense_hashes(by_column).sum(axis=1, keepdims=True))
     if not missing_is_a_value:
         alone = np.flatnonzero((by_column < 0).all(axis=1))
-        first[alone] = alone
-    return first
+        component_ids[alone] = alone
+    return component_ids
 
 
 def target_column(y: Any, as_classes: bool) -> pa.Array | pa.ChunkedArray:

@@ -126,7 +126,7 @@ def take_rows(data: Any, rows: RowIds) -> Any:
 def open_tables(tables: Mapping[str, pa.Table]) -> Table:
     """Arrow tables, by the name that messages give them, as one table for the pipeline."""
     sources = [Memory(table, name) for name, table in tables.items()]
-    pieces = [piece for source in sources for piece in source.pieces()]
-    if not pieces:
+    chunks = [chunk for source in sources for chunk in source.chunks()]
+    if not chunks:
         raise InputError("The table has no rows.")
-    return Table([], list(sources), pieces, Threads())
+    return Table([], list(sources), chunks, Threads())

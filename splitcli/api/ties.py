@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from splitcli.api.tables import open_tables
-from splitcli.arrays.sorting import merged
+from splitcli.arrays.sorting import merge_components
 from splitcli.arrays.types import RowIds
 from splitcli.columns.names import compared_columns
 from splitcli.errors import quote
@@ -48,14 +48,14 @@ def survey_arrays(
     recipe = Recipe(target=() if target is None else (table.columns[-1],))
     survey = Survey(table, recipe, table.columns)
     copies, repeats = _copies_and_repeats(survey)
-    found = Found(copies=merged(copies, survey.texts()[1].edited), repeats=repeats)
+    found = Found(copies=merge_components(copies, survey.texts()[1].edited), repeats=repeats)
     if not find_entities:
         return found
     keys = [key for _, key in survey.named_entities]
     if likely := survey.likely_entity:
         keys = read_entities(table, [likely.column])
     return found._replace(
-        entities=reduce(merged, [key.first for key in keys], None),
+        entities=reduce(merge_components, [key.component_ids for key in keys], None),
         entity_names=" or ".join(quote(key.name) for key in keys),
         series=survey.series.column if recipe.target and survey.series else None,
     )
@@ -79,17 +79,17 @@ def _copies_and_repeats(survey: Survey) -> tuple[RowIds | None, RowIds | None]:
     return None, first if are_few else None
 
 
-def _chance_explains(first: RowIds, survey: Survey, rule: CopyRule) -> bool:
+def _chance_explains(component_ids: RowIds, survey: Survey, rule: CopyRule) -> bool:
     """Whether X has so few values that these sets of equal rows are to be expected."""
     left_out = {*survey.recipe.target, *rule.row_ids}
     names = [name for name in compared_columns(survey.names, ()) if name not in left_out]
     # A lone column has no other to be compared with. Paths, documents and records are long and
     # seldom repeat, which labels and measurements are not.
     is_lone_and_long = len(names) == 1 and survey.sample.cell_bytes.get(names[0], 0) >= _LONG_BYTES
-    sizes = np.bincount(first)
+    sizes = np.bincount(component_ids)
     if is_lone_and_long and np.median(sizes[sizes > 0]) <= _FEW_COPIES:
         return False
-    return repeat_by_chance(survey.sample, names, first)
+    return repeat_by_chance(survey.sample, names, component_ids)
 
 
 def can_fill(units: RowIds, before: RowIds | None, parts: int) -> bool:

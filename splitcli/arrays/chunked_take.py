@@ -65,8 +65,8 @@ def _from_view(column: pa.Array, kind: pa.DataType) -> pa.Array:
     return pa.Array.from_buffers(kind, len(column), buffers, children=[items])
 
 
-def piled(batch: pa.RecordBatch) -> list[pa.Array]:
-    """Return a batch's columns for `Pile`: text and lists of numbers become views, with no copy."""
+def as_views(batch: pa.RecordBatch) -> list[pa.Array]:
+    """Return a batch's columns with text and lists of numbers as views, without a copy."""
     return list(map(_to_view, batch.columns))
 
 
@@ -88,8 +88,8 @@ class _BareColumn(NamedTuple):
     flags_at: int | None  # the extra column that says which values are not null
 
 
-class Pile:
-    """Batches concatenated once, to take rows from. `batches` holds `piled` of each.
+class ChunkedTake:
+    """Batches concatenated once, to take rows from. `batches` holds `as_views` of each.
 
     What is taken has the schema's types, except that a small dictionary gets int8 codes.
     """

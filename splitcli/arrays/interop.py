@@ -135,7 +135,7 @@ def running_total(counts: Counts) -> Counts:
     return totals
 
 
-def joined_runs(values: pa.Array, lengths: Counts, separator: str | bytes) -> pa.Array:
+def join_string_runs(values: pa.Array, lengths: Counts, separator: str | bytes) -> pa.Array:
     """Join consecutive strings with the separator, `lengths[i]` of them into result `i`."""
     bounds = to_arrow(running_total(lengths).astype(np.int32))
     return pc.binary_join(pa.ListArray.from_arrays(bounds, values), scalar(separator))
@@ -167,7 +167,7 @@ def _column_sets(
         yield from (positions[start : start + most] for start in range(0, len(positions), most))
 
 
-def by_stacks(
+def map_columns(
     work: Callable[[pa.Array, int], Any],
     columns: Sequence[pa.Array],
     kinds: Sequence[Hashable] | None = None,

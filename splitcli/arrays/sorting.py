@@ -18,7 +18,7 @@ _SLICE_ROWS = 1 << 16  # fits the cache, and keeps temporaries from growing with
 _FEW = 20  # up to here, a pass for each code is faster than `np.bincount`
 
 
-def chunks(count: int, size: int = _SLICE_ROWS) -> Iterator[slice]:
+def row_slices(count: int, size: int = _SLICE_ROWS) -> Iterator[slice]:
     """Cut `range(count)` into slices of at most `size`."""
     return (slice(start, min(start + size, count)) for start in range(0, count, size))
 
@@ -26,7 +26,7 @@ def chunks(count: int, size: int = _SLICE_ROWS) -> Iterator[slice]:
 def _sorted_with_positions(keys: Array, drop: int, bits: int, least: int = 0) -> Array:
     """Sort `(key - least) >> drop` as uint64, with each key's position in the low `bits` bits."""
     packed = np.empty(len(keys), np.uint64)
-    for rows in chunks(len(keys)):
+    for rows in row_slices(len(keys)):
         high = (keys[rows].astype(np.uint64) - np.uint64(least % 2**64)) >> drop << bits
         packed[rows] = high | np.arange(rows.start, rows.stop, dtype=np.uint64)
     packed.sort()
@@ -61,7 +61,7 @@ def stable_order(keys: Array) -> RowIds:
 def inverse(order: RowIds) -> RowIds:
     """Invert a permutation. Returns int32."""
     places = np.empty(len(order), np.int32)
-    for rows in chunks(len(order)):
+    for rows in row_slices(len(order)):
         places[order[rows]] = np.arange(rows.start, rows.stop, dtype=np.int32)
     return places
 
@@ -92,7 +92,7 @@ def _false_matches(hashes: Hashes, rows: RowIds, component_ids: RowIds) -> RowId
     return np.asarray(rows[reduce(np.bitwise_or, differences.T) != 0])
 
 
-def first_alike(hashes: Hashes) -> RowIds:
+def components_by_hash(hashes: Hashes) -> RowIds:
     """Return component ids that group equal rows of `hashes`, uint64 of shape (rows, lanes)."""
     count = len(hashes)
     bits = count.bit_length()
@@ -108,7 +108,7 @@ def first_alike(hashes: Hashes) -> RowIds:
     component_ids[rows] = rows[leads][np.cumsum(leads, dtype=np.int32) - 1]
     # The packed keys lost their low bits: rows that only seemed alike are sorted in full.
     rows = rows[~leads]
-    unlike = [_false_matches(hashes, rows[part], component_ids) for part in chunks(len(rows))]
+    unlike = [_false_matches(hashes, rows[part], component_ids) for part in row_slices(len(rows))]
     if any(map(len, unlike)):
         again = np.sort(np.concatenate(unlike))
         _, firsts, sets = np.unique(hashes[again], return_index=True, return_inverse=True, axis=0)
@@ -158,7 +158,7 @@ def shared_hashes(batches: Sequence[Hashes]) -> tuple[RowIds, Hashes]:
     return rows, np.concatenate([batch[at] for batch, at in zip(batches, found, strict=True)])
 
 
-def linked(component_ids: RowIds, left: RowIds, right: RowIds) -> RowIds:
+def union_find(component_ids: RowIds, left: RowIds, right: RowIds) -> RowIds:
     """Union-find: return the component ids after joining each row `left[i]` to `right[i]`.
 
     Each round hooks the higher root of every pair to the lower, then compresses paths by pointer
@@ -178,12 +178,12 @@ def linked(component_ids: RowIds, left: RowIds, right: RowIds) -> RowIds:
     return component_ids
 
 
-def merged(component_ids: RowIds | None, other: RowIds | None) -> RowIds | None:
+def merge_components(component_ids: RowIds | None, other: RowIds | None) -> RowIds | None:
     """Join the components of two groupings of the same rows. None stands for no grouping."""
     if component_ids is None or other is None:
         return other if component_ids is None else component_ids
     tied = np.flatnonzero(other != np.arange(len(other), dtype=np.int32))
-    return linked(component_ids, tied, other[tied])
+    return union_find(component_ids, tied, other[tied])
 
 
 def tally(codes: Codes, count: int) -> Counts:
@@ -191,7 +191,7 @@ def tally(codes: Codes, count: int) -> Counts:
     if count > _SLICE_ROWS:
         return np.bincount(codes, minlength=count)
     totals = np.zeros(count, np.int64)
-    for rows in chunks(len(codes), 4 * _SLICE_ROWS if count <= _FEW else _SLICE_ROWS):
+    for rows in row_slices(len(codes), 4 * _SLICE_ROWS if count <= _FEW else _SLICE_ROWS):
         some = codes[rows]
         if count <= _FEW:
             totals += [np.count_nonzero(some == code) for code in range(count)]

@@ -15,7 +15,7 @@ from splitcli.arrays.hashing import hash_values
 from splitcli.arrays.interop import (
     encode,
     from_strings,
-    joined_runs,
+    join_string_runs,
     keep,
     list_items,
     matches,
@@ -181,8 +181,8 @@ def _with_python_encoding(text: pa.Array, values: pa.Array, flagged: Mask) -> pa
     return replace_where(text, flagged, _encode_in_python(keep(values, flagged)))
 
 
-def _concat_strings(*pieces: str | pa.Array) -> pa.Array:
-    texts = (scalar(piece) if isinstance(piece, str) else piece for piece in pieces)
+def _concat_strings(*chunks: str | pa.Array) -> pa.Array:
+    texts = (scalar(chunk) if isinstance(chunk, str) else chunk for chunk in chunks)
     return pc.binary_join_element_wise(*texts, scalar(""))
 
 
@@ -221,7 +221,7 @@ def _encode_by_type(values: pa.Array) -> pa.Array:
         return from_strings([_json_dumps([None] * kind.list_size)] * len(values))
     if types.is_list(kind) or types.is_large_list(kind) or types.is_fixed_size_list(kind):
         items, lengths = list_items(values)
-        return _concat_strings("[", joined_runs(_encode_json(items), lengths, ", "), "]")
+        return _concat_strings("[", join_string_runs(_encode_json(items), lengths, ", "), "]")
     if types.is_struct(kind) and 0 < kind.num_fields == len({field.name for field in kind}):
         members: list[str | pa.Array] = []
         for field, child in zip(kind, values.flatten(), strict=True):

@@ -27,8 +27,7 @@ from splitcli.checks.text_index import TextIndex
 from splitcli.formats.base import Batch
 from splitcli.formats.json import JsonBatch
 from splitcli.formats.table import Table
-
-SLICE_BYTES = 1 << 19  # so that a slice's arrays stay in the processor's cache
+from splitcli.limits import LIMITS
 
 
 class Contamination(NamedTuple):
@@ -153,7 +152,7 @@ def _is_binary_data(values: pa.Array) -> bool:
 
 
 def _slices(cells: pa.Array) -> list[slice]:
-    """Cut the cells into slices of about SLICE_BYTES. No cell is cut."""
+    """Cut the cells into slices of about LIMITS.search_slice_bytes. No cell is cut."""
     offsets = offsets_of(cells)[1]
-    cuts = np.searchsorted(offsets, np.arange(0, offsets[-1], SLICE_BYTES))
+    cuts = np.searchsorted(offsets, np.arange(0, offsets[-1], LIMITS.search_slice_bytes))
     return [slice(*ends) for ends in pairwise(distinct(np.append(cuts, len(cells))).tolist())]

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from splitcli.arrays.interop import take, to_numpy
-from splitcli.arrays.sorting import distinct, merged
+from splitcli.arrays.sorting import distinct, merge_components
 from splitcli.arrays.text import trimmed
 from splitcli.arrays.types import Array, Mask
 from splitcli.checks.distributions import unless_expected
@@ -63,7 +63,7 @@ def _unseen(
     if not is_unseen.any():
         return np.zeros(0, np.intp)
     # Rows of one group, and copies, go to a part together, so they count once.
-    ties = merged(view.keys.groups, view.scanned.near_sets)
+    ties = merge_components(view.keys.groups, view.scanned.near_sets)
     units = (view.sample if ties is None else ties[view.sample]).astype(np.int64)
     is_used = in_train | in_part
     cells = distinct(units[is_used] * count + column.codes[is_used])

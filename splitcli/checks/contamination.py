@@ -11,25 +11,25 @@ from splitcli.columns.free_text import LEAST_WORDS
 from splitcli.errors import InputError, counted
 from splitcli.formats.opening import open_table
 from splitcli.formats.table import Table
-from splitcli.recipe import Reading
+from splitcli.recipe import Dialect
 from splitcli.storage.inputs import find_inputs
-from splitcli.storage.places import Place
+from splitcli.storage.locations import Location
 from splitcli.stored import OpenParts
 
 WHY = "A model that was trained on a benchmark's items scores on it from memory."
 _EXAMPLES = 3
 
 
-def open_benchmarks(addresses: Sequence[str], scratch: Place, like: Table) -> list[Table]:
+def open_benchmarks(addresses: Sequence[str], scratch: Location, like: Table) -> list[Table]:
     """Open each address as a table of its own, on the workers of another table."""
     benchmarks = []
     for address in addresses:
         files = find_inputs([address]).files
-        table = open_table(files, Reading(), scratch, like.executor)
+        table = open_table(files, Dialect(), scratch, like.executor)
         is_delimited = table.sources[0].format in ("csv", "tsv")
         if is_delimited and any(len(name.split()) >= LEAST_WORDS for name in table.columns):
             # A sentence is an item, and not the name of a column.
-            table = open_table(files, Reading(header=False), scratch, like.executor)
+            table = open_table(files, Dialect(header=False), scratch, like.executor)
         benchmarks.append(table)
     return benchmarks
 

@@ -12,7 +12,7 @@ from splitcli.checks.findings import Finding, NotChecked
 from splitcli.checks.plots import column_plot
 from splitcli.checks.view import SplitView, check
 from splitcli.columns.profile import Profile
-from splitcli.engine.seeded import Priority, Use
+from splitcli.engine.seeded import SeededPermutation, Use
 from splitcli.errors import listing, quote
 from splitcli.parts import Part
 
@@ -172,7 +172,7 @@ def adversarial(view: SplitView) -> Iterator[Finding]:
     # The model is scored on groups and copies that it has not met, or it would just recall them.
     ties = view.keys.groups if view.keys.groups is not None else view.ties.all_sets()
     units = view.sample if ties is None else ties[view.sample]
-    codes, is_scored = view.codes[view.sample], Priority(0, Use.SAMPLE).of(units) % 5 < 2
+    codes, is_scored = view.codes[view.sample], SeededPermutation(0, Use.SAMPLE).of(units) % 5 < 2
     has_fitted = False
     for part in range(1, len(view.names)):
         is_later, is_used = codes == part, (codes == part) | (codes == 0)

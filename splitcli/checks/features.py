@@ -18,7 +18,7 @@ from splitcli.checks.plots import column_plot
 from splitcli.checks.view import SplitView, check
 from splitcli.columns.numbers import float_blocks
 from splitcli.columns.profile import Profile
-from splitcli.engine.seeded import Priority, Use
+from splitcli.engine.seeded import SeededPermutation, Use
 from splitcli.errors import listing, quote
 
 LEAST_KAPPA, LEAST_R2 = 0.95, 0.98
@@ -76,7 +76,7 @@ def target_leak(view: SplitView) -> Iterator[Finding]:
     if not (view.features or view.dates):
         raise NotChecked("the parts have no feature in common")
     classes, values = labels.strata.ids[sample], labels.strata.along
-    rows = Priority(0, Use.SAMPLE).shuffled(len(sample))
+    rows = SeededPermutation(0, Use.SAMPLE).shuffled(len(sample))
     rows = rows[classes[rows] != (labels.names.index("") if "" in labels.names else -1)]
     if view.keys.groups is not None:  # within a group, any of its traits would do
         rows = rows[np.sort(np.unique(view.keys.groups[sample[rows]], return_index=True)[1])]

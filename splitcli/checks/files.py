@@ -14,7 +14,7 @@ from splitcli.columns.numbers import read_numbers
 from splitcli.errors import counted, listing, quote
 from splitcli.formats.base import Source
 from splitcli.storage.inputs import data_files
-from splitcli.storage.places import Place
+from splitcli.storage.locations import Location
 from splitcli.stored import JSON_FORMATS, StoredSplit, is_intact
 
 _LIKE_A_TARGET = re.compile(r"(?i)targets?|labels?|class|y|outcome|survived|category")
@@ -49,7 +49,7 @@ def integrity(stored: StoredSplit) -> Iterator[Finding]:
             yield Finding("fail", parts, message, f"Move {stray} elsewhere.")
 
 
-def _strays(folder: Place, listed: set[str]) -> Iterator[Place]:
+def _strays(folder: Location, listed: set[str]) -> Iterator[Location]:
     """The files among a part's shards that are not listed."""
     for shards in {path.rpartition("/")[0] for path in listed if "/part-" in path}:
         if (folder / shards).exists():

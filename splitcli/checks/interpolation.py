@@ -19,7 +19,7 @@ from splitcli.arrays.types import Array, Floats, Mask
 from splitcli.checks.features import last_place
 from splitcli.checks.findings import Finding, NotChecked, Offenders
 from splitcli.checks.view import SplitView, check
-from splitcli.engine.seeded import Priority, Use
+from splitcli.engine.seeded import SeededPermutation, Use
 
 LEAST_COLUMNS, _MOST_COLUMNS, _MOST_TRIED_COLUMNS = 3, 16, 64
 _LEAST_VALUES, _LEAST_STEPS = 20, 30  # of a column; and last decimal places in its deviation
@@ -51,7 +51,7 @@ class _Lines(NamedTuple):
 
 @check(
     "interpolation",
-    why="Oversampling before the split puts pieces of the held-out rows into train.",
+    why="Oversampling before the split puts chunks of the held-out rows into train.",
     is_sampled=True,
 )
 def interpolation(view: SplitView) -> Iterator[Finding]:
@@ -63,7 +63,7 @@ def interpolation(view: SplitView) -> Iterator[Finding]:
         raise NotChecked("train has too few rows of numbers")
     for part in range(1, len(view.names)):
         held = np.flatnonzero(codes == part)
-        held = held[Priority(0, Use.SAMPLE).shuffled(len(held))]
+        held = held[SeededPermutation(0, Use.SAMPLE).shuffled(len(held))]
         if len(held) < _LEAST_LINES:
             continue
         if not _is_beyond_chance(_find_lines(points, held[:_PROBED_ROWS], train), view.chance):

@@ -92,7 +92,7 @@ def group_overlap(view: SplitView) -> Iterator[Finding]:
         raise NotChecked(view.structure.why_no_entity, "--group")
     reported = set()
     for column in columns:
-        for crossing in view.crossings(column.first):
+        for crossing in view.crossings(column.component_ids):
             reported.add(crossing.pair)
             yield _shared_groups(view, [column.name], crossing)
     if len(columns) > 1:  # a value may also stand in one column here and in another there
@@ -170,7 +170,7 @@ def extreme_rows(times: Array, held: Mask, per: KeyColumn | None, latest: bool) 
         return rows[[times[rows].argmax() if latest else times[rows].argmin()]]
     rows = rows[np.argsort(times[rows], kind="stable")]
     rows = rows[::-1] if latest else rows
-    series, firsts = np.unique(per.first[rows], return_index=True)
+    series, firsts = np.unique(per.component_ids[rows], return_index=True)
     by_series = np.full(len(held), -1)
     by_series[series] = rows[firsts]
-    return np.asarray(by_series[per.first])
+    return np.asarray(by_series[per.component_ids])

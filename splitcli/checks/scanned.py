@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from splitcli.arrays.sorting import distinct, merged
+from splitcli.arrays.sorting import distinct, merge_components
 from splitcli.arrays.types import RowIds
 from splitcli.checks.findings import NotChecked
 from splitcli.checks.structure import StructureFinder
@@ -82,12 +82,12 @@ class ScannedTable:
     @cached_property
     def same_rows(self) -> RowIds | None:
         """The first row that equals each row, but for ids."""
-        return merged(self.ties.copies.identical, self.ties.copies.but_for_ids)
+        return merge_components(self.ties.copies.identical, self.ties.copies.but_for_ids)
 
     @cached_property
     def exact_sets(self) -> RowIds | None:
         """The first row of each row's set, by everything that `overlap` reports."""
-        return merged(self.same_rows, self.ties.texts.shared)
+        return merge_components(self.same_rows, self.ties.texts.shared)
 
     @cached_property
     def near_sets(self) -> RowIds | None:

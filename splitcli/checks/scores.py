@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from splitcli.arrays.sorting import distinct, merged
+from splitcli.arrays.sorting import distinct, merge_components
 from splitcli.arrays.types import Array, Mask, RowIds
 from splitcli.checks.findings import Finding, NotChecked
 from splitcli.checks.view import SplitView, check
-from splitcli.engine.seeded import Priority, Use, sample_of
+from splitcli.engine.seeded import SeededPermutation, Use, sample_of
 from splitcli.survey.model import (
     METRIC_NAMES,
     Dataset,
@@ -43,7 +43,7 @@ def leak_score(view: SplitView) -> Iterator[Finding]:
     later_parts = view.labelled_later_parts()
     assert view.keys.labels
     is_known = scorable_rows(view.keys.labels, view.table.rows)
-    units = merged(view.keys.groups, view.ties.all_sets())
+    units = merge_components(view.keys.groups, view.ties.all_sets())
     twins = _twins_in_train(view)
     is_leaking = (twins >= 0) & (view.codes > 0)
     if units is None or not is_leaking.any():
@@ -130,7 +130,7 @@ def _with_ties_left_out(sample: _Sample) -> Estimate:
     sets, members = np.unique(units, return_inverse=True)
     if len(distinct(units[is_train])) < 2:
         raise NotChecked("all the rows of train are tied together")
-    folds = (Priority(0, Use.SAMPLE).shuffled(len(sets)) % _FOLDS)[members]
+    folds = (SeededPermutation(0, Use.SAMPLE).shuffled(len(sets)) % _FOLDS)[members]
     predicted, scored = np.zeros_like(data.target), np.zeros(len(units), bool)
     for fold in range(_FOLDS):
         is_fitted, is_scored = is_train & (folds != fold), leaks & (folds == fold)

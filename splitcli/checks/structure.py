@@ -81,7 +81,7 @@ def _filled(times: Times | None, codes: Array) -> Times | None:
 
 
 def _crosses(key: KeyColumn, codes: Array) -> bool:
-    return bool((codes[key.first] != codes).any())
+    return bool((codes[key.component_ids] != codes).any())
 
 
 class StructureFinder:
@@ -130,7 +130,7 @@ class StructureFinder:
         if self._is_settled:
             return self.common
         if self.keys.times:
-            per = self.keys.per.first if self.keys.per else None
+            per = self.keys.per.component_ids if self.keys.per else None
             is_in_order = _follow_each_other(self.keys.times.values, codes, per)
             return self.common._replace(is_in_time_order=is_in_order)
         return self._with_time(codes)
@@ -144,11 +144,13 @@ class StructureFinder:
             pers.append(self._key(series.per))
         for per in pers:
             for name, sampled in survey.time_columns.items():
-                of_sample = None if per is None else per.first[survey.sample.rows]
+                of_sample = None if per is None else per.component_ids[survey.sample.rows]
                 if not _follow_each_other(sampled.values, in_sample, of_sample):
                     continue
                 times = _filled(self._times(name), codes)
-                if times and _follow_each_other(times.values, codes, per.first if per else None):
+                if times and _follow_each_other(
+                    times.values, codes, per.component_ids if per else None
+                ):
                     return found._replace(time=name, times=times, per=per, is_in_time_order=True)
         if series is None:
             return found

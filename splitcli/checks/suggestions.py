@@ -16,7 +16,7 @@ from splitcli.pipeline.command_line import BIND_AN_OLD_SPLIT, by_time, command_l
 from splitcli.pipeline.describe import count_groups
 from splitcli.pipeline.scan import KeyColumns
 from splitcli.recipe import DEFAULT_FOLDS, Recipe
-from splitcli.sizes import none_empty
+from splitcli.sizes import apportion_nonempty
 from splitcli.storage.inputs import STDIN, resolve
 from splitcli.stored import OpenParts
 
@@ -151,10 +151,12 @@ class Suggestions:
         if not (folder and self.manifest) or self.manifest.derivation:
             return []
         paths = [entry.path for entry in self.manifest.inputs]
-        places = [resolve(folder, path) for path in paths]
-        if STDIN in paths or not all(place.remote or place.exists() for place in places):
+        locations = [resolve(folder, path) for path in paths]
+        if STDIN in paths or not all(
+            location.remote or location.exists() for location in locations
+        ):
             return []
-        return list(map(str, places))
+        return list(map(str, locations))
 
     def _from_the_parts(self) -> tuple[list[str], Recipe]:
         """With no input to go back to, the parts together are the table."""
@@ -170,7 +172,7 @@ class Suggestions:
             options["format"] = sources[0].format
         if self.folds:
             options["folds"] = max(self.folds, 2)
-        elif self.sizes != none_empty([4, 1], sum(self.sizes)):
+        elif self.sizes != apportion_nonempty([4, 1], sum(self.sizes)):
             options["ratios"] = self.sizes
         if not self.folds and self.parts.names != usual_parts(len(self.sizes)):
             pairs = zip(self.parts.names, self.sizes, strict=True)

@@ -120,21 +120,21 @@ class SplitView:
         share = 100 * rows / self.sizes[part]
         return f"{rows:,} of the {self.sizes[part]:,} rows of {self.names[part]} ({share:.3g}%)"
 
-    def crossings(self, first: Array | None) -> Iterator[Crossing]:
-        """A crossing for each two parts that share a set. `first` names each row's set."""
-        if first is None:
+    def crossings(self, component_ids: Array | None) -> Iterator[Crossing]:
+        """A crossing for each two parts that share a set. `component_ids` names each row's set."""
+        if component_ids is None:
             return
-        is_mixed = np.zeros(len(first), bool)
-        is_mixed[first[self.codes[first] != self.codes]] = True
-        rows = np.flatnonzero(is_mixed[first])
+        is_mixed = np.zeros(len(component_ids), bool)
+        is_mixed[component_ids[self.codes[component_ids] != self.codes]] = True
+        rows = np.flatnonzero(is_mixed[component_ids])
         if not len(rows):
             return
         for earlier, later in combinations(range(len(self.names)), 2):
-            twin = np.full(len(first), -1, np.int32)
+            twin = np.full(len(component_ids), -1, np.int32)
             before, after = (rows[self.codes[rows] == part] for part in (earlier, later))
-            twin[first[before[::-1]]] = before[::-1]
-            if len(tied := after[twin[first[after]] >= 0]):
-                yield Crossing((earlier, later), tied, twin[first[tied]])
+            twin[component_ids[before[::-1]]] = before[::-1]
+            if len(tied := after[twin[component_ids[after]] >= 0]):
+                yield Crossing((earlier, later), tied, twin[component_ids[tied]])
 
     def examples(
         self, rows: Array, columns: Sequence[str], twins: Array | None = None

@@ -31,7 +31,7 @@ def coded_column(batch: Batch, name: str) -> CodedBatch:
     return narrowed(encoded[0], len(encoded[1])), encoded[1]
 
 
-def joined(arrays: Sequence[pa.Array]) -> pa.Array:
+def concat_or_spell(arrays: Sequence[pa.Array]) -> pa.Array:
     """Concatenate arrays, as text if they are nested or their types differ."""
     kind = arrays[0].type
     is_uniform = all(array.type == kind for array in arrays) and not kind.num_fields
@@ -52,7 +52,9 @@ class Coded:
     def __init__(self, batches: Sequence[CodedBatch]) -> None:
         self._codes = [codes for codes, _ in batches]
         self._starts = running_total(np.array([len(distinct) for _, distinct in batches]))
-        self.values = joined([distinct for _, distinct in batches])  # in order of appearance
+        self.values = concat_or_spell(
+            [distinct for _, distinct in batches]
+        )  # in order of appearance
         self.rows = sum(map(len, self._codes))
 
     def expand(self, by_value: Array) -> Array:

@@ -23,12 +23,12 @@ from splitcli.arrays.interop import (
     take,
     to_numpy,
 )
-from splitcli.arrays.sorting import distinct, first_alike, linked, stable_order
+from splitcli.arrays.sorting import components_by_hash, distinct, stable_order, union_find
 from splitcli.arrays.text import as_text, is_ascii
 from splitcli.arrays.types import Array, Codes, Counts, Hashes, Mask, RowIds
 from splitcli.columns.nested_strings import NestedStrings, nested_strings
 from splitcli.formats.base import Batch
-from splitcli.formats.table import Reader
+from splitcli.formats.table import ColumnReducer
 
 _LEAST_BYTES = 12
 _SURELY_PROSE_BYTES = 80
@@ -183,8 +183,8 @@ def _sketched(names: Sequence[str], batch: Batch) -> Sketch:
     return sketch(folded(batch.columns(names)))
 
 
-def sketch_reader(names: Sequence[str]) -> Reader[Sketch]:
-    return Reader(names, partial(_sketched, names))
+def sketch_reader(names: Sequence[str]) -> ColumnReducer[Sketch]:
+    return ColumnReducer(names, partial(_sketched, names))
 
 
 def _candidates(minima: Array) -> Iterator[Array]:
@@ -212,7 +212,7 @@ def near_texts(
 
     whole, minima = (np.concatenate(parts) for parts in zip(*sketches, strict=True))
     own = np.arange(len(whole), dtype=np.int32)
-    component_ids = np.where(whole == 0, own, first_alike(whole[:, None]))
+    component_ids = np.where(whole == 0, own, components_by_hash(whole[:, None]))
     leaders = np.flatnonzero((component_ids == own) & (whole != 0))
     leaders = leaders[stable_order(whole[leaders])]  # so that the rows' order changes no pair
     pairs = distinct(np.concatenate(list(_candidates(minima[leaders]))))
@@ -229,7 +229,7 @@ def near_texts(
         lengths = to_numpy(pc.utf8_length(texts))[np.searchsorted(rows, [left, right])]
         is_long = lengths.min(axis=0) >= _SHORT_TEXT
         is_near = scores >= np.where(is_long, LEAST_SIMILARITY, _LEAST_WHEN_SHORT)
-        component_ids = linked(component_ids, left[is_near], right[is_near])
+        component_ids = union_find(component_ids, left[is_near], right[is_near])
     return component_ids
 
 

@@ -16,10 +16,10 @@ import pyarrow.compute as pc
 
 from splitcli.arrays.hashing import combine, hash_values, hash_words
 from splitcli.arrays.interop import (
-    by_stacks,
     encode,
     from_offsets,
     keep,
+    map_columns,
     matches,
     offsets_of,
     present,
@@ -27,12 +27,13 @@ from splitcli.arrays.interop import (
     scalar,
     to_numpy,
 )
-from splitcli.arrays.sorting import first_alike, run_starts, shared_hashes, tied_rows
+from splitcli.arrays.sorting import components_by_hash, run_starts, shared_hashes, tied_rows
 from splitcli.arrays.text import MISSING, as_text, is_ascii, plain
 from splitcli.arrays.types import Array, Hashes, Mask, RowIds
 from splitcli.formats.base import Batch
 from splitcli.formats.file_source import FileSource
-from splitcli.formats.table import Reader, Table
+from splitcli.formats.table import ColumnReducer, Table
+from splitcli.limits import LIMITS
 
 _NUMBER = r"[-+]?((\d+\.?\d*|\.\d+)([eE][-+]?\d+)?|(?i:inf|infinity|nan))"
 _LONGEST_NUMBER = 40  # characters; a date or a time is no longer
@@ -49,7 +50,6 @@ _TIME_RULES = (
 )
 _MOST_PROBED = 48  # columns
 _PROBED_BYTES = (8, 32)
-_LEAST_PROBED_ROWS = 20_000
 
 
 def _hash_numbers(values: Array, lanes: int) -> Hashes:
@@ -203,10 +203,10 @@ class Comparison(NamedTuple):
             return hash_by_value(cells, lanes, loose=self.spelling == "loose").T
 
         are_stored = [name in self.as_stored for name in self.columns]
-        return [part.T for part in by_stacks(hashed, batch.columns(self.columns), are_stored)]
+        return [part.T for part in map_columns(hashed, batch.columns(self.columns), are_stored)]
 
-    def reader(self, lanes: int = 2) -> Reader[Hashes]:
-        return Reader(self.columns, partial(self.hashes, lanes))
+    def reader(self, lanes: int = 2) -> ColumnReducer[Hashes]:
+        return ColumnReducer(self.columns, partial(self.hashes, lanes))
 
 
 def identical(table: Table, columns: Sequence[str]) -> Comparison:
@@ -242,7 +242,7 @@ def loosely(table: Table, columns: Sequence[str]) -> Comparison:
     return Comparison(columns, "loose", as_stored=as_stored)
 
 
-def telling_bits(hashes: Hashes) -> float:
+def collision_entropy(hashes: Hashes) -> float:
     """The collision entropy of a sample's hashes: -log2 of the chance that two rows agree."""
     starts = np.flatnonzero(run_starts(np.sort(hashes)))
     counts = np.diff(starts, append=len(hashes))
@@ -255,7 +255,7 @@ def _choose_columns(
     """Pick the cheapest columns with `needed` bits of entropy. Also returns the bits lacking."""
     options: list[tuple[float, float, str]] = []
     for name in filter(is_usable, truncated.columns[:_MOST_PROBED]):
-        bits = telling_bits(truncated._replace(columns=[name]).hashes(1, head)[:, 0])
+        bits = collision_entropy(truncated._replace(columns=[name]).hashes(1, head)[:, 0])
         options.append((bits / (16 + head.columns([name])[0].nbytes / head.rows), bits, name))
         if sum(bits for _, bits, _ in options) > 2 * needed:
             break
@@ -278,14 +278,14 @@ class Probe:
     def suspects(self) -> RowIds:
         """After the scan: the rows whose hash another row has too, ascending."""
         rows, hashes = shared_hashes(self.reader.drain())
-        return np.asarray(rows[tied_rows(first_alike(hashes))]) if len(rows) else rows
+        return np.asarray(rows[tied_rows(components_by_hash(hashes))]) if len(rows) else rows
 
 
 def choose_probe(
     table: Table, comparison: Comparison, is_usable: Callable[[str], bool] = lambda name: True
 ) -> Probe | None:
     """The fewest bytes of the fewest columns that tell nearly all rows apart, if there are such."""
-    if table.expected_rows < _LEAST_PROBED_ROWS or table.head is None:
+    if table.expected_rows < LIMITS.least_probed_rows or table.head is None:
         return None
     head = table.head
     # About one pair of rows may agree by chance, or none where a second look costs a row group.
@@ -309,7 +309,7 @@ class Repeats:
         self.probe = choose_probe(table, comparison)
         self.reader = self.probe.reader if self.probe else comparison.reader()
 
-    def first(self) -> RowIds | None:
+    def component_ids(self) -> RowIds | None:
         """Component ids of shape (rows,) that group equal rows. None if no row is repeated."""
         if self.probe is None:
             rows, hashes = shared_hashes(self.reader.drain())
@@ -320,7 +320,7 @@ class Repeats:
         if self.probe is not None:
             hash_rows = partial(self.comparison.hashes, 2)
             hashes = np.concatenate(self.table.read(self.comparison.columns, hash_rows, rows))
-        equal = first_alike(hashes)
+        equal = components_by_hash(hashes)
         if not tied_rows(equal).any():
             return None
         component_ids = np.arange(self.table.rows, dtype=np.int32)

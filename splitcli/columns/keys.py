@@ -22,13 +22,13 @@ from splitcli.arrays.interop import (
     to_arrow,
     to_numpy,
 )
-from splitcli.arrays.sorting import first_alike, linked, merged
+from splitcli.arrays.sorting import components_by_hash, merge_components, union_find
 from splitcli.arrays.text import MISSING, as_text, as_written, has_any, is_ascii, trimmed
 from splitcli.arrays.types import Hashes, Mask, RowIds
 from splitcli.errors import InputError, Notice, quote
 from splitcli.expressions import parse_call
 from splitcli.formats.base import Batch
-from splitcli.formats.table import Reader, Table
+from splitcli.formats.table import ColumnReducer, Table
 from splitcli.version import ALGORITHM_VERSION
 
 NO_VALUE = 0
@@ -75,7 +75,7 @@ class KeyColumn:
     """A column whose equal values tie rows together. Scan with `reader`, then call `read`."""
 
     hashes: Hashes  # uint64 of shape (rows,), NO_VALUE for an empty cell
-    first: RowIds  # component ids: the first row that has each row's value
+    component_ids: RowIds  # the first row that has each row's value
     is_distinctive: Mask  # bool of shape (rows,), if `may_link`: text or a long id
 
     def __init__(
@@ -92,12 +92,14 @@ class KeyColumn:
         """
         self.name = name
         self.family = family or name
-        self.reader = Reader([name], partial(_hash_keys, name, algorithm, missing_words, may_link))
+        self.reader = ColumnReducer(
+            [name], partial(_hash_keys, name, algorithm, missing_words, may_link)
+        )
 
     def unread_copy(self) -> "KeyColumn":
         """The same column, to be read from another table."""
         other = KeyColumn(self.name, family=self.family)
-        other.reader = Reader(self.reader.columns, self.reader.reduce)
+        other.reader = ColumnReducer(self.reader.columns, self.reader.reduce)
         return other
 
     def read(self, empty_is_a_value: bool = False) -> "KeyColumn":
@@ -105,10 +107,10 @@ class KeyColumn:
         self.hashes, self.is_distinctive = map(
             np.concatenate, zip(*self.reader.drain(), strict=True)
         )
-        self.first = first_alike(self.hashes[:, None])
+        self.component_ids = components_by_hash(self.hashes[:, None])
         if not empty_is_a_value:
             alone = np.flatnonzero(self.hashes == NO_VALUE)
-            self.first[alone] = alone
+            self.component_ids[alone] = alone
         return self
 
 
@@ -179,14 +181,16 @@ def group_values(columns: Sequence[KeyColumn]) -> list[Hashes]:
 
 def groups_of(columns: Sequence[KeyColumn]) -> RowIds | None:
     """Component ids that join rows which share a value. None if there is no column."""
-    groups = reduce(merged, [column.first for column in columns], None)
+    groups = reduce(merge_components, [column.component_ids for column in columns], None)
     if groups is None or not len(columns[0].is_distinctive):
         return groups
     rows = np.arange(len(groups))
-    leaders = [np.flatnonzero((one.first == rows) & (one.hashes != NO_VALUE)) for one in columns]
+    leaders = [
+        np.flatnonzero((one.component_ids == rows) & (one.hashes != NO_VALUE)) for one in columns
+    ]
     values = [hashes[at] for hashes, at in zip(group_values(columns), leaders, strict=True)]
     holders = np.concatenate(leaders)
-    return linked(groups, holders, holders[first_alike(np.concatenate(values)[:, None])])
+    return union_find(groups, holders, holders[components_by_hash(np.concatenate(values)[:, None])])
 
 
 def require_filled_groups(table: Table, columns: Sequence[KeyColumn], groups: RowIds) -> None:
@@ -223,6 +227,6 @@ def _draws(name: str, seed: int, batch: Batch) -> Hashes:
     return np.fromiter(map(xxhash.xxh3_64_intdigest, keys, repeat(seed)), np.uint64)[codes]
 
 
-def draw_reader(name: str, seed: int) -> Reader[Hashes]:
+def key_hash_reader(name: str, seed: int) -> ColumnReducer[Hashes]:
     """The documented hash of `--key`: XXH3-64 of the trimmed text, with the seed."""
-    return Reader([name], partial(_draws, name, seed))
+    return ColumnReducer([name], partial(_draws, name, seed))

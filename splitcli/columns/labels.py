@@ -16,7 +16,7 @@ from splitcli.columns.numbers import MOST_NUMERIC_CLASSES, Numbers, read_numbers
 from splitcli.engine.allocate import Strata
 from splitcli.errors import InputError, quote
 from splitcli.formats.base import Batch
-from splitcli.formats.table import Reader, Table
+from splitcli.formats.table import ColumnReducer, Table
 from splitcli.inferred import LabelKind
 from splitcli.recipe import Recipe
 
@@ -40,11 +40,11 @@ def _coded(names: Sequence[str], batch: Batch) -> list[CodedBatch]:
     return [coded_column(batch, name) for name in names]
 
 
-def label_reader(names: Sequence[str]) -> Reader[list[CodedBatch]]:
-    return Reader(names, partial(_coded, names))
+def label_reader(names: Sequence[str]) -> ColumnReducer[list[CodedBatch]]:
+    return ColumnReducer(names, partial(_coded, names))
 
 
-def coded_columns(reader: Reader[list[CodedBatch]]) -> dict[str, Coded]:
+def coded_columns(reader: ColumnReducer[list[CodedBatch]]) -> dict[str, Coded]:
     by_column = zip(*reader.drain(), strict=True)
     return dict(zip(reader.columns, map(Coded, by_column), strict=True))
 

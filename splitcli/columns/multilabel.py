@@ -24,12 +24,12 @@ from splitcli.arrays.interop import (
 from splitcli.arrays.sorting import run_starts
 from splitcli.arrays.text import plain, trimmed
 from splitcli.arrays.types import Array
-from splitcli.columns.coded import Coded, CodedBatch, coded_batch, joined
+from splitcli.columns.coded import Coded, CodedBatch, coded_batch, concat_or_spell
 from splitcli.columns.labels import Labels
 from splitcli.engine.allocate import Strata
 from splitcli.errors import InputError, quote
 from splitcli.formats.base import Batch
-from splitcli.formats.table import Reader, Table
+from splitcli.formats.table import ColumnReducer, Table
 
 _YES, _NO = r"(?i)1(\.0*)?|true|yes|y|t", r"(?i)0(\.0*)?|false|no|n|f|na|nan|"
 
@@ -62,7 +62,7 @@ def _from_lists(name: str, separator: str, batch: Batch) -> Carried:
 
 
 def _from_flags(names: Sequence[str], batch: Batch) -> Carried:
-    codes, values = encode(joined([plain(column) for column in batch.columns(names)]))
+    codes, values = encode(concat_or_spell([plain(column) for column in batch.columns(names)]))
     yes, no = (matches(trimmed(values), spelling) for spelling in (_YES, _NO))
     cells = codes.reshape(len(names), batch.rows)
     unreadable = None
@@ -75,10 +75,10 @@ def _from_flags(names: Sequence[str], batch: Batch) -> Carried:
     return Carried(np.bincount(rows, minlength=batch.rows), labels, unreadable)
 
 
-def multilabel_reader(names: Sequence[str], separator: str | None) -> Reader[Carried]:
+def multilabel_reader(names: Sequence[str], separator: str | None) -> ColumnReducer[Carried]:
     if len(names) == 1:
-        return Reader(names, partial(_from_lists, names[0], separator or ","))
-    return Reader(names, partial(_from_flags, names))
+        return ColumnReducer(names, partial(_from_lists, names[0], separator or ","))
+    return ColumnReducer(names, partial(_from_flags, names))
 
 
 def read_multilabels(table: Table, batches: list[Carried]) -> Labels:

@@ -18,7 +18,7 @@ from splitcli.arrays.interop import (
     from_bytes,
     from_spans,
     from_strings,
-    joined_runs,
+    join_string_runs,
     keep,
     list_items,
     matches,
@@ -165,7 +165,7 @@ def _json_strings(cells: pa.Array) -> NestedStrings:
 
 def _unescaped(quoted: pa.Array) -> pa.Array:
     """The strings that some JSON strings spell."""
-    items = joined_runs(quoted, np.array([len(quoted)]), b",")
+    items = join_string_runs(quoted, np.array([len(quoted)]), b",")
     array = b"".join([b"[", offsets_of(items)[0].data, b"]"])
     try:
         return from_bytes(list(map(str.encode, msgspec.json.decode(array)))).view(pa.string())

@@ -9,8 +9,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from splitcli.arrays.interop import (
-    by_stacks,
     keep,
+    map_columns,
     matches,
     offsets_of,
     present,
@@ -141,7 +141,7 @@ def read_floats(columns: Sequence[pa.Array], decimals: Sequence[str]) -> tuple[F
         numbers = read_numbers(cells, decimals[at], as_floats=True)
         return np.array([numbers.floats(), numbers.unread]).T
 
-    floats, unread = np.stack([both.T for both in by_stacks(read, columns, decimals)], axis=1)
+    floats, unread = np.stack([both.T for both in map_columns(read, columns, decimals)], axis=1)
     return floats, unread != 0
 
 

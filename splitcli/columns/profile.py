@@ -23,7 +23,7 @@ from splitcli.arrays.interop import (
 )
 from splitcli.arrays.text import MISSING, as_text, plain, trimmed
 from splitcli.arrays.types import Array, Codes, Counts, Floats, Hashes, RowIds
-from splitcli.columns.coded import joined, one_spelling
+from splitcli.columns.coded import concat_or_spell, one_spelling
 from splitcli.columns.free_text import Texts, texts_in, word_counts
 from splitcli.columns.numbers import Numbers, read_numbers
 from splitcli.columns.time_parser import are_dates
@@ -184,7 +184,7 @@ class Profile:
 
 def rows_at_once(table: Table) -> int:
     """How many rows may be held in memory together: at least one."""
-    row_bytes = sum(piece.size for piece in table.pieces) / max(1, table.expected_rows)
+    row_bytes = sum(chunk.size for chunk in table.chunks) / max(1, table.expected_rows)
     return max(1, min(_MOST_CELLS // len(table.columns), int(_MOST_BYTES / row_bytes)))
 
 
@@ -227,6 +227,6 @@ def profiles(table: Table, names: Sequence[str], rows: RowIds) -> dict[str, Prof
     batches = table.read(names, partial(_sampled, names), rows)
     found = {}
     for name, column in zip(names, zip(*batches, strict=True), strict=True):
-        text = one_spelling(table, trimmed(joined([cells for cells, _ in column])))
+        text = one_spelling(table, trimmed(concat_or_spell([cells for cells, _ in column])))
         found[name] = Profile(name, text, table.rows, np.concatenate([lost for _, lost in column]))
     return found

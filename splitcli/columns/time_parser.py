@@ -292,13 +292,13 @@ def try_parse_times(values: pa.Array) -> Times | None:
     try:
         times = parse_times(text, None)
     except AmbiguousOrder as ambiguity:
-        return try_reading(text, ambiguity.orders[0])
+        return try_time_format(text, ambiguity.orders[0])
     except (UnreadableTime, SplitError):
         return None
-    return times if times.reading in ("iso", *ORDERS) else None
+    return times if times.time_format in ("iso", *ORDERS) else None
 
 
-def try_reading(values: pa.Array, time_format: str | None) -> Times | None:
+def try_time_format(values: pa.Array, time_format: str | None) -> Times | None:
     """What `parse_times` gives, or None if some cell can't be read that way."""
     try:
         return parse_times(values, time_format)

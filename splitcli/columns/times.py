@@ -22,13 +22,13 @@ from splitcli.columns.time_parser import (
     UnreadableTime,
     parse_times,
     try_parse_times,
-    try_reading,
+    try_time_format,
 )
 from splitcli.engine.timeline import CLOCK, Times
 from splitcli.errors import InputError, UsageError, listing, quote
 from splitcli.expressions import Argument, Call
 from splitcli.formats.base import Batch
-from splitcli.formats.table import Reader, Table
+from splitcli.formats.table import ColumnReducer, Table
 from splitcli.formats.time_fields import CLOCK_FIELDS, DATE_FIELDS, TIME_FIELDS
 from splitcli.version import ALGORITHM_VERSION
 
@@ -98,13 +98,13 @@ def _reduce_times(name: str, time_format: str | None, batch: Batch) -> TimeBatch
     return coded_batch(values) if read is None or read.null_count else read
 
 
-def time_reader(name: str, time_format: str | None) -> Reader[TimeBatch]:
-    return Reader([name], partial(_reduce_times, name, time_format))
+def time_reader(name: str, time_format: str | None) -> ColumnReducer[TimeBatch]:
+    return ColumnReducer([name], partial(_reduce_times, name, time_format))
 
 
 def read_times(
     table: Table,
-    reader: Reader[TimeBatch],
+    reader: ColumnReducer[TimeBatch],
     time_format: str | None,
     decimal: str | None,
     algorithm: int = ALGORITHM_VERSION,
@@ -148,13 +148,13 @@ def _local_offset(table: Table, column: str, times: Times, ticks: int) -> int:
 
 def _cutoff_formats(text: str, table: Table, column: str, times: Times) -> list[str | None]:
     """The ways to read a cutoff, in the order to try them."""
-    if times.per_second is None or times.reading == CLOCK:
-        return [times.reading]
+    if times.per_second is None or times.time_format == CLOCK:
+        return [times.time_format]
     # In ISO, 200607 is a month. Beside cells like it, it is what they are.
     six_digits = re.compile(r"\s*\d{5,6}\b")
     if times.algorithm > 1 and six_digits.match(text) and six_digits.match(table.cell(column, 0)):
-        return [times.reading]
-    return ["iso", times.reading, None]
+        return [times.time_format]
+    return ["iso", times.time_format, None]
 
 
 def read_cutoff(text: str, table: Table, column: str, times: Times) -> float:
@@ -165,13 +165,13 @@ def read_cutoff(text: str, table: Table, column: str, times: Times) -> float:
             value: float = cutoff.values[0].item()
             if times.per_second is None:
                 return value
-            if cutoff.per_second and (cutoff.reading == CLOCK) == (times.reading == CLOCK):
+            if cutoff.per_second and (cutoff.time_format == CLOCK) == (times.time_format == CLOCK):
                 ticks = ceil(Fraction(value) * times.per_second / cutoff.per_second)
                 ticks = max(-(2**63), min(ticks, 2**63 - 1))
                 is_local = times.is_utc and not cutoff.is_utc and abs(ticks) < 2**62
                 return ticks - _local_offset(table, column, times, ticks) if is_local else ticks
     example = "a number" if times.per_second is None else "a date, such as 2023-01-31"
-    if times.reading == CLOCK:
+    if times.time_format == CLOCK:
         example = "a time of day, such as 09:30"
     raise UsageError(f"--cutoff {quote(text)} can't be read: give {example}.")
 
@@ -236,7 +236,7 @@ def _field_of(name: str, sample: pa.Array) -> str | None:
     if not len(sample):
         return named
     # 10.03.04 is both a date and a time of day.
-    is_clock = try_reading(sample, CLOCK) is not None
+    is_clock = try_time_format(sample, CLOCK) is not None
     if is_clock and named in CLOCK_FIELDS:
         return "time"
     if named != "hhmm" and try_parse_times(sample) is not None:

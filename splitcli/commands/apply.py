@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
-from splitcli.arrays.sorting import first_alike
+from splitcli.arrays.sorting import components_by_hash
 from splitcli.arrays.types import Codes
 from splitcli.columns.keys import NO_VALUE, KeyColumn
 from splitcli.columns.names import find_column
@@ -32,7 +32,7 @@ from splitcli.options import Settings
 from splitcli.pipeline.find_split import find_split
 from splitcli.pipeline.scan import scan_key_columns
 from splitcli.pipeline.write import with_files, write_parts
-from splitcli.recipe import Reading, Recipe
+from splitcli.recipe import Dialect, Recipe
 from splitcli.rerun.previous import PreviousSplit
 from splitcli.storage.inputs import InputFile, find_inputs
 from splitcli.stored import OpenParts, StoredSplit, open_parts
@@ -119,7 +119,7 @@ def _open_follower(
 
 
 def _open_round(stored: StoredSplit, at: int, space: Workspace) -> OpenParts:
-    return open_parts(stored, stored.rounds()[at], Reading(), space.scratch, space.executor)
+    return open_parts(stored, stored.rounds()[at], Dialect(), space.scratch, space.executor)
 
 
 def _plan(stored: StoredSplit, codes_by_round: Sequence[Codes]) -> Plan:
@@ -218,8 +218,8 @@ def _codes_by_key(parts: OpenParts, ours: KeyColumn, theirs: KeyColumn, table: T
     """int8 of shape (the table's rows,): the position in `parts.names` of each key's part."""
     codes = parts.codes_and_sizes()[0]
     rows = np.flatnonzero((codes >= 0) & (ours.hashes != NO_VALUE))
-    first = first_alike(np.r_[ours.hashes[rows], theirs.hashes][:, None])
-    holders = rows[first[: len(rows)]]
+    component_ids = components_by_hash(np.r_[ours.hashes[rows], theirs.hashes][:, None])
+    holders = rows[component_ids[: len(rows)]]
     if len(parted := np.flatnonzero(codes[holders] != codes[rows])):
         one, other = int(holders[parted[0]]), int(rows[parted[0]])
         raise InputError(
@@ -229,7 +229,7 @@ def _codes_by_key(parts: OpenParts, ours: KeyColumn, theirs: KeyColumn, table: T
             f"--group {quote(ours.name)}."
         )
     by_first = np.r_[codes[rows], np.full(table.rows, DROPS["unmatched"])].astype(np.int8)
-    followed: Codes = by_first[first[len(rows) :]]
+    followed: Codes = by_first[component_ids[len(rows) :]]
     for at, name in enumerate(parts.names):
         if not (followed == at).any():
             example = quote(parts.table.cell(ours.name, int(np.argmax(codes == at))))

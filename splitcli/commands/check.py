@@ -36,7 +36,7 @@ from splitcli.pipeline.command_line import command_line
 from splitcli.pipeline.describe import period_of
 from splitcli.pipeline.find_split import find_split
 from splitcli.recipe import COLUMN_OPTIONS, Recipe
-from splitcli.storage.places import temporary_folder
+from splitcli.storage.locations import temporary_folder
 from splitcli.stored import OpenParts, StoredSplit, open_parts
 
 _MOST_SHOWN_CLASSES = 12

@@ -35,10 +35,10 @@ from splitcli.options import Policy, Settings
 from splitcli.pipeline.find_split import find_split
 from splitcli.pipeline.scan import KeyColumns, scan_key_columns
 from splitcli.pipeline.write import copy_files, with_files, write_parts
-from splitcli.recipe import Reading, Recipe
-from splitcli.route.sinks import Written
-from splitcli.storage.places import Place
+from splitcli.recipe import Dialect, Recipe
+from splitcli.storage.locations import Location
 from splitcli.stored import OpenParts, StoredSplit, from_manifest, open_parts
+from splitcli.write.sinks import Written
 
 
 def clean(
@@ -91,7 +91,7 @@ class _Cleaner:
     written: Written = field(default_factory=dict)
 
     @property
-    def folder(self) -> Place:
+    def folder(self) -> Location:
         """A dry run writes too, since the parts are checked again as they were written."""
         return self.space.folder.stage if self.space.folder else self.space.scratch / "parts"
 
@@ -154,7 +154,7 @@ class _Cleaner:
         if len(names) == 1:
             return []
         stored = from_manifest(self.folder, written)
-        parts = open_parts(stored, names, Reading(), space.scratch, space.executor)
+        parts = open_parts(stored, names, Dialect(), space.scratch, space.executor)
         for source in parts.table.sources:  # paths in its cells start where they did
             source.folders = table.sources[0].folders
         original = np.concatenate([np.flatnonzero(codes == at) for at in range(len(names))])

@@ -19,17 +19,17 @@ from splitcli.pipeline.scan import KeyColumns
 from splitcli.pipeline.write import input_entries
 from splitcli.recipe import Recipe
 from splitcli.storage.checksums import FileEntry
-from splitcli.storage.inputs import STDIN, place
-from splitcli.storage.places import Place
+from splitcli.storage.inputs import STDIN, location_of
+from splitcli.storage.locations import Location
 from splitcli.stored import StoredSplit
 
 
 class ReadFile(NamedTuple):
     entry: FileEntry
-    origin: Place  # with any login, which the entry's path lacks
+    origin: Location  # with any login, which the entry's path lacks
 
 
-def files_read(table: Table, out: Place) -> list[ReadFile]:
+def files_read(table: Table, out: Location) -> list[ReadFile]:
     return list(map(ReadFile, input_entries(table, out), (file.origin for file in table.files)))
 
 
@@ -44,9 +44,9 @@ def require_usable(stored: StoredSplit, space: Workspace) -> None:
     stored.require_intact()
 
 
-def relative(addresses: Iterable[str], out: Place) -> tuple[str, ...]:
+def relative(addresses: Iterable[str], out: Location) -> tuple[str, ...]:
     """Addresses as a manifest in `out` records them."""
-    return tuple(one if one == STDIN else place(one).relative_to(out) for one in addresses)
+    return tuple(one if one == STDIN else location_of(one).relative_to(out) for one in addresses)
 
 
 def derived_manifest(

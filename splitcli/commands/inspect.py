@@ -23,8 +23,8 @@ from splitcli.pipeline.recommend import (
 )
 from splitcli.pipeline.scan import scan_key_columns
 from splitcli.recipe import Recipe
-from splitcli.storage.inputs import find_inputs, place
-from splitcli.storage.places import temporary_folder
+from splitcli.storage.inputs import find_inputs, location_of
+from splitcli.storage.locations import temporary_folder
 from splitcli.survey.copies import guess_probe
 from splitcli.survey.model import NoScore
 from splitcli.survey.roles import Role, column_roles
@@ -50,7 +50,7 @@ def inspect_files(
 ) -> Inspection:
     """Inspect the table in some files. Nothing is written."""
     _validate(recipe)
-    files, _ = find_inputs(addresses, place(DEFAULT_FOLDER))
+    files, _ = find_inputs(addresses, location_of(DEFAULT_FOLDER))
     with executor_for(None, settings.progress) as executor, temporary_folder() as scratch:
         table = open_table(files, recipe.reading(), scratch, executor)
         require_same_columns(table, converting=False)

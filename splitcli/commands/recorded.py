@@ -11,7 +11,7 @@ from splitcli.rerun.policy import Rerun
 from splitcli.rerun.previous import PreviousSplit
 from splitcli.storage.checksums import Digest
 from splitcli.storage.inputs import STDIN, InputFile, find_inputs, resolve
-from splitcli.storage.places import Place, blaming
+from splitcli.storage.locations import Location, blaming
 
 
 def reopen(
@@ -30,16 +30,16 @@ def reopen(
     entries = manifest.inputs
     if addresses:
         found = find_inputs(addresses, space.out, manifest.algorithm_version)
-        places = [file.place for file in found.files]
+        locations = [file.location for file in found.files]
     else:
-        places = [_recorded_place(folder, entry.path, remedy) for entry in entries]
-    if len(places) != len(entries):
+        locations = [_recorded_location(folder, entry.path, remedy) for entry in entries]
+    if len(locations) != len(entries):
         raise InputError(
-            f"The split was made from {counted(len(entries), 'file')}, not {len(places):,}."
+            f"The split was made from {counted(len(entries), 'file')}, not {len(locations):,}."
         )
     files = [
         InputFile(file, entry.columns, Digest(entry.bytes, entry.checksum))
-        for file, entry in zip(places, entries, strict=True)
+        for file, entry in zip(locations, entries, strict=True)
     ]
     table = open_files(files, manifest.recipe, manifest.inferred, space)
     extension = Extension([recorded], space.scratch, is_replay=True) if manifest.ledger else None
@@ -47,7 +47,7 @@ def reopen(
     return source, Rerun(extension, replayed=recorded)
 
 
-def _recorded_place(folder: Place, path: str, remedy: str) -> Place:
+def _recorded_location(folder: Location, path: str, remedy: str) -> Location:
     if path == STDIN:
         raise UsageError(f"This split was read from a pipe. {remedy}")
     file = resolve(folder, path)

@@ -14,8 +14,8 @@ from splitcli.manifest import Derivation, load_manifest
 from splitcli.options import Policy, Settings
 from splitcli.recipe import Recipe
 from splitcli.rerun.previous import PreviousSplit
-from splitcli.storage.inputs import MANIFEST, STDIN, place, resolve
-from splitcli.storage.places import blaming
+from splitcli.storage.inputs import MANIFEST, STDIN, location_of, resolve
+from splitcli.storage.locations import blaming
 from splitcli.version import ALGORITHM_VERSION
 
 _SAY_WHERE = "Say where the input is: splitcli replay MANIFEST INPUT"
@@ -61,7 +61,7 @@ def _derive_again(
 
 
 def _load(address: str) -> PreviousSplit:
-    file = place(address)
+    file = location_of(address)
     with blaming(file, InputError, "read"):
         file = file / MANIFEST if file.is_folder() else file
         manifest = load_manifest(file)

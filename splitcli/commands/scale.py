@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import xxhash
 
-from splitcli.arrays.interop import by_stacks, keep, matches, present, to_arrow
+from splitcli.arrays.interop import keep, map_columns, matches, present, to_arrow
 from splitcli.arrays.text import MISSING, as_written
 from splitcli.arrays.types import Array, Floats, RowIds
 from splitcli.columns.names import compared_columns, find_columns, with_real_names
@@ -39,14 +39,14 @@ from splitcli.options import Scaling, Settings
 from splitcli.parts import Part
 from splitcli.pipeline.write import MARKED
 from splitcli.recipe import Recipe
-from splitcli.route.copy import Copy, Edits
-from splitcli.route.sinks import Selection
 from splitcli.storage.checksums import FileEntry, differs, digest_of
-from splitcli.storage.inputs import place, resolve
-from splitcli.storage.places import Place
+from splitcli.storage.inputs import location_of, resolve
+from splitcli.storage.locations import Location
 from splitcli.stored import OpenParts, StoredSplit, find_stored, open_parts
 from splitcli.survey.entities import name_rank
 from splitcli.version import VERSION
+from splitcli.write.copy import Copy, Edits
+from splitcli.write.sinks import Selection
 
 Fitted = dict[str, ColumnScaling]  # by column
 Decimals = Mapping[str, str]  # the columns to scale, each with its decimal mark
@@ -81,7 +81,7 @@ def scale(
             method=scaling.method or "standard",
             impute=scaling.impute,
             column=scaling.column,
-            sources=tuple(place(address).relative_to(space.out) for address in addresses),
+            sources=tuple(location_of(address).relative_to(space.out) for address in addresses),
             split_command=stored.recipe.command,
             given=given.given(),
         )
@@ -98,7 +98,7 @@ def scale(
 
 
 def replay_scaling(
-    folder: Place,
+    folder: Location,
     manifest: Manifest,
     how: ScaleOptions,
     addresses: Sequence[str],
@@ -123,7 +123,11 @@ def _validate(scaling: Scaling, given: Recipe, settings: Settings) -> None:
 
 
 def _require_scalable(stored: StoredSplit, settings: Settings) -> None:
-    if stored.folder and settings.out and place(settings.out).identity == stored.folder.identity:
+    if (
+        stored.folder
+        and settings.out
+        and location_of(settings.out).identity == stored.folder.identity
+    ):
         raise UsageError(f"{stored.folder} is the input, which is never written. Give another -o.")
     if stored.marked and len(stored.rounds()) > 1:
         raise UsageError(
@@ -162,7 +166,7 @@ def _scale_round(
 
 
 def _manifest(
-    stored: StoredSplit, how: ScaleOptions, rounds: Sequence[_ScaledRound], out: Place
+    stored: StoredSplit, how: ScaleOptions, rounds: Sequence[_ScaledRound], out: Location
 ) -> Manifest:
     """The source's manifest with the new files and the fitted numbers, or a new one."""
     before, last = stored.manifest, rounds[-1]
@@ -267,7 +271,7 @@ def _write(
     output = first.output(table.sources, pa.schema([(column, pa.float64()) for column in fitted]))
     edits = Edits([partial(_transformed, fitted, decimals)])
     first_shard = 0 if is_sharded or len(table.files) > 1 else None
-    copy = Copy(table.pieces, output, edits, None, space.folder.stage, first_shard)
+    copy = Copy(table.chunks, output, edits, None, space.folder.stage, first_shard)
     try:
         everything = Selection(name, np.zeros(table.rows, np.int8), None)
         return copy.run([everything], space.scratch, space.executor)[name]
@@ -306,5 +310,7 @@ def _transformed(fitted: Fitted, decimals: Decimals, batch: Batch, first_row: in
             is_changed &= np.isnan(floats)
         columns.append(to_arrow(values, is_changed))
     if "," in decimals.values() and not batch.source.types:
-        columns = by_stacks(lambda new, _: pc.replace_substring(as_written(new), ".", ","), columns)
+        columns = map_columns(
+            lambda new, _: pc.replace_substring(as_written(new), ".", ","), columns
+        )
     return dict(zip(names, columns, strict=True))

@@ -48,7 +48,7 @@ from splitcli.rerun.pins import (
     save_ledger,
 )
 from splitcli.rerun.policy import Rerun, plan_rerun
-from splitcli.storage.inputs import MANIFEST, STDIN, InputFile, find_inputs, place
+from splitcli.storage.inputs import MANIFEST, STDIN, InputFile, find_inputs, location_of
 from splitcli.survey.survey import Survey
 
 
@@ -77,7 +77,7 @@ def split_files(addresses: Sequence[str], recipe: Recipe, settings: Settings) ->
         )
     with workspace(settings) as space:
         source = _open_input(addresses, recipe, space)
-        base = place(recipe.extend) if recipe.extend else None
+        base = location_of(recipe.extend) if recipe.extend else None
         rerun = plan_rerun(source.table, source.recipe, base, space, settings.force)
         if rerun.replayed:
             recorded = rerun.replayed.manifest
@@ -138,7 +138,7 @@ def decide(
     pins = None
     if extension:
         dropped_copies = None if units.kept is None else units.copies
-        pins = find_pins(extension, survey, keys.group_columns, units.first, dropped_copies)
+        pins = find_pins(extension, survey, keys.group_columns, units.component_ids, dropped_copies)
         notices += pins.notices
         remarks += [row_counts(pins.match)] if pins.match else []
     plan = assign_parts(table, recipe, keys, units, pins.parts if pins else None)
@@ -149,7 +149,7 @@ def decide(
         keys.inferred, survey=found.survey_rules, similar=found.similarity
     )
     has_pins = bool(extension and extension.previous)
-    cause = partial(why_sizes_give_way, table, recipe, keys, units.first, has_pins)
+    cause = partial(why_sizes_give_way, table, recipe, keys, units.component_ids, has_pins)
     return Decision(
         plan, describe(table, recipe, inferred, keys, plan, notices, cause), pins, remarks
     )
@@ -171,7 +171,7 @@ def _open_input(addresses: Sequence[str], recipe: Recipe, space: Workspace) -> I
     table = open_files(files, recipe, None, space)
     recipe = with_real_names(recipe, table)
     if recipe.extend:  # the manifest's paths are relative to its folder
-        base = place(recipe.extend)
+        base = location_of(recipe.extend)
         is_in_place = base.identity == space.out.identity
         recipe = replace(recipe, extend="." if is_in_place else base.relative_to(space.out))
     known = Inferred(
@@ -197,6 +197,6 @@ def _output_flags(settings: Settings) -> list[str]:
     if settings.cluster:
         flags += ["--cluster", settings.cluster]
     # A split that lies there already was made with other options than the suggested ones.
-    if settings.force or (out != STDIN and (place(out) / MANIFEST).exists()):
+    if settings.force or (out != STDIN and (location_of(out) / MANIFEST).exists()):
         flags.append("--force")
     return [*flags, "--dry-run"] if settings.dry_run else flags

@@ -11,10 +11,10 @@ from typing import NamedTuple
 import numpy as np
 
 from splitcli.arrays.interop import narrowed, ranges, running_total
-from splitcli.arrays.sorting import chunks, place_in_run, stable_order, tally
+from splitcli.arrays.sorting import place_in_run, row_slices, stable_order, tally
 from splitcli.arrays.types import Array, Codes, Counts, Mask, RowIds
 from splitcli.engine.rounding import round_table
-from splitcli.engine.seeded import Priority, Use
+from splitcli.engine.seeded import SeededPermutation, Use
 from splitcli.sizes import apportion
 
 UNPLACED = -1  # in place of a part
@@ -58,7 +58,7 @@ class Strata(NamedTuple):
         parts = self.per_entry(parts)
         width = count + 1
         cells = np.empty(len(parts), np.min_scalar_type(-self.count * width - 1))
-        for chunk in chunks(len(parts)):
+        for chunk in row_slices(len(parts)):
             columns = np.maximum(parts[chunk], -1) + 1
             cells[chunk] = self.ids[chunk].astype(cells.dtype) * width + columns
         return tally(cells, self.count * width).reshape(self.count, width)[:, 1:]
@@ -146,7 +146,7 @@ def interleave_parts(quotas: Counts, seed: int) -> Codes:
     """For one stratum after another, each part as often as its quota, evenly spaced with jitter."""
     counts = quotas.ravel()
     cells = np.repeat(np.arange(len(counts), dtype=np.int32), counts)
-    jitter = Priority(seed, Use.SPREAD).of(np.arange(len(cells))).astype(np.int64) >> 2
+    jitter = SeededPermutation(seed, Use.SPREAD).of(np.arange(len(cells))).astype(np.int64) >> 2
     position = ((ranges(np.zeros_like(counts), counts) << 30) + jitter) // counts[cells]
     stratum, part = np.divmod(cells, quotas.shape[1])
     return narrowed(part, quotas.shape[1])[stable_order(stratum.astype(np.int64) << 30 | position)]
@@ -157,11 +157,11 @@ def _select_by_priority(quotas: Counts, ids: Codes, seed: int) -> Codes:
 
     Rows are counted into buckets of priority, and only buckets that straddle a cut are sorted.
     """
-    permutation = Priority(seed, Use.ALLOCATE)
+    permutation = SeededPermutation(seed, Use.ALLOCATE)
     strata, count = quotas.shape
     bits = max(1, 13 - strata.bit_length())
     buckets = np.empty(len(ids), np.min_scalar_type(strata << bits))
-    for chunk in chunks(len(ids)):
+    for chunk in row_slices(len(ids)):
         priorities = permutation.of(np.arange(chunk.start, chunk.stop, dtype=np.uint32))
         buckets[chunk] = priorities >> (32 - bits) | ids[chunk].astype(np.uint32) << bits
     starts = running_total(tally(buckets, strata << bits))
@@ -169,7 +169,7 @@ def _select_by_priority(quotas: Counts, ids: Codes, seed: int) -> Codes:
     first_cell = np.searchsorted(cuts, starts[:-1], "right")
     last_cell = np.searchsorted(cuts, starts[1:] - 1, "right")
     by_bucket = narrowed(np.where(first_cell == last_cell, first_cell % count, UNPLACED), count)
-    parts = np.concatenate([by_bucket.take(buckets[chunk]) for chunk in chunks(len(ids))])
+    parts = np.concatenate([by_bucket.take(buckets[chunk]) for chunk in row_slices(len(ids))])
     undecided = permutation.sort_within(np.flatnonzero(parts == UNPLACED), ids)
     ranks = starts[buckets[undecided]] + place_in_run(buckets[undecided])
     parts[undecided] = np.searchsorted(cuts, ranks, "right") % count

@@ -21,7 +21,7 @@ from splitcli.engine.seeded import Use, derive_seed
 from splitcli.errors import UsageError
 from splitcli.parts import MOST_PARTS, ROLES
 from splitcli.recipe import DEFAULT_FOLDS, MOST_FOLDS, Recipe
-from splitcli.sizes import TEST, codes_for_parts, exact_rows, none_empty
+from splitcli.sizes import TEST, apportion_nonempty, codes_for_parts, exact_rows
 
 
 class Rows(NamedTuple):
@@ -29,16 +29,16 @@ class Rows(NamedTuple):
 
     total: int
     strata: Strata
-    first: RowIds | None = None  # component ids: the first of the rows that must stay with it
+    component_ids: RowIds | None = None  # the first of the rows that must stay with it
     pinned: Codes | None = None  # its part's code or its mark in a previous split, or UNPLACED
-    draws: Hashes | None = None  # the hash of its key
+    key_hashes: Hashes | None = None  # the hash of its key
 
     def subset(self, kept: Mask) -> "Rows":
         """The `kept` rows, which must hold whole components."""
-        first = None if self.first is None else among(self.first, kept)
+        component_ids = None if self.component_ids is None else among(self.component_ids, kept)
         pinned = None if self.pinned is None else self.pinned[kept]
-        draws = None if self.draws is None else self.draws[kept]
-        return Rows(int(kept.sum()), self.strata.subset(kept), first, pinned, draws)
+        key_hashes = None if self.key_hashes is None else self.key_hashes[kept]
+        return Rows(int(kept.sum()), self.strata.subset(kept), component_ids, pinned, key_hashes)
 
 
 def hold_out(recipe: Recipe, rows: Rows) -> Plan:
@@ -47,9 +47,11 @@ def hold_out(recipe: Recipe, rows: Rows) -> Plan:
     codes = np.array(list(codes_for_parts(sizes).values()), np.int8)
     exact = exact_rows(sizes, rows.total)
     left_over = rows.total - sum(exact, Fraction(0))
-    if rows.draws is not None:
+    if rows.key_hashes is not None:
         # The last part takes the lowest hashes, so test stays when val is added or changed.
-        intervals = _by_hash(rows.draws, [*exact[::-1], left_over] if left_over else exact[::-1])
+        intervals = _by_hash(
+            rows.key_hashes, [*exact[::-1], left_over] if left_over else exact[::-1]
+        )
         return Plan.hold_out(np.r_[codes[::-1], np.int8(DROPS["unused"])][intervals], sizes)
     is_in_first = np.zeros(rows.total, bool)
     if rows.pinned is not None:
@@ -61,7 +63,7 @@ def hold_out(recipe: Recipe, rows: Rows) -> Plan:
         position_of_code[codes] = range(len(codes))
         rows = rows._replace(pinned=position_of_code[pinned])
     # The later parts are drawn as if the first took the rest, so its size does not change them.
-    counts = none_empty([exact[0] + left_over, *exact[1:]], rows.total)
+    counts = apportion_nonempty([exact[0] + left_over, *exact[1:]], rows.total)
     drawn = np.zeros(rows.total, np.int8)
     if len(counts) > 1:
         drawn = _assign(recipe, rows, counts, recipe.random_seed)
@@ -109,7 +111,7 @@ def _assign(recipe: Recipe, rows: Rows, sizes: list[int], seed: int, train_parts
         np.array(sizes),
         rows.strata,
         seed,
-        rows.first,
+        rows.component_ids,
         rows.pinned,
         min_per_class=recipe.min_per_class or 0,
         train_parts=train_parts,
@@ -125,14 +127,14 @@ def _draw_marks(recipe: Recipe, rows: Rows) -> tuple[list[Codes], dict[str, int]
     rest, test = Fraction(1), Fraction(0)
     if test_size:
         rest, test = exact_rows({"train": None, "test": test_size}, rows.total)
-    if rows.draws is not None:
-        return [_by_hash(rows.draws, [test, *[rest / count] * count])], {}
-    test_rows = none_empty([rest, test], rows.total)[1] if test_size else 0
+    if rows.key_hashes is not None:
+        return [_by_hash(rows.key_hashes, [test, *[rest / count] * count])], {}
+    test_rows = apportion_nonempty([rest, test], rows.total)[1] if test_size else 0
     asked = {"test": test_rows} if test_rows else {}
     if recipe.leave_one_out:
         return [_folds_within(recipe, rows, _outside_test(recipe, rows, test_rows), 0)], asked
 
-    sizes = none_empty([1] * count, rows.total - test_rows)
+    sizes = apportion_nonempty([1] * count, rows.total - test_rows)
     repeats = recipe.repeats or 1
     asked |= {f"fold-{at + 1}/val": size for at, size in enumerate(sizes * repeats)}
     if test_rows and recipe.group:  # drawn as a hold-out of its own, test favours no kind of group
@@ -170,7 +172,9 @@ def _folds_within(recipe: Recipe, rows: Rows, in_folds: Mask, repeat: int) -> Co
     if not in_folds.all():
         rows = rows.subset(in_folds)
     if recipe.leave_one_out:
-        parts = np.arange(rows.total) if rows.first is None else numbered(rows.first)[0]
+        parts = (
+            np.arange(rows.total) if rows.component_ids is None else numbered(rows.component_ids)[0]
+        )
         count = int(parts.max()) + 1
         if not 2 <= count <= MOST_FOLDS:
             raise UsageError(
@@ -182,7 +186,7 @@ def _folds_within(recipe: Recipe, rows: Rows, in_folds: Mask, repeat: int) -> Co
         if rows.pinned is not None:
             rows = rows._replace(pinned=np.maximum(rows.pinned - 1, UNPLACED))
         seed = derive_seed(recipe.random_seed, Use.REPEAT, repeat)
-        parts = _assign(recipe, rows, none_empty([1] * count, rows.total), seed, count)
+        parts = _assign(recipe, rows, apportion_nonempty([1] * count, rows.total), seed, count)
     marks = narrowed(np.zeros(len(in_folds), np.int8), count + 1)
     marks[in_folds] = parts
     return np.asarray(marks + in_folds)

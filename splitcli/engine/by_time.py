@@ -15,7 +15,14 @@ from splitcli.engine.plan import DROPS, Plan, Round, fold_round
 from splitcli.engine.timeline import Series, Times
 from splitcli.errors import Notice, UsageError, counted, quote
 from splitcli.recipe import Recipe
-from splitcli.sizes import TEST, Size, codes_for_parts, exact_rows, leaves_rows_over, none_empty
+from splitcli.sizes import (
+    TEST,
+    Size,
+    apportion_nonempty,
+    codes_for_parts,
+    exact_rows,
+    leaves_rows_over,
+)
 
 Sizes = Sequence[Size | None]
 
@@ -91,7 +98,7 @@ def _row_counts(sizes: Sizes, rows: int) -> list[int]:
     exact = exact_rows({str(at): size for at, size in enumerate(sizes)}, rows)
     if sum(exact) < rows:
         raise UsageError("The sizes leave rows in no part. Leave out --train-size.")
-    return none_empty(exact, rows)
+    return apportion_nonempty(exact, rows)
 
 
 def _cuts_by_rows(series: Series, sizes: Sizes) -> list[Array]:

@@ -38,7 +38,7 @@ from splitcli.engine.search import (
     TabuSearch,
     UnitCounts,
 )
-from splitcli.engine.seeded import Generator, Priority, Use, sample_of
+from splitcli.engine.seeded import Generator, SeededPermutation, Use, sample_of
 from splitcli.errors import UsageError, counted
 
 _SPARE_SINGLES = 100_000  # single rows that a search may trade; it has no use for more
@@ -130,7 +130,7 @@ def _place_fixed_units(problem: Problem, units: Array, weights: Counts) -> tuple
         is_pinned = problem.pinned != UNPLACED
         parts[units[is_pinned]] = problem.pinned[is_pinned]
         return parts, feasible_sizes(sizes, _rows_by_part(parts, weights, count))
-    by_size = Priority(problem.seed, Use.SPREAD).shuffled(count)
+    by_size = SeededPermutation(problem.seed, Use.SPREAD).shuffled(count)
     by_size = by_size[np.argsort(-sizes[by_size], kind="stable")]
     large = np.flatnonzero(weights.astype(np.int64) * 2 * count > sizes.min())
     large = large[np.argsort(-weights[large], kind="stable")]
@@ -191,7 +191,7 @@ class _Solver:
         features = self.matrix.features
         rarity = np.r_[problem.totals, 2**31][features] << 31 | features
         rarest = np.minimum.reduceat(rarity, self.matrix.offsets[:-1]) % 2**31
-        order = Priority(problem.seed, Use.ALLOCATE).shuffled(len(compound))
+        order = SeededPermutation(problem.seed, Use.ALLOCATE).shuffled(len(compound))
         if strata.along is not None:
             along = np.empty(len(weights), strata.along.dtype)
             along[units] = strata.along

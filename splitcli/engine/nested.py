@@ -9,7 +9,7 @@ import numpy as np
 from splitcli.arrays.sorting import place_in_run, stable_order, tally
 from splitcli.arrays.types import Codes, Mask
 from splitcli.engine.allocate import Strata
-from splitcli.engine.seeded import Priority, Use
+from splitcli.engine.seeded import SeededPermutation, Use
 
 
 def nested_subset(
@@ -18,7 +18,7 @@ def nested_subset(
     """Flag `size` of the rows, and the pinned ones first. Both masks have shape (rows,)."""
     count = len(is_pinned)
     ids = _one_stratum_each(strata, count)
-    shuffled = Priority(seed, Use.SUBSET).shuffled(count)
+    shuffled = SeededPermutation(seed, Use.SUBSET).shuffled(count)
     by_stratum = shuffled[stable_order(ids[shuffled].astype(np.int64) * 2 + ~is_pinned[shuffled])]
     ranks = np.empty(count, np.int64)
     ranks[by_stratum] = place_in_run(ids[by_stratum])

@@ -10,7 +10,7 @@ from itertools import pairwise
 import numpy as np
 
 from splitcli.arrays.types import Array, Counts
-from splitcli.engine.seeded import Priority, Use
+from splitcli.engine.seeded import SeededPermutation, Use
 
 _LEVELS = 16  # how finely remainders are told apart; ties let many strata move at once
 # What a row is worth, in rising order. Each outweighs those before it.
@@ -107,7 +107,7 @@ def round_table(
     Each stratum is divided as nearly as can be in proportion to `shares`, of shape (parts,). A
     rare stratum goes first to the first `train_parts` parts. The seed breaks ties.
     """
-    order = Priority(seed, Use.ROUNDING).shuffled(len(totals))
+    order = SeededPermutation(seed, Use.ROUNDING).shuffled(len(totals))
     values = _MarginalValues(totals[order], shares, least[order], train_parts)
     table = _round_each_stratum(values, totals[order])
     while (excess := table.sum(axis=0) - sizes).any():

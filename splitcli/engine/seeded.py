@@ -5,7 +5,7 @@ from enum import IntEnum
 import numpy as np
 
 from splitcli.arrays.hashing import hash_words
-from splitcli.arrays.sorting import chunks, distinct
+from splitcli.arrays.sorting import distinct, row_slices
 from splitcli.arrays.types import Array, Codes, RowIds
 
 _MULTIPLIERS = (0x7FEB352D, 0x846CA68B, 0x9E3779B1)
@@ -32,7 +32,7 @@ def derive_seed(seed: int, *path: int) -> int:
     return seed
 
 
-class Priority:
+class SeededPermutation:
     """A seeded permutation of the 32-bit integers, by three rounds of add, multiply, xorshift.
 
     A number's image is its priority. Priorities never tie, and sorting by them shuffles.
@@ -67,7 +67,7 @@ class Priority:
     def ascending(self, count: int) -> Array:
         """The sorted uint32 priorities of `range(count)`."""
         priorities = np.arange(count, dtype=np.uint32)
-        for chunk in chunks(count):
+        for chunk in row_slices(count):
             priorities[chunk] = self.of(priorities[chunk])
         priorities.sort()
         return priorities
@@ -81,7 +81,7 @@ class Generator:
     """A counter-based random generator: its nth number is the priority of n."""
 
     def __init__(self, seed: int, use: Use) -> None:
-        self._permutation = Priority(seed, use)
+        self._permutation = SeededPermutation(seed, use)
         self._counter = 0
         self._buffer = np.zeros(0, np.int64)
 
@@ -109,5 +109,5 @@ def sample_of(total: int, count: int, seed: int) -> RowIds:
     if total <= count:
         return np.arange(total)
     if total <= 20 * count:
-        return np.sort(Priority(seed, Use.SAMPLE).shuffled(total)[:count])
+        return np.sort(SeededPermutation(seed, Use.SAMPLE).shuffled(total)[:count])
     return distinct(Generator(seed, Use.SAMPLE).integers(total, count))

@@ -22,7 +22,7 @@ class Times(NamedTuple):
 
     values: Array  # (rows,): int64 ticks since 1970, or plain numbers
     per_second: int | None  # ticks in a second, or None for plain numbers
-    reading: str  # the time format that the cells were parsed with
+    time_format: str  # the time format that the cells were parsed with
     is_utc: bool = False
     algorithm: int = ALGORITHM_VERSION  # whose rules parsed them, and will parse a cutoff
 
@@ -34,7 +34,7 @@ class Times(NamedTuple):
         digits = len(str(self.per_second)) - 1
         fraction = f".{ticks:0{digits}}".rstrip("0") if ticks else ""
         shown = str(np.datetime64(seconds, "s"))
-        if self.reading == CLOCK:
+        if self.time_format == CLOCK:
             shown = shown.partition("T")[2]
         return shown + fraction + ("+00:00" if self.is_utc else "")
 
@@ -42,7 +42,7 @@ class Times(NamedTuple):
         """The values in the other's ticks. Rounding down keeps comparisons with its instants."""
         if (self.per_second is None) != (other.per_second is None):
             raise UsageError("--label-end and --time must both be dates, or both plain numbers.")
-        if (self.reading == CLOCK) != (other.reading == CLOCK):
+        if (self.time_format == CLOCK) != (other.time_format == CLOCK):
             raise UsageError("--label-end and --time must both have dates, or neither.")
         if self.per_second is None or other.per_second is None:
             return self.values

@@ -1,1 +1,1 @@
-"""A file for each format, and the table that reads any of them piece by piece."""
+"""A file for each format, and the table that reads any of them chunk by chunk."""

@@ -8,10 +8,10 @@ import pyarrow as pa
 
 from splitcli.arrays.interop import list_items, take
 from splitcli.arrays.types import RowIds
-from splitcli.formats.base import Batch, Piece, Source, distinct_names
+from splitcli.formats.base import Batch, Chunk, Source, distinct_names
 
-_PIECE_ROWS = 1 << 18
-_PIECE_BYTES = 64 << 20
+_CHUNK_ROWS = 1 << 18
+_CHUNK_BYTES = 64 << 20
 
 
 class ArrowBatch(Batch):
@@ -120,13 +120,13 @@ class Memory(Source):
         self.table = takeable(table.rename_columns(self.names))
         self.types = dict(zip(self.names, table.schema.types, strict=True))
 
-    def pieces(self) -> list[Piece]:
+    def chunks(self) -> list[Chunk]:
         rows = len(self.table)
-        step = max(1, min(_PIECE_ROWS, rows * _PIECE_BYTES // (self.table.nbytes + 1)))
-        return [MemoryPiece(self, first, step) for first in range(0, rows, step)]
+        step = max(1, min(_CHUNK_ROWS, rows * _CHUNK_BYTES // (self.table.nbytes + 1)))
+        return [MemoryChunk(self, first, step) for first in range(0, rows, step)]
 
 
-class MemoryPiece(Piece):
+class MemoryChunk(Chunk):
     source: Memory
 
     def __init__(self, source: Memory, first_row: int, rows: int) -> None:

@@ -1,7 +1,7 @@
 """The interfaces through which every format is read.
 
-A `Source` is one opened input. It is cut into pieces, which workers read independently, and a
-`Piece` gives its rows as one `Batch` or several.
+A `Source` is one opened input. It is cut into chunks, which workers read independently, and a
+`Chunk` gives its rows as one `Batch` or several.
 """
 
 import os
@@ -15,20 +15,19 @@ import numpy as np
 import pyarrow as pa
 
 from splitcli.arrays.hashing import combine, hash_values
-from splitcli.arrays.interop import by_stacks, from_strings, take
+from splitcli.arrays.interop import from_strings, map_columns, take
 from splitcli.arrays.types import Codes, Counts, Hashes, RowIds
 from splitcli.errors import InputError, Notice
 from splitcli.formats.derived import derived_column
 from splitcli.formats.files import File
 from splitcli.inferred import TextLayout
-
-READERS_BYTES = 320 << 20  # the memory that readers may take, for all threads together
+from splitcli.limits import LIMITS
 
 
 class Flaw(Exception):
-    """A fault inside a piece. `line` counts from 0 at the piece's start.
+    """A fault inside a chunk. `line` counts from 0 at the chunk's start.
 
-    The line in the file is known only once the pieces before have been read.
+    The line in the file is known only once the chunks before have been read.
     """
 
     def __init__(self, line: int, message: str) -> None:
@@ -38,7 +37,7 @@ class Flaw(Exception):
 
 
 class Oddity(NamedTuple):
-    """How many records of one unusual kind a piece has, and the line of the first."""
+    """How many records of one unusual kind a chunk has, and the line of the first."""
 
     records: int
     line: int
@@ -56,7 +55,7 @@ class Batch(ABC):
 
     def stored_hashes(self, names: Sequence[str], lanes: int, most: int | None) -> Hashes:
         """As `hashes`, for columns that the file itself holds."""
-        parts = by_stacks(lambda cells, _: hash_values(cells, lanes, most).T, self.stored(names))
+        parts = map_columns(lambda cells, _: hash_values(cells, lanes, most).T, self.stored(names))
         return combine(part.T for part in parts)
 
     def encoded(self, name: str) -> tuple[Codes, pa.Array] | None:
@@ -102,7 +101,7 @@ class Batch(ABC):
         return pa.nulls(self.rows, pa.string())
 
 
-class Piece(ABC):
+class Chunk(ABC):
     """A stretch of a file that one task can read on its own."""
 
     source: "Source"
@@ -124,30 +123,30 @@ class Piece(ABC):
 
     @property
     def most_readers(self) -> int:
-        """How many pieces like it may be read at once."""
-        return max(1, READERS_BYTES // (self.reader_bytes + 1))
+        """How many chunks like it may be read at once."""
+        return max(1, LIMITS.readers_bytes // (self.reader_bytes + 1))
 
     def release(self) -> None:  # noqa: B027
         """Drop any rows that were kept in memory for the copy."""
 
-    def batch_with(self, others: Sequence["Piece"], names: Sequence[str]) -> Batch | None:
-        """All rows of this and the following small pieces, if they can be read as one."""
+    def batch_with(self, others: Sequence["Chunk"], names: Sequence[str]) -> Batch | None:
+        """All rows of this and the following small chunks, if they can be read as one."""
         return None
 
     def head(self, rows: int) -> Batch | None:
         """About that many of the first rows."""
         return next(self.batches(self.source.columns), None)
 
-    def follows(self, previous: "Piece | None") -> bool:
+    def follows(self, previous: "Chunk | None") -> bool:
         """Whether it starts where `previous` turned out to end. Cuts in text are guesses."""
         return True
 
-    def restarted(self, previous: "Piece") -> "Piece":
-        """A replacement for this piece that starts where `previous` ends."""
+    def restarted(self, previous: "Chunk") -> "Chunk":
+        """A replacement for this chunk that starts where `previous` ends."""
         return self
 
     def blame(self, flaw: Flaw) -> InputError:
-        """The error for a flaw in this piece, naming the file and the place in it."""
+        """The error for a flaw in this chunk, naming the file and the place in it."""
         return InputError(f"{self.source.name}: {flaw.message}")
 
     def oddities(self) -> Mapping[str, Oddity]:
@@ -169,8 +168,8 @@ class Source(ABC):
     text_layout: TextLayout = TextLayout()  # what was found out about how to read it
 
     @abstractmethod
-    def pieces(self) -> Sequence[Piece]:
-        """Cut the input into pieces, in the order of its rows."""
+    def chunks(self) -> Sequence[Chunk]:
+        """Cut the input into chunks, in the order of its rows."""
 
     @property
     def columns(self) -> list[str]:

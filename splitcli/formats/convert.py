@@ -15,10 +15,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from splitcli.arrays.interop import (
-    by_stacks,
     from_strings,
-    joined_runs,
+    join_string_runs,
     keep,
+    map_columns,
     matches,
     offsets_of,
     present,
@@ -34,13 +34,13 @@ from splitcli.formats.opening import FORMATS
 from splitcli.formats.parquet.source import Parquet, require_convertible
 from splitcli.formats.table import Table
 from splitcli.formats.writing import Columns, Edit, Output
+from splitcli.limits import LIMITS
 from splitcli.storage.inputs import null_hive_columns
 
 _SAMPLE_ROWS = 100
 _MOST_PARQUET_LEVELS = 100  # Arrow reads no deeper schema
 # A typed table has a cell for every row and key, so rare keys would make it quadratic in size.
 _ALWAYS_ALLOWED_KEYS = 1000
-_ALWAYS_ALLOWED_CELLS = 1 << 24
 _MOST_CELLS_PER_BYTE = 4
 _BIG_INTEGER = pa.decimal128(19, 0)  # stands for an int64 that a float would round
 _EXACT_CHARACTERS = 15  # a float holds any number that is this short and has no exponent
@@ -141,8 +141,8 @@ def _most_keys(table: Table) -> float:
     has_json = any(source.format in ("jsonl", "json") for source in table.sources)
     if not has_json or (isinstance(first, FileSource) and first.algorithm == 1):
         return math.inf
-    size = sum(piece.size for piece in table.pieces)
-    cells = max(_ALWAYS_ALLOWED_CELLS, _MOST_CELLS_PER_BYTE * size)
+    size = sum(chunk.size for chunk in table.chunks)
+    cells = max(LIMITS.always_converted_cells, _MOST_CELLS_PER_BYTE * size)
     return max(_ALWAYS_ALLOWED_KEYS, cells / max(table.rows, 1))
 
 
@@ -232,7 +232,7 @@ def text_fits(columns: Sequence[pa.Array], are_numbers: bool = False) -> list[Fi
     texts = [as_text(column) for column in columns]
     lengths = np.array([len(cells) for cells in texts])
     # One match for a whole column costs far less than one for each cell, and stops at a misfit.
-    joined = joined_runs(pa.concat_arrays(texts).view(pa.binary()), lengths, b"\xff")
+    joined = join_string_runs(pa.concat_arrays(texts).view(pa.binary()), lengths, b"\xff")
     is_empty = matches(joined, r"\xff*")
     is_boolean = matches(joined, _ALL_BOOLEAN)
     is_integer = matches(joined, _ALL_INTEGER)
@@ -308,7 +308,7 @@ def typed(schema: pa.Schema, batch: Batch, _first_row: int = 0) -> Columns:
         kind.id if not source.types and pa.types.is_primitive(kind) else name
         for name, kind in zip(names, kinds, strict=True)
     ]
-    columns = dict(zip(names, by_stacks(cast, batch.columns(names), keys), strict=True))
+    columns = dict(zip(names, map_columns(cast, batch.columns(names), keys), strict=True))
     for name in _null_columns(source):
         columns[name] = pa.nulls(batch.rows, columns[name].type)
     return columns

@@ -10,7 +10,7 @@ from splitcli.errors import InputError
 from splitcli.formats.base import Source
 from splitcli.formats.files import File
 from splitcli.formats.writing import Output
-from splitcli.recipe import Reading
+from splitcli.recipe import Dialect
 
 MOST_COLUMNS = 100_000
 
@@ -20,7 +20,7 @@ class FileSource(Source):
 
     formats: ClassVar[tuple[str, ...]]  # the values of --format that it writes
 
-    def __init__(self, file: File, reading: Reading, like: Source | None) -> None:
+    def __init__(self, file: File, reading: Dialect, like: Source | None) -> None:
         """`like` is the table's first file, which the rest mostly resemble."""
         self.file = file
         self.name = file.name

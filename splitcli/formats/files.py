@@ -19,12 +19,12 @@ import xxhash
 
 from splitcli.errors import InputError, OutputError, UsageError, quote
 from splitcli.formats.foreign import only_table, refuse_foreign_bytes
-from splitcli.storage.checksums import Digest, Tap, digest_of
+from splitcli.limits import LIMITS
+from splitcli.storage.checksums import Digest, HashingWriter, digest_of
 from splitcli.storage.inputs import STDIN
-from splitcli.storage.places import Place, Stamp, blaming
+from splitcli.storage.locations import Location, Stamp, blaming
 
 HEAD_BYTES = 1 << 16
-MOST_RECORD_BYTES = 64 << 20
 _ZIP_MAGIC = (b"PK\x03\x04", b"PK\x05\x06")
 PARQUET_MAGIC = (b"PAR1", b"PARE")
 _BINARY_BYTES = bytes([0, *range(2, 9)])  # Hive separates cells with byte 1
@@ -83,7 +83,9 @@ class File:
     stamp: Stamp | None = None  # to notice a change by; a stream has none
     digest: Digest | None = None  # of the original
 
-    def __init__(self, origin: Place, scratch: Place, encoding: str | None, shared: bool) -> None:
+    def __init__(
+        self, origin: Location, scratch: Location, encoding: str | None, shared: bool
+    ) -> None:
         self.origin = self.plain = origin
         self.scratch = scratch
         self.name = "standard input" if origin.address == STDIN else str(origin)
@@ -131,7 +133,7 @@ class File:
 
     def _download(self, target: IO[bytes]) -> None:
         if self.origin.address == STDIN:
-            hashing = Tap(target)
+            hashing = HashingWriter(target)
             shutil.copyfileobj(sys.stdin.buffer, hashing, _BLOCK_BYTES)
             self.digest = hashing.digest()
         else:
@@ -152,7 +154,7 @@ class File:
         is_text = not block.startswith(PARQUET_MAGIC)
         # The limit counts UTF-8, and another encoding may take four bytes for each of those.
         is_utf8 = encoding is None and not block.startswith(tuple(_BOMS))
-        limit = MOST_RECORD_BYTES if is_utf8 else 4 * MOST_RECORD_BYTES
+        limit = LIMITS.most_record_bytes if is_utf8 else 4 * LIMITS.most_record_bytes
         # A JSON array may be one line, whose records end in braces.
         is_array = block.lstrip(b"".join(_BOMS) + b" \t\r\n").startswith(b"[")
         line_bytes = 0
@@ -222,7 +224,7 @@ class File:
             raise self.changed()
         return data
 
-    def localize(self, scratch: Place) -> None:
+    def localize(self, scratch: Location) -> None:
         """Before the copy: fetch a remote file whole, and take its checksum on the way."""
         if self.plain is self.origin and self.origin.remote:
             self.scratch = scratch

@@ -18,10 +18,10 @@ import pyarrow.compute as pc
 
 from splitcli.arrays.hashing import combine, first_bytes, hash_values
 from splitcli.arrays.interop import (
-    by_stacks,
     from_bytes,
     from_spans,
     keep,
+    map_columns,
     matches,
     offsets_of,
     replace_where,
@@ -33,7 +33,7 @@ from splitcli.arrays.interop import (
 from splitcli.arrays.text import as_json
 from splitcli.arrays.types import Hashes, RowIds
 from splitcli.errors import InputError
-from splitcli.formats.base import Batch, Flaw, Piece, Source
+from splitcli.formats.base import Batch, Chunk, Flaw, Source
 from splitcli.formats.file_source import FileSource, limit_columns
 from splitcli.formats.files import File
 from splitcli.formats.lines import (
@@ -47,7 +47,7 @@ from splitcli.formats.lines import (
 from splitcli.formats.records import RecordIndex, Syntax, count_lines
 from splitcli.formats.writing import Columns, Output
 from splitcli.inferred import TextLayout
-from splitcli.recipe import Reading
+from splitcli.recipe import Dialect
 
 # Python writes NaN and Infinity bare. JSON has neither, so they pass the decoder as odd strings.
 _WRAPPED = rb'"\u0000bare%s"'
@@ -70,7 +70,7 @@ class JsonSource(FileSource):
     object_end: str  # a pattern for the end of a record, before which new keys are put
     record_end: bytes  # what follows the closing brace in a record that is written anew
 
-    def __init__(self, file: File, reading: Reading, like: Source | None) -> None:
+    def __init__(self, file: File, reading: Dialect, like: Source | None) -> None:
         super().__init__(file, reading, like)
         self.names = []
         self.text_layout = TextLayout(encoding=file.encoding)
@@ -83,8 +83,8 @@ class JsonSource(FileSource):
             self.stop = fence_start(file, self.start)
             self.notices = [title_notice(file, fence[0]), *footer_notices(file, self.stop)]
 
-    def learn_keys(self, piece: Piece, records: pa.Array) -> None:
-        """Add the new keys of a piece's records to `names`. Raise unless each is one object."""
+    def learn_keys(self, chunk: Chunk, records: pa.Array) -> None:
+        """Add the new keys of a chunk's records to `names`. Raise unless each is one object."""
         for keys in (tuple(self.names), None):  # the first is faster, and fails on a new key
             try:
                 objects = _decode(offsets_of(records)[0], _decoder_for(keys, closed=True))
@@ -98,7 +98,7 @@ class JsonSource(FileSource):
                 return
         for row, record in enumerate(records.to_pylist()):
             if fault := _fault(record):
-                raise InputError(f"{self.name}, {piece.position(row)}: {fault}")
+                raise InputError(f"{self.name}, {chunk.position(row)}: {fault}")
 
 
 def first_text(file: File) -> bytes:
@@ -128,20 +128,20 @@ class JsonLines(JsonSource, LineSource):
         is_named = re.search(r"\.(jsonl|ndjson)(\.\w+)?$", file.origin.name.lower())
         return bool(is_named or re.match(rb'\s*\{\s*("[^"\n]*"\s*:|\})', head))
 
-    def __init__(self, file: File, reading: Reading, like: Source | None) -> None:
+    def __init__(self, file: File, reading: Dialect, like: Source | None) -> None:
         super().__init__(file, reading, like)
         self.first_line = 1 + count_lines(file.head[: self.start])
         self.line_end = b"\r\n" if b"\r\n" in file.head else b"\n"
         previous = None
-        for piece in self.pieces():
-            piece.follows(previous)
+        for chunk in self.chunks():
+            chunk.follows(previous)
             try:
-                for batch in piece.batches([]):
+                for batch in chunk.batches([]):
                     assert isinstance(batch, JsonBatch)
-                    self.learn_keys(piece, batch.records)
+                    self.learn_keys(chunk, batch.records)
             except Flaw as flaw:
-                raise piece.blame(flaw) from None
-            previous = piece
+                raise chunk.blame(flaw) from None
+            previous = chunk
 
     def batch(self, index: RecordIndex, records: RowIds | slice) -> Batch:
         lines = index.records()
@@ -184,25 +184,25 @@ class JsonBatch(Batch):
         return [_unwrapped(list(map(attrgetter(fields[name]), rows))) for name in names]
 
     def stored(self, names: Sequence[str]) -> list[pa.Array]:
-        return by_stacks(lambda cells, _: _unmarked(cells), self._marked_cells(names))
+        return map_columns(lambda cells, _: _unmarked(cells), self._marked_cells(names))
 
     def raw_columns(self, names: Sequence[str]) -> list[pa.Array]:
         if not names or not all(name in self.source.positions for name in names):
             return self.columns(names)
-        return by_stacks(
+        return map_columns(
             lambda tokens, _: _unmarked(_as_cells(tokens, is_canonical=False)), self.tokens(names)
         )
 
     def stored_hashes(self, names: Sequence[str], lanes: int, most: int | None) -> Hashes:
         """As for any batch, but a string differs from the number or list that it spells."""
         cells = self._marked_cells(names) if self.source.compares_kinds else self.stored(names)
-        parts = by_stacks(lambda values, _: hash_values(values, lanes, most).T, cells)
+        parts = map_columns(lambda values, _: hash_values(values, lanes, most).T, cells)
         return combine(part.T for part in parts)
 
     def _marked_cells(self, names: Sequence[str]) -> list[pa.Array]:
         if unread := [name for name in names if name not in self._cells]:
             try:
-                cells = by_stacks(lambda tokens, _: _as_cells(tokens), self.tokens(unread))
+                cells = map_columns(lambda tokens, _: _as_cells(tokens), self.tokens(unread))
             except RecursionError:
                 raise InputError(f"{self.source.name}: {_TOO_DEEP}") from None
             self._cells.update(zip(unread, cells, strict=True))

@@ -12,18 +12,18 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from splitcli.arrays.interop import from_spans, joined_runs, matches, offsets_of
+from splitcli.arrays.interop import from_spans, join_string_runs, matches, offsets_of
 from splitcli.arrays.json_index import JsonIndex
 from splitcli.arrays.types import Array, RowIds
 from splitcli.errors import InputError
-from splitcli.formats import lines
-from splitcli.formats.base import Batch, Piece, Source
-from splitcli.formats.files import MOST_RECORD_BYTES, File
+from splitcli.formats.base import Batch, Chunk, Source
+from splitcli.formats.files import File
 from splitcli.formats.json import JsonBatch, JsonSource, converted_records, first_text
-from splitcli.formats.lines import LineOutput, TextPiece
+from splitcli.formats.lines import LineOutput, TextChunk
 from splitcli.formats.writing import Columns, Output, Writer
-from splitcli.recipe import Reading
-from splitcli.storage.checksums import Tap
+from splitcli.limits import LIMITS
+from splitcli.recipe import Dialect
+from splitcli.storage.checksums import HashingWriter
 
 _SPACE = r"[ \t\r\n]*"
 _WHITESPACE = b" \t\r\n"
@@ -63,7 +63,7 @@ class JsonArray(JsonSource):
     def claims(file: File) -> bool:
         return bool(re.match(rb"\s*\[\s*([{\[]|\]\s*$)", first_text(file)))
 
-    def __init__(self, file: File, reading: Reading, like: Source | None) -> None:
+    def __init__(self, file: File, reading: Dialect, like: Source | None) -> None:
         super().__init__(file, reading, like)
         opening = _OPENING.match(file.head, self.start)
         assert opening
@@ -74,7 +74,7 @@ class JsonArray(JsonSource):
     def _read_elements(self, position: int) -> None:
         """Cut the array into stretches, check it and learn its keys, from its first element on."""
         rows = 0
-        size = lines.PIECE_BYTES
+        size = LIMITS.text_chunk_bytes
         while True:
             raw = self.file.read(position, min(position + size, self.stop))
             starts, ends, is_open = _element_spans(raw)
@@ -82,13 +82,13 @@ class JsonArray(JsonSource):
                 self._add_stretch(raw, starts, ends, position, rows)
                 position += int(ends[-1])
                 rows += len(starts)
-                size = lines.PIECE_BYTES
+                size = LIMITS.text_chunk_bytes
             elif position + size >= self.stop:
                 break
-            elif size > MOST_RECORD_BYTES:
+            elif size > LIMITS.most_record_bytes:
                 raise self._error(rows, _TOO_LONG if is_open else _NO_ELEMENT)
             else:
-                size = min(2 * size, MOST_RECORD_BYTES + lines.PIECE_BYTES)
+                size = min(2 * size, LIMITS.most_record_bytes + LIMITS.text_chunk_bytes)
         if raw.strip(_WHITESPACE) != b"]":
             is_cut_off = is_open or b"]" not in raw
             raise self._error(rows, _CUT_OFF if is_cut_off else _NO_ELEMENT)
@@ -106,14 +106,14 @@ class JsonArray(JsonSource):
         if row <= 1 < row + len(gaps):
             self.punctuation = self.punctuation._replace(separator=gaps[1 - row].as_py())
         stretch = _Stretch(offset + int(starts[0]), offset + int(ends[-1]), row, len(starts))
-        self.learn_keys(ArrayPiece(self, stretch), from_spans(data, starts, ends))
+        self.learn_keys(ArrayChunk(self, stretch), from_spans(data, starts, ends))
         self.stretches.append(stretch)
 
     def _error(self, row: int, message: str) -> InputError:
         return InputError(f"{self.name}, element {row + 1}: {message}")
 
-    def pieces(self) -> list[Piece]:
-        return [ArrayPiece(self, stretch) for stretch in self.stretches]
+    def chunks(self) -> list[Chunk]:
+        return [ArrayChunk(self, stretch) for stretch in self.stretches]
 
     def output(self, sources: Sequence[Source], changed: pa.Schema) -> Output:
         file = self.file
@@ -125,7 +125,7 @@ class JsonArray(JsonSource):
         return _ArrayOutput(_Punctuation(), partial(converted_records, b""), compression)
 
 
-class ArrayPiece(TextPiece):
+class ArrayChunk(TextChunk):
     """A stretch of an array. The first reading finds where each element lies in it."""
 
     source: JsonArray
@@ -187,17 +187,17 @@ class _ArrayOutput(LineOutput):
 
     def prepare(self, payload: pa.RecordBatch) -> Any:
         records = payload.column(0)
-        joined = joined_runs(records, np.array([len(records)]), self.punctuation.separator)
+        joined = join_string_runs(records, np.array([len(records)]), self.punctuation.separator)
         return self.stored(offsets_of(joined)[0].data)
 
-    def writer(self, stream: Tap) -> Writer:
+    def writer(self, stream: HashingWriter) -> Writer:
         return _ArrayWriter(stream, _Punctuation(*map(self.stored, self.punctuation)))
 
 
 class _ArrayWriter:
     """Puts punctuation, already encoded and compressed, around runs of elements."""
 
-    def __init__(self, stream: Tap, punctuation: _Punctuation) -> None:
+    def __init__(self, stream: HashingWriter, punctuation: _Punctuation) -> None:
         self.stream = stream
         self.punctuation = punctuation
         self.is_empty = True

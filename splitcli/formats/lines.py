@@ -1,7 +1,7 @@
 """What CSV and JSON Lines share: records that end in a line end, and are copied as bytes.
 
-A file is cut into pieces without being read, at line ends that probably end a record. If a cut
-turns out to lie inside quotes, the piece before it stops early and the next one is restarted.
+A file is cut into chunks without being read, at line ends that probably end a record. If a cut
+turns out to lie inside quotes, the chunk before it stops early and the next one is restarted.
 """
 
 import re
@@ -16,16 +16,16 @@ import pyarrow as pa
 from splitcli.arrays.interop import from_offsets, offsets_of, running_total, take
 from splitcli.arrays.types import Array, Counts, RowIds
 from splitcli.errors import InputError, Notice, counted, quote
-from splitcli.formats.base import Batch, Flaw, Oddity, Piece
+from splitcli.formats.base import Batch, Chunk, Flaw, Oddity
 from splitcli.formats.file_source import FileSource
-from splitcli.formats.files import MOST_RECORD_BYTES, File, compress, error_handler
+from splitcli.formats.files import File, compress, error_handler
 from splitcli.formats.records import RecordIndex, Syntax, count_lines
 from splitcli.formats.writing import Columns, Edit, Output, Writer
-from splitcli.storage.checksums import Tap
+from splitcli.limits import LIMITS
+from splitcli.storage.checksums import HashingWriter
 
-PIECE_BYTES = 1 << 20
-_PIECE_ROWS = 30_000
-_REMOTE_PIECE_BYTES = 16 << 20
+_CHUNK_ROWS = 30_000
+_REMOTE_CHUNK_BYTES = 16 << 20
 _WINDOW_BYTES = 1 << 13
 _SEEK_BYTES = 1 << 16  # a shorter gap is read, since that is cheaper than another request
 _TAIL_BYTES = 1 << 16
@@ -63,22 +63,24 @@ class LineSource(FileSource):
     def odd_records(self, index: RecordIndex) -> dict[str, RowIds]:
         """The unusual records of a block, by kind. Kinds named "...-skipped" are not rows."""
 
-    def pieces(self) -> list[Piece]:
-        # A piece has a fixed cost, and a large one falls out of the cache. Rows set the balance.
+    def chunks(self) -> list[Chunk]:
+        # A chunk has a fixed cost, and a large one falls out of the cache. Rows set the balance.
         head = self.file.head
         row_bytes = len(head) // (head.count(self.line_end) + 1)
-        step = max(PIECE_BYTES, min(row_bytes * _PIECE_ROWS, 4 * PIECE_BYTES))
-        step = _REMOTE_PIECE_BYTES if self.file.plain.remote else step
+        step = max(
+            LIMITS.text_chunk_bytes, min(row_bytes * _CHUNK_ROWS, 4 * LIMITS.text_chunk_bytes)
+        )
+        step = _REMOTE_CHUNK_BYTES if self.file.plain.remote else step
         cuts = [self.start]
         while cuts[-1] + step < self.stop:
             cuts.append(self._guess_record_start(cuts[-1] + step))
         spans = pairwise([*cuts, self.stop])
-        return [LinePiece(self, start, stop) for start, stop in spans if start < stop]
+        return [LineChunk(self, start, stop) for start, stop in spans if start < stop]
 
     def _guess_record_start(self, position: int) -> int:
         """The offset of a likely start of a record, at or after `position`."""
         size = _WINDOW_BYTES
-        limit = position + MOST_RECORD_BYTES
+        limit = position + LIMITS.most_record_bytes
         while position <= limit:
             stop = min(position + size, self.stop)
             window = self.file.read(position, stop)
@@ -88,21 +90,23 @@ class LineSource(FileSource):
             if stop == self.stop:
                 return stop
             position = stop - 1
-            size = min(size * 8, _REMOTE_PIECE_BYTES)
-        starts = range(0, limit - MOST_RECORD_BYTES, PIECE_BYTES)
-        line = 1 + sum(count_lines(self.file.read(at, at + PIECE_BYTES)) for at in starts)
+            size = min(size * 8, _REMOTE_CHUNK_BYTES)
+        starts = range(0, limit - LIMITS.most_record_bytes, LIMITS.text_chunk_bytes)
+        line = 1 + sum(
+            count_lines(self.file.read(at, at + LIMITS.text_chunk_bytes)) for at in starts
+        )
         raise InputError(f"{self.name}, line {line}: {TOO_LONG}")
 
 
-class TextPiece(Piece):
-    """A piece whose rows can be copied as bytes."""
+class TextChunk(Chunk):
+    """A chunk whose rows can be copied as bytes."""
 
     @abstractmethod
     def records(self) -> pa.Array:
         """Every row's bytes, as a binary array."""
 
 
-class LinePiece(TextPiece):
+class LineChunk(TextChunk):
     """The records between two byte offsets. The first reading finds where each one starts."""
 
     source: LineSource
@@ -118,7 +122,7 @@ class LinePiece(TextPiece):
         self.odd: dict[str, Oddity] = {}  # with lines counted from `first_line`
 
     def _load(self, begin: int = 0, end: int | None = None) -> bytes:
-        """The piece's bytes, or some records' bytes. A last line that lacks its end gets one."""
+        """The chunk's bytes, or some records' bytes. A last line that lacks its end gets one."""
         stop = self.stop if end is None else min(self.start + end, self.stop)
         raw = self.source.file.read(self.start + begin, stop)
         return raw + self.source.line_end if raw and raw[-1] not in b"\r\n" else raw
@@ -141,7 +145,7 @@ class LinePiece(TextPiece):
         assert self.offsets is not None
         records = rows if self.kept is None else self.kept[rows]
         gaps = self.offsets[records[1:]] - self.offsets[records[:-1] + 1]
-        longest = _REMOTE_PIECE_BYTES if self.source.file.plain.remote else _SEEK_BYTES
+        longest = _REMOTE_CHUNK_BYTES if self.source.file.plain.remote else _SEEK_BYTES
         texts = []
         for run in np.split(records, np.flatnonzero(gaps > longest) + 1):
             stretch = self._records_between(self.offsets[run[0] : run[-1] + 2])
@@ -160,34 +164,34 @@ class LinePiece(TextPiece):
         records = self._records_between(self.offsets)
         return records if self.kept is None else take(records, self.kept)
 
-    def batch_with(self, others: Sequence[Piece], names: Sequence[str]) -> Batch | None:
-        pieces = [piece for piece in (self, *others) if isinstance(piece, LinePiece)]
-        raws = [piece._load() for piece in pieces]
+    def batch_with(self, others: Sequence[Chunk], names: Sequence[str]) -> Batch | None:
+        chunks = [chunk for chunk in (self, *others) if isinstance(chunk, LineChunk)]
+        raws = [chunk._load() for chunk in chunks]
         index = self._index(b"".join(raws))
         bounds = running_total(np.array([len(raw) for raw in raws]))
         firsts = np.searchsorted(index.offsets, bounds)
-        # Anything odd is left to the reading of each piece alone, which knows its lines.
+        # Anything odd is left to the reading of each chunk alone, which knows its lines.
         if index.left_open is not None or (index.offsets.take(firsts, mode="clip") != bounds).any():
             return None
         if any(map(len, self.source.odd_records(index).values())):
             return None
-        for piece, raw, first, last in zip(pieces, raws, firsts, firsts[1:], strict=False):
-            piece.offsets = index.offsets[first : last + 1] - index.offsets[first]
-            piece.rows = piece.lines = int(last - first)
+        for chunk, raw, first, last in zip(chunks, raws, firsts, firsts[1:], strict=False):
+            chunk.offsets = index.offsets[first : last + 1] - index.offsets[first]
+            chunk.rows = chunk.lines = int(last - first)
             if index.lines != len(index.last):
-                piece.lines = count_lines(raw)
+                chunk.lines = count_lines(raw)
         return self.source.batch(index, slice(None))
 
     def head(self, rows: int) -> Batch | None:
-        return next(LinePiece(self.source, self.start, self.start + self.size).batches([]), None)
+        return next(LineChunk(self.source, self.start, self.start + self.size).batches([]), None)
 
     def _learn_records(self, index: RecordIndex) -> None:
-        """Check the piece's records, and note where they are and which of them are rows."""
+        """Check the chunk's records, and note where they are and which of them are rows."""
         if index.left_open is not None:
             raise Flaw(count_lines(index.raw[: index.left_open]), UNCLOSED)
-        if len(index.raw) > MOST_RECORD_BYTES:
+        if len(index.raw) > LIMITS.most_record_bytes:
             lengths = np.diff(index.offsets, append=len(index.raw))
-            if lengths.max() > MOST_RECORD_BYTES:
+            if lengths.max() > LIMITS.most_record_bytes:
                 raise Flaw(index.line_of(int(lengths.argmax())), TOO_LONG)
         odd = {kind: found for kind, found in self.source.odd_records(index).items() if len(found)}
         end = int(index.offsets[-1])
@@ -195,7 +199,7 @@ class LinePiece(TextPiece):
             if fault := self._never_closed(self.start + end):
                 last_cell = index.marks[-1] + 1 if len(index.marks) else 0
                 raise Flaw(count_lines(index.raw[: max(end, last_cell)]), fault)
-            self.stop = self.start + end  # the cut fell inside quotes; the next piece takes over
+            self.stop = self.start + end  # the cut fell inside quotes; the next chunk takes over
         self.odd = {kind: Oddity(len(at), index.line_of(at[0])) for kind, at in odd.items()}
         self.offsets = index.offsets
         self.lines = index.lines
@@ -207,22 +211,22 @@ class LinePiece(TextPiece):
     def _never_closed(self, record_start: int) -> str | None:
         """What is wrong, if no quote that could close the last record comes within the limit."""
         file = self.source.file
-        step = PIECE_BYTES // 4
-        stop = min(self.source.stop, record_start + MOST_RECORD_BYTES)
+        step = LIMITS.text_chunk_bytes // 4
+        stop = min(self.source.stop, record_start + LIMITS.most_record_bytes)
         if any(b'"' in file.read(at, min(at + step, stop)) for at in range(self.stop, stop, step)):
             return None
         return UNCLOSED if stop == self.source.stop else TOO_LONG
 
-    def follows(self, previous: Piece | None) -> bool:
-        if not isinstance(previous, LinePiece):
+    def follows(self, previous: Chunk | None) -> bool:
+        if not isinstance(previous, LineChunk):
             self.first_line = self.source.first_line
             return True
         self.first_line = previous.first_line + previous.lines
         return previous.stop == self.start
 
-    def restarted(self, previous: Piece) -> Piece:
-        assert isinstance(previous, LinePiece)
-        return LinePiece(self.source, previous.stop, self.start + self.size)
+    def restarted(self, previous: Chunk) -> Chunk:
+        assert isinstance(previous, LineChunk)
+        return LineChunk(self.source, previous.stop, self.start + self.size)
 
     def blame(self, flaw: Flaw) -> InputError:
         return InputError(f"{self.source.name}, line {self.first_line + flaw.line}: {flaw.message}")
@@ -264,13 +268,13 @@ class LineOutput(Output):
         self.compression = compression
         self.encoding = encoding
 
-    def payloads(self, piece: Piece, edit: Edit | None) -> Iterator[pa.RecordBatch]:
+    def payloads(self, chunk: Chunk, edit: Edit | None) -> Iterator[pa.RecordBatch]:
         if edit is None:
-            assert isinstance(piece, TextPiece)
-            yield _payload(piece.records())
+            assert isinstance(chunk, TextChunk)
+            yield _payload(chunk.records())
             return
         done = 0
-        for batch in piece.batches(piece.source.columns):
+        for batch in chunk.batches(chunk.source.columns):
             yield _payload(self.encode(batch, edit(batch, done)))
             done += batch.rows
 
@@ -284,7 +288,7 @@ class LineOutput(Output):
             text = str(text, "utf-8", errors).encode(self.encoding, errors)
         return compress(text, self.compression)
 
-    def writer(self, stream: Tap) -> Writer:
+    def writer(self, stream: HashingWriter) -> Writer:
         stream.write(self.stored(self.header))
         return stream
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from splitcli.errors import InputError, UsageError, listing, quote
 from splitcli.executors import Threads
 from splitcli.formats.arrow import with_wide_codes
-from splitcli.formats.base import Piece, Source
+from splitcli.formats.base import Chunk, Source
 from splitcli.formats.csv.source import Delimited
 from splitcli.formats.file_source import FileSource
 from splitcli.formats.files import File
@@ -16,9 +16,9 @@ from splitcli.formats.json_array import JsonArray
 from splitcli.formats.parquet.source import Parquet
 from splitcli.formats.table import Table
 from splitcli.options import flag
-from splitcli.recipe import Reading
+from splitcli.recipe import Dialect
 from splitcli.storage.inputs import InputFile
-from splitcli.storage.places import Place
+from splitcli.storage.locations import Location
 
 # In the order in which they are asked to claim a file.
 FORMATS: tuple[type[FileSource], ...] = (Parquet, JsonArray, JsonLines, Delimited)
@@ -27,13 +27,13 @@ FORMATS: tuple[type[FileSource], ...] = (Parquet, JsonArray, JsonLines, Delimite
 class _Opened(NamedTuple):
     file: File
     source: Source | None  # None if the file is empty
-    pieces: Sequence[Piece]
+    chunks: Sequence[Chunk]
 
 
 def _open(
-    reading: Reading, scratch: Place, shared: bool, like: Source | None, found: InputFile
+    reading: Dialect, scratch: Location, shared: bool, like: Source | None, found: InputFile
 ) -> _Opened:
-    file = File(found.place, scratch, reading.encoding, shared)
+    file = File(found.location, scratch, reading.encoding, shared)
     if found.recorded:
         file.require(found.recorded)
     if file.size == 0:  # Spark leaves such shards
@@ -41,16 +41,16 @@ def _open(
     source_type = next(kind for kind in FORMATS if kind.claims(file))
     source = source_type(file, reading, like)
     source.hive = {name: value for name, value in found.hive.items() if name not in source.names}
-    pieces = source.pieces()
-    if isinstance(source, JsonArray) and not pieces:
+    chunks = source.chunks()
+    if isinstance(source, JsonArray) and not chunks:
         return _Opened(file, None, [])
     if like:
         file.head = file.head[:4]  # a thousand shards need not keep theirs
-    return _Opened(file, source, pieces)
+    return _Opened(file, source, chunks)
 
 
 def open_table(
-    files: Sequence[InputFile], reading: Reading, scratch: Place, executor: Threads
+    files: Sequence[InputFile], reading: Dialect, scratch: Location, executor: Threads
 ) -> Table:
     """Open the files as one table. Any that must be unpacked or decoded is copied to `scratch`."""
     open_file = partial(_open, reading, scratch, executor.remote)
@@ -63,17 +63,17 @@ def open_table(
     else:
         opened = [first, *executor.map(open_like_first, files[1:], "Opening")]
     sources: list[Source] = []
-    pieces: list[Piece] = []
-    for file, source, own_pieces in opened:
+    chunks: list[Chunk] = []
+    for file, source, own_chunks in opened:
         if source:
             source.file = file  # a cluster sends back a separate copy of each object
-            for piece in own_pieces:
-                piece.source = source
+            for chunk in own_chunks:
+                chunk.source = source
             sources.append(source)
-            pieces += own_pieces
+            chunks += own_chunks
     if not sources:
         raise InputError(f"{first.file.name} is empty.")
-    return Table([one.file for one in opened], sources, pieces, executor)
+    return Table([one.file for one in opened], sources, chunks, executor)
 
 
 def refuse_idle_reading_options(table: Table, given: Mapping[str, object]) -> None:
@@ -83,7 +83,7 @@ def refuse_idle_reading_options(table: Table, given: Mapping[str, object]) -> No
         return
     has_json = any(isinstance(source, JsonSource) for source in table.sources)
     for option in given:
-        if option in Reading._fields and not (option == "encoding" and has_json):
+        if option in Dialect._fields and not (option == "encoding" and has_json):
             typed = flag(f"no_{option}" if given[option] is False else option)
             raise UsageError(f"{typed} has no effect on {table.name}: it is for CSV.")
 

@@ -24,8 +24,8 @@ from splitcli.arrays.interop import (
     running_total,
 )
 from splitcli.arrays.types import Array, Mask, RowIds
+from splitcli.limits import LIMITS
 
-CACHED_BYTES = 1 << 20
 QUOTE, SPACE, TAB, CR, LF = b'" \t\r\n'
 _QUOTED_THEN_MORE = re.compile(rb'((?:[^"]|"")*+)"?(.*)', re.DOTALL)
 
@@ -168,8 +168,8 @@ class RecordIndex:
         """As `_marks_outside_quotes`, for text with no quotes, in steps that fit the CPU cache."""
         marks = np.empty(len(self.data), np.int32)
         count = 0
-        for start in range(0, len(self.data), CACHED_BYTES):
-            span = slice(start, start + CACHED_BYTES)
+        for start in range(0, len(self.data), LIMITS.index_slice_bytes):
+            span = slice(start, start + LIMITS.index_slice_bytes)
             is_mark = self._line_ends(span)
             self.lines += int(np.count_nonzero(is_mark))
             if self.syntax.delimiter is not None:

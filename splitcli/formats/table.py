@@ -1,6 +1,6 @@
 """Several inputs read as one table.
 
-A scan reads the pieces on workers, and reduces each batch there to something small, such as hashes
+A scan reads the chunks on workers, and reduces each batch there to something small, such as hashes
 or class codes. So memory grows with the number of rows and not with their bytes.
 """
 
@@ -19,7 +19,7 @@ from splitcli.arrays.types import Array, RowIds
 from splitcli.errors import InputError, Notice, counted
 from splitcli.executors import Threads
 from splitcli.expressions import stored_columns
-from splitcli.formats.base import Batch, Flaw, Piece, Source
+from splitcli.formats.base import Batch, Chunk, Flaw, Source
 from splitcli.formats.files import File
 
 Reduced = TypeVar("Reduced")
@@ -35,7 +35,7 @@ _ODDITIES = {
 }
 
 
-class Reader(Generic[Reduced]):
+class ColumnReducer(Generic[Reduced]):
     """A function to apply to each batch of a scan, and the `columns` that it reads.
 
     The scan appends to `results`, one for each batch, in the order of the rows.
@@ -60,16 +60,16 @@ class Lines(NamedTuple):
 
 
 class _Task(NamedTuple):
-    """One worker's share of a scan: several whole pieces, or one piece and some of its rows."""
+    """One worker's share of a scan: several whole chunks, or one chunk and some of its rows."""
 
-    pieces: list[Piece]
+    chunks: list[Chunk]
     rows: RowIds | None = None
 
 
 class _Scanned(NamedTuple):
-    """A piece as a worker left it, and for each of its batches every reducer's result."""
+    """A chunk as a worker left it, and for each of its batches every reducer's result."""
 
-    piece: Piece
+    chunk: Chunk
     results: list[list[Any]] | Flaw
 
 
@@ -77,17 +77,17 @@ class Table:
     """The rows of all `sources` in order. Empty files are among the `files`, but are no sources."""
 
     def __init__(
-        self, files: list[File], sources: list[Source], pieces: list[Piece], executor: Threads
+        self, files: list[File], sources: list[Source], chunks: list[Chunk], executor: Threads
     ) -> None:
         self.files = files
         self.sources = sources
-        self.pieces = pieces
-        self.executor = executor.at_most(min((piece.most_readers for piece in pieces), default=1))
+        self.chunks = chunks
+        self.executor = executor.at_most(min((chunk.most_readers for chunk in chunks), default=1))
         self.columns = list(dict.fromkeys(name for source in sources for name in source.columns))
         self.name = sources[0].name
         if len(sources) > 1:
             self.name += f" (and {len(sources) - 1:,} more)"
-        # Each piece's first row and then the total. Empty until the first scan has counted them.
+        # Each chunk's first row and then the total. Empty until the first scan has counted them.
         self.starts: RowIds = np.zeros(0, np.int64)
 
     @property
@@ -96,9 +96,9 @@ class Table:
 
     @cached_property
     def head(self) -> Batch | None:
-        """The first rows, to plan a scan by. None if the first piece has none, or has a flaw."""
+        """The first rows, to plan a scan by. None if the first chunk has none, or has a flaw."""
         try:
-            return self.pieces[0].head(HEAD_ROWS) if self.pieces else None
+            return self.chunks[0].head(HEAD_ROWS) if self.chunks else None
         except Flaw:
             return None
 
@@ -107,12 +107,14 @@ class Table:
         """The count, or before the first scan a guess from the first rows."""
         if len(self.starts):
             return self.rows
-        if rows := sum(piece.rows for piece in self.pieces):
+        if rows := sum(chunk.rows for chunk in self.chunks):
             return rows
-        size = sum(piece.size for piece in self.pieces)
-        return self.head.rows * size // self.pieces[0].size if self.head else 0
+        size = sum(chunk.size for chunk in self.chunks)
+        return self.head.rows * size // self.chunks[0].size if self.head else 0
 
-    def scan(self, readers: Sequence[Reader[Any] | None], rows: RowIds | None = None) -> None:
+    def scan(
+        self, readers: Sequence[ColumnReducer[Any] | None], rows: RowIds | None = None
+    ) -> None:
         """Feed every reader in one pass: all rows, or those at the given ascending positions."""
         wanted = [reader for reader in readers if reader]
         names = list(dict.fromkeys(name for reader in wanted for name in reader.columns))
@@ -121,9 +123,9 @@ class Table:
         tasks = self._tasks(rows) if wanted or is_first else []
         with closing(self.executor.each(work, tasks, "Reading")) as finished:
             for at, scanned in enumerate(chain.from_iterable(finished)):
-                piece, results = self._align(at, scanned, work) if is_first else scanned
+                chunk, results = self._align(at, scanned, work) if is_first else scanned
                 if isinstance(results, Flaw):
-                    raise piece.blame(results)
+                    raise chunk.blame(results)
                 for of_batch in results:
                     for reader, result in zip(wanted, of_batch, strict=True):
                         reader.results.append(result)
@@ -131,38 +133,38 @@ class Table:
             self.count_rows()
 
     def count_rows(self) -> None:
-        """Set `starts` from the pieces, which must know their numbers of rows."""
-        self.starts = running_total(np.array([piece.rows for piece in self.pieces], np.int64))
+        """Set `starts` from the chunks, which must know their numbers of rows."""
+        self.starts = running_total(np.array([chunk.rows for chunk in self.chunks], np.int64))
         if self.rows > MOST_ROWS:
             raise InputError(f"{self.name} has {self.rows:,} rows; the limit is {MOST_ROWS:,}.")
 
     def _tasks(self, rows: RowIds | None) -> list[_Task]:
         if rows is None:
-            return _whole_piece_tasks(self.pieces)
+            return _whole_chunk_tasks(self.chunks)
         cuts = np.searchsorted(rows, self.starts)
         return [
-            _Task([self.pieces[at]], rows[cuts[at] : cuts[at + 1]] - self.starts[at])
+            _Task([self.chunks[at]], rows[cuts[at] : cuts[at + 1]] - self.starts[at])
             for at in np.flatnonzero(np.diff(cuts))
         ]
 
     def _align(
         self, at: int, scanned: _Scanned, work: Callable[[_Task], list[_Scanned]]
     ) -> _Scanned:
-        """Keep piece number `at` as it was scanned. If it began inside a record, scan it again."""
-        source = self.pieces[at].source
-        previous = self.pieces[at - 1] if at and self.pieces[at - 1].source is source else None
-        while not scanned.piece.follows(previous):
+        """Keep chunk number `at` as it was scanned. If it began inside a record, scan it again."""
+        source = self.chunks[at].source
+        previous = self.chunks[at - 1] if at and self.chunks[at - 1].source is source else None
+        while not scanned.chunk.follows(previous):
             assert previous
-            scanned = self.executor.map(work, [_Task([scanned.piece.restarted(previous)])])[0][0]
-        scanned.piece.source = source  # a cluster sends back a copy
-        self.pieces[at] = scanned.piece
+            scanned = self.executor.map(work, [_Task([scanned.chunk.restarted(previous)])])[0][0]
+        scanned.chunk.source = source  # a cluster sends back a copy
+        self.chunks[at] = scanned.chunk
         return scanned
 
     def read(
         self, columns: Sequence[str], reduce: Callable[[Batch], Reduced], rows: RowIds | None = None
     ) -> list[Reduced]:
         """Scan with one function, and return its result for each batch."""
-        reader = Reader(columns, reduce)
+        reader = ColumnReducer(columns, reduce)
         self.scan([reader], rows)
         return reader.results
 
@@ -180,9 +182,9 @@ class Table:
     def locate(self, row: int, short: bool = False) -> str:
         """A row's file and line. `short` leaves out the file if there is only one."""
         at = int(np.searchsorted(self.starts, row, "right")) - 1
-        piece = self.pieces[at]
-        position = piece.position(int(row - self.starts[at]))
-        return position if short and len(self.sources) == 1 else f"{piece.source.name}, {position}"
+        chunk = self.chunks[at]
+        position = chunk.position(int(row - self.starts[at]))
+        return position if short and len(self.sources) == 1 else f"{chunk.source.name}, {position}"
 
     def lines(self, rows: RowIds) -> Lines:
         """Each row's file and line. In a file with no lines, rows are numbered from 1."""
@@ -190,12 +192,12 @@ class Table:
         order = np.argsort(rows)
         cuts = np.searchsorted(rows[order], self.starts)
         source_starts: dict[Source, int] = {}
-        for at, piece in enumerate(self.pieces):
-            source_start = source_starts.setdefault(piece.source, int(self.starts[at]))
+        for at, chunk in enumerate(self.chunks):
+            source_start = source_starts.setdefault(chunk.source, int(self.starts[at]))
             if len(own := order[cuts[at] : cuts[at + 1]]):
-                found = piece.line_numbers(rows[own] - self.starts[at])
+                found = chunk.line_numbers(rows[own] - self.starts[at])
                 numbers[own] = rows[own] - source_start + 1 if found is None else found
-                files[own] = piece.source.name
+                files[own] = chunk.source.name
         return Lines(files, numbers)
 
     def notices(self) -> list[Notice]:
@@ -203,13 +205,13 @@ class Table:
         by_code = {note.code: note for source in reversed(self.sources) for note in source.notices}
         notices = list(by_code.values())
         for kind, wording in _ODDITIES.items():
-            pieces = [piece for piece in self.pieces if kind in piece.oddities()]
-            if not pieces:
+            chunks = [chunk for chunk in self.chunks if kind in chunk.oddities()]
+            if not chunks:
                 continue
-            lines = counted(sum(piece.oddities()[kind].records for piece in pieces), "line")
-            where = f"line {pieces[0].oddities()[kind].line}"
+            lines = counted(sum(chunk.oddities()[kind].records for chunk in chunks), "line")
+            where = f"line {chunks[0].oddities()[kind].line}"
             if len(self.sources) > 1:
-                where += f" of {pieces[0].source.file.origin.name}"
+                where += f" of {chunks[0].source.file.origin.name}"
             notices.append(Notice(kind, f"{wording.format(lines=lines)}, from {where}."))
         return notices
 
@@ -232,20 +234,20 @@ def _texts(columns: Sequence[str], batch: Batch) -> list[pa.Array]:
     return [as_text(values) for values in batch.columns(columns)]
 
 
-def _whole_piece_tasks(pieces: list[Piece]) -> list[_Task]:
-    """A task for each piece. Small files of one form share a task, as a batch has a fixed cost."""
+def _whole_chunk_tasks(chunks: list[Chunk]) -> list[_Task]:
+    """A task for each chunk. Small files of one form share a task, as a batch has a fixed cost."""
     tasks: list[_Task] = []
     size = 0
-    for piece in pieces:
-        size += piece.size
-        if not tasks or size > _TASK_BYTES or not _can_share(tasks[-1].pieces[-1], piece):
+    for chunk in chunks:
+        size += chunk.size
+        if not tasks or size > _TASK_BYTES or not _can_share(tasks[-1].chunks[-1], chunk):
             tasks.append(_Task([]))
-            size = piece.size
-        tasks[-1].pieces.append(piece)
+            size = chunk.size
+        tasks[-1].chunks.append(chunk)
     return tasks
 
 
-def _can_share(first: Piece, second: Piece) -> bool:
+def _can_share(first: Chunk, second: Chunk) -> bool:
     one, other = first.source, second.source
     return one is not other and one.form == other.form and one.hive == other.hive
 
@@ -253,17 +255,17 @@ def _can_share(first: Piece, second: Piece) -> bool:
 def _run_task(
     names: list[str], reducers: list[Callable[[Batch], Any]], task: _Task
 ) -> list[_Scanned]:
-    """Read the columns `names` of a task's pieces, and apply every reducer to each batch."""
+    """Read the columns `names` of a task's chunks, and apply every reducer to each batch."""
 
-    def scanned(piece: Piece, batches: Iterable[Batch]) -> _Scanned:
+    def scanned(chunk: Chunk, batches: Iterable[Batch]) -> _Scanned:
         try:
-            return _Scanned(piece, [[reduce(batch) for reduce in reducers] for batch in batches])
+            return _Scanned(chunk, [[reduce(batch) for reduce in reducers] for batch in batches])
         except Flaw as flaw:
-            return _Scanned(piece, flaw)
+            return _Scanned(chunk, flaw)
 
-    first, *others = task.pieces
+    first, *others = task.chunks
     names = stored_columns(names, first.source.column_set)
-    with suppress(Flaw):  # it is met again below, in the piece that has it
+    with suppress(Flaw):  # it is met again below, in the chunk that has it
         if others and (batch := first.batch_with(others, names)):
-            return [scanned(first, [batch]), *(_Scanned(piece, []) for piece in others)]
-    return [scanned(piece, piece.batches(names, task.rows)) for piece in task.pieces]
+            return [scanned(first, [batch]), *(_Scanned(chunk, []) for chunk in others)]
+    return [scanned(chunk, chunk.batches(names, task.rows)) for chunk in task.chunks]

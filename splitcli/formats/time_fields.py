@@ -35,8 +35,8 @@ def join_time_fields(fields: Sequence[str], columns: Sequence[pa.Array]) -> pa.A
     """
     cells = {field: _spelled(field, column) for field, column in zip(fields, columns, strict=True)}
     layout = [*_date_layout(fields), *_clock_layout(fields)]
-    pieces = [cells[piece] if piece in cells else scalar(piece) for piece in layout]
-    return pc.binary_join_element_wise(*pieces, scalar(""))
+    chunks = [cells[chunk] if chunk in cells else scalar(chunk) for chunk in layout]
+    return pc.binary_join_element_wise(*chunks, scalar(""))
 
 
 def _spelled(field: str, column: pa.Array) -> pa.Array:

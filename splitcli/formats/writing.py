@@ -12,10 +12,10 @@ import pyarrow as pa
 
 from splitcli.arrays.types import RowIds
 from splitcli.executors import Threads
-from splitcli.formats.base import READERS_BYTES, Batch, Piece
-from splitcli.storage.checksums import Tap
+from splitcli.formats.base import Batch, Chunk
+from splitcli.limits import LIMITS
+from splitcli.storage.checksums import HashingWriter
 
-LIGHT_BLOCK_BYTES = 48 << 20
 Columns = Mapping[str, pa.Array]
 # Gives new values for some columns of a batch, from it and its first row's number in its chunk.
 Edit = Callable[[Batch, int], Columns]
@@ -40,12 +40,12 @@ class Block(ABC):
     @property
     def is_light(self) -> bool:
         """Whether it is work for one thread."""
-        return self.size <= LIGHT_BLOCK_BYTES
+        return self.size <= LIMITS.light_block_bytes
 
     @property
     def most_readers(self) -> int:
         """How many may be read at once. With its reader, a block takes three times its size."""
-        return max(1, READERS_BYTES // (3 * self.size + 1))
+        return max(1, LIMITS.readers_bytes // (3 * self.size + 1))
 
     @abstractmethod
     def read(self, threads: Threads, first_rows: RowIds) -> Encode:
@@ -68,14 +68,14 @@ class Output(ABC):
     writer_bytes = 0  # the memory that writing takes
 
     @abstractmethod
-    def payloads(self, piece: Piece, edit: Edit | None) -> Iterator[pa.RecordBatch]:
+    def payloads(self, chunk: Chunk, edit: Edit | None) -> Iterator[pa.RecordBatch]:
         """Yield the chunk's rows, with the columns that `edit` gives replaced or added."""
 
     @abstractmethod
-    def writer(self, stream: Tap) -> Writer:
+    def writer(self, stream: HashingWriter) -> Writer:
         """Begin a file on `stream`."""
 
-    def blocks(self, pieces: Sequence[Piece], is_reordered: bool) -> Sequence[Block]:
+    def blocks(self, chunks: Sequence[Chunk], is_reordered: bool) -> Sequence[Block]:
         """Return the unedited table cut by columns, or no blocks if that does not pay."""
         return ()
 

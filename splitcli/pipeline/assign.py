@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import xxhash
 
-from splitcli.arrays.sorting import merged
+from splitcli.arrays.sorting import merge_components
 from splitcli.arrays.types import Codes, Hashes, Mask, RowIds
 from splitcli.columns.held_out import NOT_HELD
 from splitcli.columns.times import read_cutoff
@@ -18,14 +18,14 @@ from splitcli.errors import InputError, Notice, quote
 from splitcli.formats.table import Table
 from splitcli.pipeline.scan import KeyColumns
 from splitcli.recipe import DEFAULT_FOLDS, Recipe
-from splitcli.route.order import Listed, Order, Shuffled
 from splitcli.sizes import codes_for_parts
+from splitcli.write.order import Listed, Order, Shuffled
 
 
 class Units(NamedTuple):
     """Which rows must stay together. Each `RowIds` has the first row of each row's set."""
 
-    first: RowIds | None  # by groups and copies together
+    component_ids: RowIds | None  # by groups and copies together
     copies: RowIds | None
     kept: Mask | None  # with --duplicates drop, the first of each set of copies
 
@@ -33,7 +33,7 @@ class Units(NamedTuple):
 def units_of(recipe: Recipe, groups: RowIds | None, copies: RowIds | None) -> Units:
     if recipe.duplicates == "drop" and copies is not None:
         return Units(groups, copies, copies == np.arange(len(copies), dtype=np.int32))
-    return Units(merged(groups, copies), copies, None)
+    return Units(merge_components(groups, copies), copies, None)
 
 
 def assign_parts(
@@ -44,8 +44,8 @@ def assign_parts(
         from splitcli.pipeline.like_sklearn import like_sklearn  # scikit-learn is slow to import
 
         return like_sklearn(table, recipe)
-    if keys.draws is not None:
-        _require_usable_keys(table, recipe, keys.draws, units.first)
+    if keys.key_hashes is not None:
+        _require_usable_keys(table, recipe, keys.key_hashes, units.component_ids)
     if keys.held_out is None and units.kept is None:
         return _draw(table, recipe, keys, units, pinned, None)
 
@@ -54,7 +54,7 @@ def assign_parts(
     settled = np.zeros(table.rows, np.int8)
     if keys.held_out:
         held = keys.held_out.parts
-        settled[_tied_to_held_out(held, units.first)] = DROPS["held-out"]
+        settled[_tied_to_held_out(held, units.component_ids)] = DROPS["held-out"]
     if units.kept is not None:
         settled[~units.kept] = DROPS["duplicate"]
     is_free = (held == NOT_HELD) & (settled == 0)
@@ -81,14 +81,14 @@ def _draw(
     if keys.times:
         column = recipe.time or ""
         cutoffs = [read_cutoff(text, table, column, keys.times) for text in recipe.cutoff]
-        per = keys.per.first if keys.per else None
+        per = keys.per.component_ids if keys.per else None
         timeline = Timeline(keys.times, cutoffs, keys.label_ends, per, keys.groups, units.copies)
         return split_by_time(recipe, timeline if among is None else timeline.subset(among))
     if pinned is not None and recipe.has_folds and recipe.hold_out:
         # A row that was held out, and no longer matches, is free.
         was_held = np.isin(pinned, list(_held_marks(recipe, recipe.folds or DEFAULT_FOLDS)))
         pinned = np.where(was_held, UNPLACED, pinned)
-    rows = Rows(table.rows, keys.strata, units.first, pinned, keys.draws)
+    rows = Rows(table.rows, keys.strata, units.component_ids, pinned, keys.key_hashes)
     grouped = replace(recipe, group=tuple(column.name for column in keys.group_columns))
     draw = folds if recipe.has_folds else hold_out
     return draw(grouped, rows if among is None else rows.subset(among))
@@ -129,16 +129,19 @@ def _with_held_parts(
     return plan
 
 
-def _require_usable_keys(table: Table, recipe: Recipe, draws: Hashes, first: RowIds | None) -> None:
+def _require_usable_keys(
+    table: Table, recipe: Recipe, key_hashes: Hashes, component_ids: RowIds | None
+) -> None:
     """Every row needs a --key, and rows that must stay together need the same one."""
-    empty = draws == xxhash.xxh3_64_intdigest(b"", recipe.random_seed)
+    empty = key_hashes == xxhash.xxh3_64_intdigest(b"", recipe.random_seed)
     if empty.any():
         where = table.locate(int(empty.argmax()))
         raise InputError(f"{where}: {quote(recipe.key)} is empty, and --key needs a value.")
-    if first is not None and (parted := draws[first] != draws).any():
+    if component_ids is not None and (parted := key_hashes[component_ids] != key_hashes).any():
         row = int(parted.argmax())
+        other = table.locate(int(component_ids[row]))
         raise InputError(
-            f"{table.locate(int(first[row]))} and {table.locate(row, short=True)} must stay "
+            f"{other} and {table.locate(row, short=True)} must stay "
             f"together, but differ in --key {quote(recipe.key)}. Use the group as the key, "
             "leave out --key, or say what to do with copies: --duplicates drop or spread."
         )

@@ -6,13 +6,13 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from splitcli.arrays.sorting import merged
+from splitcli.arrays.sorting import merge_components
 from splitcli.arrays.types import Array, Mask, RowIds
 from splitcli.engine.allocate import Strata
 from splitcli.engine.at_random import Rows, folds
 from splitcli.engine.by_time import Timeline, split_by_time
 from splitcli.engine.plan import Plan
-from splitcli.engine.seeded import Priority, Use, sample_of
+from splitcli.engine.seeded import SeededPermutation, Use, sample_of
 from splitcli.engine.timeline import Times
 from splitcli.errors import SplitError
 from splitcli.inferred import Inferred
@@ -117,22 +117,22 @@ def _sample(
         latest = np.argsort(times.values[rows], kind="stable")[-most:]
         if len(np.unique(times.values[rows[latest]])) >= 3 * _TIME_BLOCKS:
             return np.sort(rows[latest])
-    units = merged(groups, copies)
+    units = merge_components(groups, copies)
     if units is None:
         return rows[sample_of(len(rows), most, seed=0)]
     sizes = np.bincount(units[rows])
     drawn = np.flatnonzero(sizes)
-    drawn = drawn[Priority(0, Use.SAMPLE).shuffled(len(drawn))]
+    drawn = drawn[SeededPermutation(0, Use.SAMPLE).shuffled(len(drawn))]
     fitting = int(np.searchsorted(np.cumsum(sizes[drawn]), most, "right"))
     rows = rows[np.isin(units[rows], drawn[: max(fitting, _LEAST_GROUPS)])]
     return rows[sample_of(len(rows), most, seed=0)]
 
 
-def _within(first: RowIds | None, rows: RowIds) -> RowIds | None:
+def _within(component_ids: RowIds | None, rows: RowIds) -> RowIds | None:
     """Each sample row's first sample row of its set, or None if all are alone."""
-    if first is None:
+    if component_ids is None:
         return None
-    _, starts, members = np.unique(first[rows], return_index=True, return_inverse=True)
+    _, starts, members = np.unique(component_ids[rows], return_index=True, return_inverse=True)
     return None if len(starts) == len(rows) else starts[members].astype(np.int32)
 
 
@@ -146,7 +146,7 @@ def _shuffled_candidates(
     if (sets := _within(copies, rows)) is not None:
         ways.append(("duplicates", None, sets))
     if _within(groups, rows) is not None:
-        ways.append(("group", group_name, _within(merged(groups, copies), rows)))
+        ways.append(("group", group_name, _within(merge_components(groups, copies), rows)))
     for split, column, first in ways:
         clusters = np.arange(len(rows)) if first is None else first
         count = min(DEFAULT_FOLDS, len(np.unique(clusters)))

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from splitcli.arrays.sorting import merged, tied_rows
+from splitcli.arrays.sorting import merge_components, tied_rows
 from splitcli.arrays.types import Array, RowIds
 from splitcli.columns.held_out import HeldOut
 from splitcli.columns.identity import Probe, Repeats, identical
@@ -67,14 +67,14 @@ def find_dependence(
     keys: KeyColumns,
     finder: Probe | Repeats | None,
     known: Inferred,
-    earlier_entities: Sequence[str],
+    previous_entities: Sequence[str],
 ) -> Dependence:
     """Find the entities and copies in a scanned table, by the `known` rules if there are any."""
     table, recipe = survey.table, survey.recipe
     if known.survey:
         entities, notices = read_entities(table, known.survey.entities), list[Notice]()
     else:
-        entities, notices = _find_entities(survey, keys.held_out, earlier_entities)
+        entities, notices = _find_entities(survey, keys.held_out, previous_entities)
     groups = groups_of(entities) if entities else keys.groups
 
     similarity = None
@@ -86,8 +86,8 @@ def find_dependence(
         similarity = known.similar or choose_similarity(table, columns, recipe.target)
         ties = Ties(copies=Copies(near=similar_rows(table, similarity)))
     else:
-        first = finder.first() if isinstance(finder, Repeats) else None
-        ties = Ties(copies=Copies(identical=first, near=first))
+        component_ids = finder.component_ids() if isinstance(finder, Repeats) else None
+        ties = Ties(copies=Copies(identical=component_ids, near=component_ids))
     if recipe.duplicates is None:
         _refuse_many_repeats(table, recipe, ties.copies.identical, groups)
 
@@ -99,13 +99,13 @@ def find_dependence(
 
 
 def _find_entities(
-    survey: Survey, held_out: HeldOut | None, earlier: Sequence[str]
+    survey: Survey, held_out: HeldOut | None, previous: Sequence[str]
 ) -> tuple[list[KeyColumn], list[Notice]]:
     """The entities to group by. A likely entity or a series raises `DependentRows`."""
     table, recipe = survey.table, survey.recipe
     if recipe.algorithm == 1 or recipe.by_time or not rows_may_depend(recipe):
         return [], []
-    if kept := [name for name in earlier if name in table.columns]:
+    if kept := [name for name in previous if name in table.columns]:
         return read_entities(table, kept), []
     if held_out and len(recipe.part_sizes()) == 1 and not recipe.has_folds:
         return _entities_beside_hold_out(survey, held_out), []
@@ -129,7 +129,7 @@ def _entities_beside_hold_out(survey: Survey, held_out: HeldOut) -> list[KeyColu
         return []
     if likely := survey.likely_entity:
         (key,) = read_entities(survey.table, [likely.column])
-        if (held_out.parts[key.first] != held_out.parts).any():
+        if (held_out.parts[key.component_ids] != held_out.parts).any():
             raise _stop(survey)
     return [key for _, key in survey.named_entities]
 
@@ -152,38 +152,40 @@ def _surveyed_ties(
 
 
 def _refuse_many_repeats(
-    table: Table, recipe: Recipe, first: RowIds | None, groups: RowIds | None
+    table: Table, recipe: Recipe, component_ids: RowIds | None, groups: RowIds | None
 ) -> None:
     """Ask what to do with identical rows if they are many, and nothing ties them anyway."""
-    if first is None or recipe.key in compared_columns(table.columns, recipe.ignore):
+    if component_ids is None or recipe.key in compared_columns(table.columns, recipe.ignore):
         return
-    if groups is not None and (groups[first] == groups).all():
+    if groups is not None and (groups[component_ids] == groups).all():
         return
-    if cause := too_many_repeats(first):
-        raise InputError(f"{table.locate(int(np.bincount(first).argmax()))}: {cause}. {_CHOOSE}")
+    if cause := too_many_repeats(component_ids):
+        raise InputError(
+            f"{table.locate(int(np.bincount(component_ids).argmax()))}: {cause}. {_CHOOSE}"
+        )
 
 
-def too_many_repeats(first: RowIds | None) -> str | None:
+def too_many_repeats(component_ids: RowIds | None) -> str | None:
     """Why identical rows are too many to be kept together unasked, if they are."""
-    if first is None:
+    if component_ids is None:
         return None
-    copies = np.bincount(first)
-    repeats, most = len(first) - np.count_nonzero(copies), int(copies.max())
-    if 2 * repeats > len(first):
-        return f"{repeats:,} of {len(first):,} rows repeat an earlier row, such as this one"
-    if most > 100 and 20 * most > len(first):
-        return f"this row has {most:,} copies among {len(first):,} rows"
+    copies = np.bincount(component_ids)
+    repeats, most = len(component_ids) - np.count_nonzero(copies), int(copies.max())
+    if 2 * repeats > len(component_ids):
+        return f"{repeats:,} of {len(component_ids):,} rows repeat an earlier row, such as this one"
+    if most > 100 and 20 * most > len(component_ids):
+        return f"this row has {most:,} copies among {len(component_ids):,} rows"
     return None
 
 
-def _recur(first: RowIds | None, times: Array) -> bool:
+def _recur(component_ids: RowIds | None, times: Array) -> bool:
     """Whether texts come back over time as a product's name does, so that a cut can't part them."""
-    if first is None:
+    if component_ids is None:
         return False
     is_late = times > np.quantile(times, 0.8, method="lower")
-    was_seen = np.zeros(len(first), bool)
-    was_seen[first[~is_late]] = True
-    return bool(4 * np.count_nonzero(was_seen[first[is_late]]) > np.count_nonzero(is_late))
+    was_seen = np.zeros(len(component_ids), bool)
+    was_seen[component_ids[~is_late]] = True
+    return bool(4 * np.count_nonzero(was_seen[component_ids[is_late]]) > np.count_nonzero(is_late))
 
 
 def _inputs(table: Table) -> list[str]:
@@ -230,7 +232,7 @@ def _kept_together(
         )
         kinds.append(f"{counted(rows, 'row')} with a copy{but_for}")
     if ties.text_rule and (
-        rows := _rows_beyond(ties.texts.edited, merged(groups, ties.copies.near))
+        rows := _rows_beyond(ties.texts.edited, merge_components(groups, ties.copies.near))
     ):
         columns = listing(ties.text_rule.columns)
         kinds.append(f"{counted(rows, 'row')} with the same or an edited text in {columns}")
@@ -239,12 +241,12 @@ def _kept_together(
     return remarks
 
 
-def _rows_beyond(first: RowIds | None, tied_anyway: RowIds | None) -> int:
-    """The rows in sets of `first` that `tied_anyway` does not hold whole already."""
-    if first is None:
+def _rows_beyond(component_ids: RowIds | None, tied_anyway: RowIds | None) -> int:
+    """The rows in sets of `component_ids` that `tied_anyway` does not hold whole already."""
+    if component_ids is None:
         return 0
     if tied_anyway is None:
-        return int(np.count_nonzero(tied_rows(first)))
-    is_parted = np.zeros(len(first), bool)
-    is_parted[first[tied_anyway[first] != tied_anyway]] = True
-    return int(np.count_nonzero(is_parted[first]))
+        return int(np.count_nonzero(tied_rows(component_ids)))
+    is_parted = np.zeros(len(component_ids), bool)
+    is_parted[component_ids[tied_anyway[component_ids] != tied_anyway]] = True
+    return int(np.count_nonzero(is_parted[component_ids]))

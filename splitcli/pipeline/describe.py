@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 import numpy as np
 import xxhash
 
-from splitcli.arrays.sorting import chunks, tally
+from splitcli.arrays.sorting import row_slices, tally
 from splitcli.arrays.types import Codes, Counts, Mask, RowIds
 from splitcli.columns.labels import Labels
 from splitcli.engine.plan import DROPS, Plan
@@ -40,7 +40,7 @@ def count_groups(groups: RowIds, held: Mask | None = None) -> int:
 
 def period_of(times: Times, held: Mask | None = None) -> Period:
     ends = []
-    for rows in chunks(len(times.values)):  # a slice at a time, to copy little
+    for rows in row_slices(len(times.values)):  # a slice at a time, to copy little
         values = times.values[rows] if held is None else times.values[rows].compress(held[rows])
         if len(values):
             ends += [values.min(), values.max()]

@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from splitcli.arrays.sorting import merged, tally
+from splitcli.arrays.sorting import merge_components, tally
 from splitcli.arrays.types import RowIds
 from splitcli.errors import counted, listing, quote
 from splitcli.pipeline.recommend import (
@@ -123,15 +123,19 @@ def _places(survey: Survey) -> Iterator[Observation]:
     yield Observation(kind, places.latitude, message, score, option=("--group", grid))
 
 
-def _repeats(first: RowIds | None) -> int:
+def _repeats(component_ids: RowIds | None) -> int:
     """The rows that come after the first of their set."""
-    return 0 if first is None else int(np.count_nonzero(first != np.arange(len(first))))
+    return (
+        0
+        if component_ids is None
+        else int(np.count_nonzero(component_ids != np.arange(len(component_ids))))
+    )
 
 
 def _ties(ties: Ties, is_chance: bool) -> Iterator[Observation]:
     """Each kind counts only the rows that the stricter kinds before it leave."""
-    copies = merged(ties.copies.identical, ties.copies.but_for_ids)
-    exact = merged(copies, ties.texts.shared)
+    copies = merge_components(ties.copies.identical, ties.copies.but_for_ids)
+    exact = merge_components(copies, ties.texts.shared)
     if rows := _repeats(copies):
         ids = ties.copy_rule.row_ids if ties.copy_rule else ()
         if rows == _repeats(ties.copies.identical):
@@ -145,7 +149,7 @@ def _ties(ties: Ties, is_chance: bool) -> Iterator[Observation]:
         columns = ties.text_rule.columns
         message = f"An earlier text of {listing(columns, 3)} is repeated in {counted(rows, 'row')}."
         yield Observation("shared-text", columns[0], message, rows=rows)
-    if rows := _repeats(merged(exact, ties.all_sets())) - _repeats(exact):
+    if rows := _repeats(merge_components(exact, ties.all_sets())) - _repeats(exact):
         edited = ties.text_rule.edited if ties.text_rule and ties.texts.edited is not None else ()
         message = f"An earlier row is nearly repeated in {counted(rows, 'row')}."
         yield Observation("near-copies", edited[0] if edited else None, message, rows=rows)

@@ -11,8 +11,8 @@ from splitcli.executors import Threads
 from splitcli.formats.opening import open_table
 from splitcli.parts import ROLES, Part, require_part_names
 from splitcli.recipe import MOST_FOLDS, Recipe
-from splitcli.storage.inputs import MANIFEST, find_inputs, place
-from splitcli.storage.places import Place
+from splitcli.storage.inputs import MANIFEST, find_inputs, location_of
+from splitcli.storage.locations import Location
 from splitcli.stored import MarkedTable, StoredSplit, find_stored, roles_named
 
 _FOLD_NUMBER = re.compile(r"(?:k?fold[-_ ]?)?0*(\d{1,9})(?:\.0+)?")
@@ -22,7 +22,7 @@ _TRUE, _FALSE = {"true", "yes", "1", "1.0"}, {"false", "no", "0", "0.0"}
 def find_split(
     addresses: Sequence[str],
     given: Recipe,
-    scratch: Place,
+    scratch: Location,
     executor: Threads,
     may_be_one_table: bool = False,
 ) -> StoredSplit:
@@ -44,12 +44,12 @@ def find_split(
 
 
 def _has_manifest(address: str) -> bool:
-    folder = place(address)
+    folder = location_of(address)
     return folder.name == MANIFEST or (folder.is_folder() and (folder / MANIFEST).exists())
 
 
 def _from_mark(
-    addresses: Sequence[str], asked: str, given: Recipe, scratch: Place, executor: Threads
+    addresses: Sequence[str], asked: str, given: Recipe, scratch: Location, executor: Threads
 ) -> StoredSplit:
     files = find_inputs(addresses).files
     table = open_table(files, given.reading(), scratch, executor)

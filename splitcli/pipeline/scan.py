@@ -13,9 +13,9 @@ from splitcli.columns.held_out import HeldOut, HoldOutReader
 from splitcli.columns.keys import (
     KeyColumn,
     case_notices,
-    draw_reader,
     group_columns,
     groups_of,
+    key_hash_reader,
     require_filled_groups,
 )
 from splitcli.columns.labels import (
@@ -31,7 +31,7 @@ from splitcli.columns.times import read_times, time_reader
 from splitcli.engine.allocate import Strata
 from splitcli.engine.timeline import Times
 from splitcli.errors import InputError, Notice, UsageError, quote
-from splitcli.formats.table import Reader, Table
+from splitcli.formats.table import ColumnReducer, Table
 from splitcli.inferred import Inferred, LabelKind
 from splitcli.recipe import Recipe
 
@@ -47,7 +47,7 @@ class KeyColumns:
     per: KeyColumn | None
     times: Times | None
     label_ends: Array | None  # in the ticks of `times`
-    draws: Hashes | None  # of --key
+    key_hashes: Hashes | None  # of --key
     held_out: HeldOut | None
     inferred: Inferred  # what was known, and how these columns were read
     notices: Sequence[Notice]
@@ -60,7 +60,7 @@ class KeyColumns:
 
 
 def scan_key_columns(
-    table: Table, recipe: Recipe, known: Inferred, others: Sequence[Reader[Any] | None] = ()
+    table: Table, recipe: Recipe, known: Inferred, others: Sequence[ColumnReducer[Any] | None] = ()
 ) -> KeyColumns:
     """Read the target, groups, time and key, and feed the `others` in the same pass."""
     target = _target_reader(recipe)
@@ -71,7 +71,7 @@ def scan_key_columns(
     end_format = known.label_end_reading or recipe.time_format
     time = time_reader(recipe.time, time_format) if recipe.time else None
     label_end = time_reader(recipe.label_end, end_format) if recipe.label_end else None
-    key = draw_reader(recipe.key, recipe.random_seed) if recipe.key else None
+    key = key_hash_reader(recipe.key, recipe.random_seed) if recipe.key else None
     keys = [column.reader for column in (*grouping, per) if column]
     held = HoldOutReader(table, recipe) if recipe.hold_out else None
     conditions = held.reader if held else None
@@ -88,13 +88,13 @@ def scan_key_columns(
         times = read_times(table, time, time_format, recipe.decimal, recipe.algorithm)
     if times and label_end:
         # Dates that leave the order of day and month open take it from the time column.
-        order = times.reading if times.reading.endswith("-first") else None
+        order = times.time_format if times.time_format.endswith("-first") else None
         ends = read_times(table, label_end, end_format or order, recipe.decimal, recipe.algorithm)
     inferred = msgspec.structs.replace(
         known,
         labels=kinds,
-        time_reading=times.reading if times else None,
-        label_end_reading=ends.reading if ends else None,
+        time_reading=times.time_format if times else None,
+        label_end_reading=ends.time_format if ends else None,
     )
     if recipe.in_order:
         times = Times(np.arange(1, table.rows + 1), None, "number")
@@ -106,14 +106,14 @@ def scan_key_columns(
         per=per.read(empty_is_a_value=True) if per else None,
         times=times,
         label_ends=ends.in_ticks_of(times) if ends and times else None,
-        draws=np.concatenate(key.drain()) if key else None,
+        key_hashes=np.concatenate(key.drain()) if key else None,
         held_out=held.read() if held else None,
         inferred=inferred,
         notices=_label_notices(recipe, labels) if labels else [],
     )
 
 
-def _target_reader(recipe: Recipe) -> Reader[Any] | None:
+def _target_reader(recipe: Recipe) -> ColumnReducer[Any] | None:
     if not recipe.target:
         return None
     if recipe.multilabel:
@@ -125,8 +125,8 @@ def _read_strata(
     table: Table,
     recipe: Recipe,
     known: Inferred,
-    target: Reader[Any] | None,
-    balance: Reader[Any] | None,
+    target: ColumnReducer[Any] | None,
+    balance: ColumnReducer[Any] | None,
 ) -> tuple[Labels | None, Strata, dict[str, LabelKind]]:
     """The target's classes, the strata to spread, and how each of their columns was read."""
     targets = coded_columns(target) if target and not recipe.multilabel else {}

@@ -25,13 +25,13 @@ from splitcli.manifest import Manifest
 from splitcli.pipeline.assign import row_order
 from splitcli.recipe import Recipe
 from splitcli.rerun.policy import input_paths
-from splitcli.route.cluster import copy_by_tasks
-from splitcli.route.copy import Copy, Edits, Mark
-from splitcli.route.memory import room_for
-from splitcli.route.order import Order, Shuffled
-from splitcli.route.sinks import Selection, Write, Written
 from splitcli.storage.checksums import FileEntry, digest_of
-from splitcli.storage.places import Place
+from splitcli.storage.locations import Location
+from splitcli.write.cluster import copy_by_tasks
+from splitcli.write.copy import Copy, Edits, Mark
+from splitcli.write.memory import room_for
+from splitcli.write.order import Order, Shuffled
+from splitcli.write.sinks import Selection, Write, Written
 
 MARKED = "data"
 _ROWS, _LEAST_ROWS, _MOST_COLUMNS = 1000, 30, 40  # that hints look at
@@ -98,12 +98,12 @@ def _copy(
     inferred: Inferred,
     mark: Mark | None,
     order: Order | None,
-    folder: Place | None,
+    folder: Location | None,
 ) -> Copy:
     output, steps = _output(table, recipe, inferred, mark)
     edits = Edits(steps, mark) if steps or mark else None
     first_shard = 0 if inferred.sharded and folder else None
-    return Copy(table.pieces, output, edits, order, folder, first_shard)
+    return Copy(table.chunks, output, edits, order, folder, first_shard)
 
 
 def _is_by_tasks(table: Table, inferred: Inferred) -> bool:
@@ -119,7 +119,12 @@ class Prefetch:
     """
 
     def __init__(
-        self, table: Table, recipe: Recipe, inferred: Inferred, folder: Place | None, scratch: Place
+        self,
+        table: Table,
+        recipe: Recipe,
+        inferred: Inferred,
+        folder: Location | None,
+        scratch: Location,
     ) -> None:
         self.table, self.recipe, self.inferred = table, recipe, inferred
         self.folder, self.scratch = folder, scratch
@@ -133,7 +138,7 @@ class Prefetch:
             source.types or source.file.plain.remote for source in table.sources
         )
         is_plain = not (recipe.mark or inferred.converted or _is_by_tasks(table, inferred))
-        fits = sum(piece.size for piece in table.pieces) <= room_for(table.pieces)
+        fits = sum(chunk.size for chunk in table.chunks) <= room_for(table.chunks)
         if self.folder and is_shuffled and is_local_text and is_plain and fits:
             copy = _copy(table, recipe, inferred, None, Shuffled(recipe.random_seed), self.folder)
             self.shuffle = copy, self._pool.submit(copy.route, self.scratch, Threads())
@@ -150,8 +155,8 @@ def write_parts(
     recipe: Recipe,
     inferred: Inferred,
     plan: Plan,
-    folder: Place | None,
-    scratch: Place,
+    folder: Location | None,
+    scratch: Location,
     prefetch: Prefetch | None = None,
 ) -> Written:
     """Copy each row to its part in `folder`, or to stdout, and return the files by part."""
@@ -177,7 +182,7 @@ def write_parts(
     return copy.run(selections, scratch, threads)
 
 
-def copy_files(table: Table, part: str, folder: Place, in_shards: bool) -> Written | None:
+def copy_files(table: Table, part: str, folder: Location, in_shards: bool) -> Written | None:
     """Copy a table's files to `folder` as a part, byte for byte.
 
     Returns None, with nothing copied, if a file is a pipe or an archive, or has Hive columns.
@@ -205,7 +210,7 @@ def with_files(manifest: Manifest, written: Written) -> Manifest:
     return replace(manifest, parts=parts, files=written.get(MARKED, []))
 
 
-def input_entries(table: Table, out: Place) -> list[FileEntry]:
+def input_entries(table: Table, out: Location) -> list[FileEntry]:
     """The inputs as a manifest in `out` lists them. Their checksums are taken if need be."""
     unsummed = [file for file in table.files if file.digest is None]
     for file, digest in zip(unsummed, table.executor.map(File.checksummed, unsummed), strict=True):

@@ -14,8 +14,8 @@ from splitcli.formats.table import Lines
 from splitcli.reports.html import as_html
 from splitcli.reports.text import visible
 from splitcli.reports.verdict import footnotes, headline
-from splitcli.storage.inputs import find_inputs, place
-from splitcli.storage.places import Place, blaming
+from splitcli.storage.inputs import find_inputs, location_of
+from splitcli.storage.locations import Location, blaming
 from splitcli.stored import find_stored
 
 _ENTITIES = {"<": "&lt;", ">": "&gt;", "&": "&amp;"}
@@ -124,34 +124,34 @@ def _format_of(address: str) -> Callable[[Report], str]:
 
 
 def write_report(report: Report, address: str) -> None:
-    text, file = _format_of(address)(report), place(address)
+    text, file = _format_of(address)(report), location_of(address)
     with blaming(file, OutputError, "write"):
         file.parent.make_folder()
         with file.open("wb") as stream:
             stream.write(text.encode("utf-8", "backslashreplace"))
 
 
-def _is_same_file(one: Place, other: Place) -> bool:
+def _is_same_file(one: Location, other: Location) -> bool:
     if one.remote or other.remote or not (os.path.exists(one.path) and os.path.exists(other.path)):
         return one.identity == other.identity
     return os.path.samefile(one.path, other.path)  # sees through hard links and letter case
 
 
-def _files_of(addresses: Sequence[str]) -> list[Place]:
+def _files_of(addresses: Sequence[str]) -> list[Location]:
     """The files of a split, or else of one table."""
     try:
         return find_stored(addresses).locations
     except SplitError:
-        return [file.place for file in find_inputs(addresses).files]
+        return [file.location for file in find_inputs(addresses).files]
 
 
 def require_writable(address: str, checked: Sequence[str], against: Sequence[str] = ()) -> None:
     """Refuse a report of no known format, or over one of the files to read, before any work."""
     _format_of(address)
-    file = place(address)
+    file = location_of(address)
     with blaming(file, OutputError, "write"):
         if not file.exists():
             return
-    benchmarks = [one.place for path in against for one in find_inputs([path]).files]
+    benchmarks = [one.location for path in against for one in find_inputs([path]).files]
     if any(_is_same_file(file, one) for one in [*_files_of(checked), *benchmarks]):
         raise UsageError(f"--report {file} is one of the files to check. Give another name.")

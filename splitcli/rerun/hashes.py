@@ -12,12 +12,12 @@ from typing import Any
 import numpy as np
 
 from splitcli.arrays.hashing import combine, hash_words
-from splitcli.arrays.sorting import first_alike, place_in_run, stable_order
+from splitcli.arrays.sorting import components_by_hash, place_in_run, stable_order
 from splitcli.arrays.types import Hashes, RowIds
 from splitcli.columns.identity import Comparison, identical
 from splitcli.columns.keys import NO_VALUE, KeyColumn
 from splitcli.formats.base import Batch
-from splitcli.formats.table import Reader, Table
+from splitcli.formats.table import ColumnReducer, Table
 from splitcli.inferred import RowKey
 
 UNHASHED = 0  # in place of a hash by value that was put off
@@ -43,11 +43,11 @@ class RowHashes:
         return cls(value, value, np.zeros_like(value), np.full_like(value, NO_VALUE))
 
     @classmethod
-    def concatenate(cls, pieces: Sequence["RowHashes"]) -> "RowHashes":
-        """The pieces in order. Only the first may have hashes that were put off."""
-        arrays = map(np.concatenate, zip(*(piece.arrays() for piece in pieces), strict=True))
+    def concatenate(cls, chunks: Sequence["RowHashes"]) -> "RowHashes":
+        """The chunks in order. Only the first may have hashes that were put off."""
+        arrays = map(np.concatenate, zip(*(chunk.arrays() for chunk in chunks), strict=True))
         exact, value, cells, ids = arrays
-        return cls(exact, value, cells, ids, pieces[0].table, pieces[0].key)
+        return cls(exact, value, cells, ids, chunks[0].table, chunks[0].key)
 
     def __len__(self) -> int:
         return len(self.exact)
@@ -89,7 +89,7 @@ def holds_bytes(table: Table, column: str) -> bool:
 
 
 def hash_rows(
-    table: Table, key: RowKey, by_value: bool, others: Sequence[Reader[Any] | None] = ()
+    table: Table, key: RowKey, by_value: bool, others: Sequence[ColumnReducer[Any] | None] = ()
 ) -> RowHashes:
     """Hash a table's rows in one scan, which feeds the `others` too.
 
@@ -114,9 +114,9 @@ def hash_rows(
     )
 
 
-def _value_reader(key: RowKey) -> Reader[tuple[Hashes, Hashes]]:
+def _value_reader(key: RowKey) -> ColumnReducer[tuple[Hashes, Hashes]]:
     comparison = Comparison(key.columns, "value", as_stored=key.as_stored)
-    return Reader(key.columns, partial(_hash_by_value, comparison))
+    return ColumnReducer(key.columns, partial(_hash_by_value, comparison))
 
 
 def _hash_by_value(comparison: Comparison, batch: Batch) -> tuple[Hashes, Hashes]:
@@ -129,7 +129,7 @@ def _hash_by_value(comparison: Comparison, batch: Batch) -> tuple[Hashes, Hashes
     return combine(columns), cells
 
 
-def _joined(reader: Reader[tuple[Hashes, Hashes]]) -> tuple[Hashes, Hashes]:
+def _joined(reader: ColumnReducer[tuple[Hashes, Hashes]]) -> tuple[Hashes, Hashes]:
     values, cells = zip(*reader.drain(), strict=True)
     return np.concatenate(values), np.concatenate(cells)
 
@@ -143,8 +143,8 @@ def _hash_as_algorithm_1(table: Table, key: RowKey) -> RowHashes:
     else:
         table.scan([reader := _value_reader(key)])
         hashes, _ = _joined(reader)
-    first = first_alike(hashes[:, None])
-    copies = np.flatnonzero(first != np.arange(len(first)))
-    copies = copies[stable_order(first[copies])]
-    hashes[copies] += hash_words(place_in_run(first[copies]))[0]
+    component_ids = components_by_hash(hashes[:, None])
+    copies = np.flatnonzero(component_ids != np.arange(len(component_ids)))
+    copies = copies[stable_order(component_ids[copies])]
+    hashes[copies] += hash_words(place_in_run(component_ids[copies]))[0]
     return RowHashes.of_values(hashes)

@@ -18,8 +18,8 @@ from splitcli.columns.keys import NO_VALUE, KeyColumn, group_values
 from splitcli.inferred import RowKey
 from splitcli.manifest import LedgerEntry
 from splitcli.rerun.hashes import RowHashes
-from splitcli.storage.checksums import Tap
-from splitcli.storage.places import Place
+from splitcli.storage.checksums import HashingWriter
+from splitcli.storage.locations import Location
 
 LEDGER = ".splitcli-ledger"
 PRESENT, REMOVED, GROUP, DROPPED = range(4)  # the kinds of entry
@@ -86,7 +86,7 @@ def group_hashes(columns: Sequence[KeyColumn], key: RowKey) -> tuple[RowIds, Has
         values = group_values(columns)
     rows, hashes = [np.zeros(0, np.intp)], [np.zeros(0, np.uint64)]
     for column, own in zip(columns, values, strict=True):
-        is_first = (column.first == np.arange(len(own))) & (column.hashes != NO_VALUE)
+        is_first = (column.component_ids == np.arange(len(own))) & (column.hashes != NO_VALUE)
         rows.append(np.flatnonzero(is_first))
         hashes.append(own[is_first])
     return np.concatenate(rows), np.concatenate(hashes)
@@ -115,11 +115,11 @@ def _of_groups(parts: Codes, groups: Sequence[KeyColumn]) -> Codes:
     placed = np.flatnonzero(parts >= 0)
     filled = parts.copy()
     for column in groups:
-        filled[column.first[placed]] = parts[placed]
+        filled[column.component_ids[placed]] = parts[placed]
     return filled
 
 
-def read_ledger(file: Place, recorded: LedgerEntry) -> Ledger:
+def read_ledger(file: Location, recorded: LedgerEntry) -> Ledger:
     stream = io.BytesIO(file.read())
     if recorded.match is not None:
         return _from_algorithm_1(np.load(stream), recorded.match)
@@ -136,13 +136,13 @@ def _from_algorithm_1(records: Array, key: RowKey) -> Ledger:
     return Ledger.under(key, RowHashes.of_values(hashes), records["part"], records["kind"])
 
 
-def write_ledger(ledger: Ledger, folder: Place) -> LedgerEntry:
+def write_ledger(ledger: Ledger, folder: Location) -> LedgerEntry:
     ledger.hashes.hash_values()  # the next run may have nothing but the ledger
     folder.make_folder()
     with (folder / LEDGER).open("wb") as file:
-        tap = Tap(file)
+        hashing = HashingWriter(file)
         for array in (*ledger.hashes.arrays(), ledger.parts, ledger.kinds, ledger.key_numbers):
             header = np.lib.format.header_data_from_array_1_0(array)
-            np.lib.format.write_array_header_1_0(tap, header)
-            tap.write(array.view(np.uint8).data)
-    return LedgerEntry(LEDGER, *tap.digest(), keys=tuple(ledger.keys))
+            np.lib.format.write_array_header_1_0(hashing, header)
+            hashing.write(array.view(np.uint8).data)
+    return LedgerEntry(LEDGER, *hashing.digest(), keys=tuple(ledger.keys))

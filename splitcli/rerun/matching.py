@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
-from splitcli.arrays.sorting import chunks, first_alike, place_in_run, stable_order
+from splitcli.arrays.sorting import components_by_hash, place_in_run, row_slices, stable_order
 from splitcli.arrays.types import Array, Codes, Hashes, Mask, RowIds
 from splitcli.columns.keys import NO_VALUE, KeyColumn, group_columns
 from splitcli.engine.allocate import UNPLACED
@@ -73,8 +73,8 @@ def _with_id(ids: Hashes, content: Hashes) -> Hashes:
 
 def _buckets(old: Hashes, new: Hashes) -> tuple[Codes, Codes]:
     """Number equal hashes alike. A new hash that no old one equals gets len(old) or more."""
-    first = first_alike(np.concatenate([old, new])[:, None])
-    return first[: len(old)], first[len(old) :]
+    component_ids = components_by_hash(np.concatenate([old, new])[:, None])
+    return component_ids[: len(old)], component_ids[len(old) :]
 
 
 def _sole_partners(old: Hashes, new: Hashes) -> RowIds:
@@ -85,17 +85,17 @@ def _sole_partners(old: Hashes, new: Hashes) -> RowIds:
     """
     packed = np.concatenate([old, new])
     bits = len(packed).bit_length()
-    for span in chunks(len(packed)):
+    for span in row_slices(len(packed)):
         positions = np.arange(span.start, span.stop, dtype=np.uint64)
         packed[span] = packed[span] >> bits << bits | positions
     packed.sort()
     # Whether each hash is like the one before it. There is none beyond either end.
     repeats = np.zeros(len(packed) + 1, bool)
-    for span in chunks(len(packed) - 1):
+    for span in row_slices(len(packed) - 1):
         repeats[1:][span] = (packed[1:][span] ^ packed[span]) >> bits == 0
     starts_pair = ~repeats[:-2] & repeats[1:-1] & ~repeats[2:]
     partners = np.full(len(new), -1, np.int32)
-    for span in chunks(len(starts_pair)):
+    for span in row_slices(len(starts_pair)):
         at = np.flatnonzero(starts_pair[span]) + span.start
         first, second = (packed[at + step].view(np.int64) & (2**bits - 1) for step in (0, 1))
         is_old_and_new = (first < len(old)) & (second >= len(old))
@@ -246,7 +246,7 @@ class _Claims:
 
     def _has_few_copies(self) -> Mask:
         """Flag the entries whose content few others have."""
-        same = first_alike(self.old.value[self.is_own][:, None])
+        same = components_by_hash(self.old.value[self.is_own][:, None])
         flags = self.is_own.copy()
         flags[self.is_own] = np.bincount(same)[same] <= _MOST_COPIES
         return flags
@@ -276,7 +276,7 @@ def _parts_of_likely_sources(ledger: Ledger, new: RowHashes, has_content: bool) 
     parts = _parts_by_hash(_with_id(old.id, old.value), ledger.parts, _with_id(new.id, new.value))
     if not has_content:
         return parts
-    same = first_alike(old.value[:, None])
+    same = components_by_hash(old.value[:, None])
     is_sure = ~_varies(same, ledger.parts, len(old))[same]
     by_content = _parts_by_hash(old.value[is_sure], ledger.parts[is_sure], new.value)
     return np.where(parts != UNPLACED, parts, by_content)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from splitcli.arrays.sorting import first_alike
+from splitcli.arrays.sorting import components_by_hash
 from splitcli.arrays.types import Codes, RowIds
 from splitcli.columns.keys import NO_VALUE, KeyColumn
 from splitcli.columns.names import compared_columns
@@ -20,7 +20,7 @@ from splitcli.rerun.hashes import hash_rows, holds_bytes
 from splitcli.rerun.ledger import DROPPED, LEDGER, concatenate, ledger_of, write_ledger
 from splitcli.rerun.matching import CurrentRows, Match, match_rows
 from splitcli.rerun.previous import PreviousSplit, part_codes, recall
-from splitcli.storage.places import Place
+from splitcli.storage.locations import Location
 from splitcli.survey.copies import is_row_id
 from splitcli.survey.sample import Sample
 from splitcli.survey.survey import Survey
@@ -32,7 +32,7 @@ class Extension(NamedTuple):
     """What a run must keep to. With no previous split, it starts a ledger."""
 
     previous: Sequence[PreviousSplit]  # the output folder's own comes first
-    scratch: Place
+    scratch: Location
     is_replay: bool = False
 
     @property
@@ -87,21 +87,22 @@ def _require_distinct_ids(current: CurrentRows, column: str, copies: RowIds | No
     if (ids == NO_VALUE).any():
         where = table.locate(int((ids == NO_VALUE).argmax()))
         raise InputError(f"{where}: {quote(column)} is empty, and --id needs a value.")
-    first = first_alike(ids[:, None])
-    same = np.arange(len(first)) if copies is None else copies
-    rows = np.flatnonzero(same[first] != same)
+    component_ids = components_by_hash(ids[:, None])
+    same = np.arange(len(component_ids)) if copies is None else copies
+    rows = np.flatnonzero(same[component_ids] != same)
     if not len(rows):
         return
     # Ids such as aB and Ab differ only in case, and then their cells tell them apart.
     exact = KeyColumn(column, algorithm=1)
     table.scan([exact.reader])
-    first = exact.read().first
-    rows = np.flatnonzero(same[first] != same)
+    component_ids = exact.read().component_ids
+    rows = np.flatnonzero(same[component_ids] != same)
     if len(rows):
         row = int(rows[0])
         raise InputError(
             f"{table.locate(row)}: --id {quote(table.cell(column, row))} is on "
-            f"{table.locate(int(first[row]), short=True)} too. If it names a group, use --group."
+            f"{table.locate(int(component_ids[row]), short=True)} too. If it names a group, "
+            "use --group."
         )
 
 
@@ -196,11 +197,11 @@ def _pin_units(
     return pinned
 
 
-def _of_first_copies(parts: Codes, first: RowIds) -> Codes:
+def _of_first_copies(parts: Codes, component_ids: RowIds) -> Codes:
     """Give each row that is kept the part of the earliest of its copies that had one."""
     known = np.flatnonzero(parts != UNPLACED)[::-1]
     moved = np.full(len(parts), UNPLACED, parts.dtype)
-    moved[first[known]] = parts[known]
+    moved[component_ids[known]] = parts[known]
     return moved
 
 
@@ -301,7 +302,9 @@ def require_pins_kept(pins: Pins, plan: Plan, table: Table, recipe: Recipe) -> N
         )
 
 
-def save_ledger(extension: Extension, pins: Pins, plan: Plan, folder: Place) -> LedgerEntry | None:
+def save_ledger(
+    extension: Extension, pins: Pins, plan: Plan, folder: Location
+) -> LedgerEntry | None:
     """Write the ledger into `folder`, and return its entry for the manifest."""
     if pins.current is None:
         previous = extension.previous[0]

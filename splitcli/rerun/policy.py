@@ -17,7 +17,7 @@ from splitcli.rerun.matching import match_rows
 from splitcli.rerun.pins import Extension, current_rows, parted_by_algorithm_1
 from splitcli.rerun.previous import PreviousSplit, ledger_from_parts, require_same_parts
 from splitcli.storage.inputs import STDIN
-from splitcli.storage.places import Place
+from splitcli.storage.locations import Location
 from splitcli.survey.sample import Sample
 
 
@@ -31,7 +31,7 @@ class Rerun(NamedTuple):
     notices: tuple[Notice, ...] = ()
 
     def verified(
-        self, manifest: Manifest, plan: Plan, table: Table, recipe: Recipe, scratch: Place
+        self, manifest: Manifest, plan: Plan, table: Table, recipe: Recipe, scratch: Location
     ) -> Manifest:
         """Refuse a plan that moves rows which must stay, and else return the manifest to write."""
         if self.redrawn:
@@ -57,7 +57,7 @@ def _has_same_input(before: Manifest, table: Table) -> bool:
     return all(file.checksummed().checksum == entry.checksum for file, entry in pairs)
 
 
-def input_paths(table: Table, out: Place) -> list[str]:
+def input_paths(table: Table, out: Location) -> list[str]:
     """The inputs as a manifest in `out` names them."""
     return [
         file.origin.relative_to(out) if file.stamp or file.origin.remote else STDIN
@@ -65,7 +65,7 @@ def input_paths(table: Table, out: Place) -> list[str]:
     ]
 
 
-def _is_same_source(before: Manifest, table: Table, out: Place) -> bool:
+def _is_same_source(before: Manifest, table: Table, out: Location) -> bool:
     """Whether the input lies where it did. Shards come and go, so their folders stand for them."""
     paths = [{entry.path for entry in before.inputs}, set(input_paths(table, out))]
     if before.inferred.sharded or len(table.files) > 1:
@@ -73,7 +73,7 @@ def _is_same_source(before: Manifest, table: Table, out: Place) -> bool:
     return bool(paths[0] & paths[1])
 
 
-def _to_extend(folder: Place) -> PreviousSplit | None:
+def _to_extend(folder: Location) -> PreviousSplit | None:
     manifest = load_from(folder)
     if manifest:
         return PreviousSplit(folder, manifest)
@@ -93,7 +93,7 @@ def _free_options(before: Manifest, recipe: Recipe) -> list[str]:
 
 
 def plan_rerun(
-    table: Table, recipe: Recipe, base: Place | None, space: Workspace, force: bool
+    table: Table, recipe: Recipe, base: Location | None, space: Workspace, force: bool
 ) -> Rerun:
     """Compare a run with the split in its output folder, and with the `base` that it extends.
 
@@ -101,8 +101,8 @@ def plan_rerun(
     draw afresh.
     """
     own = None
-    if space.folder and space.folder.earlier:
-        own = PreviousSplit(space.out, space.folder.earlier)
+    if space.folder and space.folder.previous:
+        own = PreviousSplit(space.out, space.folder.previous)
         space.folder.require_same(asked_by(recipe), _free_options(own.manifest, recipe))
     if base:
         return _extending(table, recipe, base, None if force else own, space.scratch)
@@ -131,9 +131,9 @@ def plan_rerun(
 def _extending(
     table: Table,
     recipe: Recipe,
-    folder: Place,
+    folder: Location,
     own: PreviousSplit | None,
-    scratch: Place,
+    scratch: Location,
 ) -> Rerun:
     base = _to_extend(folder)
     previous = [base] if base else []
@@ -158,7 +158,7 @@ def _extending(
     return Rerun(Extension(previous, scratch))
 
 
-def _on_changed_input(recipe: Recipe, own: PreviousSplit, scratch: Place) -> Rerun:
+def _on_changed_input(recipe: Recipe, own: PreviousSplit, scratch: Location) -> Rerun:
     changed = "The input has changed since the last run"
     if recipe.by_time:
         advice = "" if recipe.cutoff else " A fixed --cutoff keeps rows in their parts."
@@ -196,7 +196,12 @@ def _ends_before(earlier: PartRecord, later: PartRecord) -> bool:
 
 
 def _require_train_stays(
-    previous: PreviousSplit, now: Manifest, plan: Plan, table: Table, recipe: Recipe, scratch: Place
+    previous: PreviousSplit,
+    now: Manifest,
+    plan: Plan,
+    table: Table,
+    recipe: Recipe,
+    scratch: Location,
 ) -> None:
     """Refuse a new cut by time that would test on rows that a model was trained on."""
     current = None

@@ -12,17 +12,17 @@ from splitcli.formats.table import Table
 from splitcli.inferred import RowKey
 from splitcli.manifest import Manifest
 from splitcli.parts import Part
-from splitcli.recipe import DEFAULT_FOLDS, Reading, Recipe
+from splitcli.recipe import DEFAULT_FOLDS, Dialect, Recipe
 from splitcli.rerun.hashes import hash_rows, holds_bytes
 from splitcli.rerun.ledger import LEDGER, Ledger, concatenate, ledger_of, read_ledger
 from splitcli.rerun.matching import CurrentRows, renamed
 from splitcli.sizes import codes_for_parts
-from splitcli.storage.places import Place
+from splitcli.storage.locations import Location
 from splitcli.stored import from_manifest, is_intact, open_parts
 
 
 class PreviousSplit(NamedTuple):
-    folder: Place
+    folder: Location
     manifest: Manifest
 
     def has_parts(self) -> bool:
@@ -77,7 +77,7 @@ def require_same_parts(previous: PreviousSplit, recipe: Recipe) -> None:
 
 
 def recall(
-    previous: PreviousSplit, current: CurrentRows, codes: dict[Part, int], scratch: Place
+    previous: PreviousSplit, current: CurrentRows, codes: dict[Part, int], scratch: Location
 ) -> tuple[Ledger, list[Notice]]:
     """The previous split as a ledger that today's rows can be looked up in."""
     ledger, notices = None, []
@@ -106,12 +106,12 @@ def _still_applies(key: RowKey, current: RowKey) -> bool:
 
 
 def ledger_from_parts(
-    previous: PreviousSplit, current: CurrentRows, codes: dict[Part, int], scratch: Place
+    previous: PreviousSplit, current: CurrentRows, codes: dict[Part, int], scratch: Location
 ) -> Ledger:
     """Hash the rows of the parts that `codes` names, by the columns that both tables have."""
     stored = from_manifest(*previous)
     executor = current.table.executor
-    parts = open_parts(stored, list(codes), Reading(), scratch, executor)
+    parts = open_parts(stored, list(codes), Dialect(), scratch, executor)
     held = [name for name in parts.table.columns if name != parts.mark]
     groups = [column.unread_copy() for column in current.groups if _can_read(column.name, held)]
     key = _key_for_parts(parts.table, held, current)

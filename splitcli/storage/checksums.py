@@ -6,7 +6,7 @@ from typing import IO, Any, NamedTuple
 import xxhash
 from msgspec import Struct
 
-from splitcli.storage.places import Place
+from splitcli.storage.locations import Location
 
 _BLOCK = 1 << 19  # stays in the cache between the read and the hash
 _REMOTE_BLOCK = 1 << 24
@@ -19,7 +19,7 @@ class Digest(NamedTuple):
     checksum: str
 
 
-class Tap(io.RawIOBase):
+class HashingWriter(io.RawIOBase):
     """A stream that sums what is read from it or written to it."""
 
     def __init__(self, stream: IO[bytes] | None) -> None:
@@ -55,13 +55,13 @@ class Tap(io.RawIOBase):
         return Digest(self.size, f"xxh3-128:{self._state.hexdigest()}")
 
 
-def digest_of(file: Place, copy_to: IO[bytes] | None = None) -> Digest:
+def digest_of(file: Location, copy_to: IO[bytes] | None = None) -> Digest:
     """Read a file for its digest, and on the way copy it if asked."""
-    tap = Tap(copy_to)
+    hashing = HashingWriter(copy_to)
     with file.open() as stream:
         while block := stream.read(_REMOTE_BLOCK if file.remote else _BLOCK):
-            tap.write(block)
-    return tap.digest()
+            hashing.write(block)
+    return hashing.digest()
 
 
 class FileEntry(Struct, frozen=True, omit_defaults=True):
@@ -73,6 +73,6 @@ class FileEntry(Struct, frozen=True, omit_defaults=True):
     columns: dict[str, str] = {}  # those that an input's Hive folders give
 
 
-def differs(file: Place, entry: FileEntry) -> bool:
+def differs(file: Location, entry: FileEntry) -> bool:
     """Whether the file is not the one that a manifest's entry describes."""
     return file.stamp().size != entry.bytes or digest_of(file).checksum != entry.checksum

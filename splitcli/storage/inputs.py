@@ -17,7 +17,7 @@ from urllib.parse import unquote
 from splitcli.errors import InputError, UsageError, without_secrets
 from splitcli.parts import part_of_file
 from splitcli.storage.checksums import Digest
-from splitcli.storage.places import Place, blaming
+from splitcli.storage.locations import Location, blaming
 from splitcli.version import ALGORITHM_VERSION
 
 STDIN = "-"
@@ -37,7 +37,7 @@ _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 
 
 class InputFile(NamedTuple):
-    place: Place
+    location: Location
     hive: dict[str, str]  # columns that its folders give
     recorded: Digest | None = None  # the size and checksum that a replay requires
 
@@ -47,11 +47,11 @@ class Inputs(NamedTuple):
     sharded: bool
 
 
-def place(address: str | os.PathLike[str]) -> Place:
+def location_of(address: str | os.PathLike[str]) -> Location:
     """Return the location of a local path or a URL. The libraries for URLs load only if needed."""
     address = os.fspath(address).removeprefix("file://")
     if not re.match(r"[A-Za-z][\w+:]+://", address):
-        return Place(address)
+        return Location(address)
     protocol, _, rest = address.partition("://")
     if protocol.lower() in ("http", "https"):
         from splitcli.storage.urls import Web
@@ -65,7 +65,7 @@ def place(address: str | os.PathLike[str]) -> Place:
         member, _, archive_address = rest.partition("::")
         if not archive_address:
             raise UsageError("Name the archive too: zip://MEMBER::ARCHIVE.zip")
-        archive = place(archive_address)
+        archive = location_of(archive_address)
         with blaming(archive, InputError, "read"):
             if not archive.exists():
                 raise InputError(f"{archive} does not exist.")
@@ -78,14 +78,14 @@ def place(address: str | os.PathLike[str]) -> Place:
     return Remote(address)
 
 
-def resolve(folder: Place, reference: str) -> Place:
+def resolve(folder: Location, reference: str) -> Location:
     """Return the location that a manifest in `folder` refers to: the inverse of `relative_to`."""
     if "://" not in reference:
         return folder.join_relative(reference)
     member, _, archive = reference.partition("::")
     if archive and member.startswith("zip://"):
-        return place(f"{member}::{resolve(folder, archive).address}")
-    return place(reference)
+        return location_of(f"{member}::{resolve(folder, archive).address}")
+    return location_of(reference)
 
 
 def natural(name: str) -> list[tuple[list[str | int], str]]:
@@ -96,7 +96,7 @@ def natural(name: str) -> list[tuple[list[str | int], str]]:
     ]
 
 
-def data_files(folder: Place, refuse_lakes: bool = False) -> list[str]:
+def data_files(folder: Location, refuse_lakes: bool = False) -> list[str]:
     """Return the relative names of the files below a folder that may hold rows, in order."""
     with blaming(folder, InputError, "list"):
         names = folder.files()
@@ -106,7 +106,7 @@ def data_files(folder: Place, refuse_lakes: bool = False) -> list[str]:
 
 
 def find_inputs(
-    addresses: Sequence[str], out: Place | None = None, algorithm: int = ALGORITHM_VERSION
+    addresses: Sequence[str], out: Location | None = None, algorithm: int = ALGORITHM_VERSION
 ) -> Inputs:
     """Return the files that paths, folders, globs or URLs stand for, without the parts in `out`.
 
@@ -116,12 +116,12 @@ def find_inputs(
     if STDIN in addresses:
         if len(addresses) > 1:
             raise UsageError("Standard input (-) can't be one of several inputs.")
-        return Inputs([InputFile(Place(STDIN), {})], sharded=False)
-    files: list[Place] = []
+        return Inputs([InputFile(Location(STDIN), {})], sharded=False)
+    files: list[Location] = []
     roots: list[str] = []
     sharded = len(addresses) > 1
     for address in addresses:
-        named = place(address)
+        named = location_of(address)
         with blaming(named, InputError, "read"):
             if named.is_folder():
                 if len(addresses) > 1 and algorithm > 1 and _MARKER.fullmatch(named.name):
@@ -160,14 +160,14 @@ def _segments(path: str) -> list[str]:
     return path.replace(os.sep, "/").rstrip("/").split("/")
 
 
-def _folder_of(file: Place) -> str:
+def _folder_of(file: Location) -> str:
     """Return the path of a file's folder. Slashes in a web address's query don't count."""
     is_web = file.address.lower().startswith(("http://", "https://"))
     path = file.path.partition("?")[0] if is_web else file.path
     return "/".join(_segments(path)[:-1])
 
 
-def _with_hive_columns(files: list[Place], roots: list[str]) -> list[InputFile]:
+def _with_hive_columns(files: list[Location], roots: list[str]) -> list[InputFile]:
     """Give each file its Hive columns. `roots` has the folder that each argument names or lies in.
 
     Folders that all arguments share only say where the table is. One in which they differ, as
@@ -192,13 +192,13 @@ def _is_marker(name: str, algorithm: int) -> bool:
     return bool(_MARKER.fullmatch(name) if algorithm > 1 else _NOT_DATA.search(name))
 
 
-def _matches(pattern: Place, algorithm: int) -> list[Place]:
+def _matches(pattern: Location, algorithm: int) -> list[Location]:
     """Return the data files that a glob finds. A hidden name needs its `_` or `.` spelled out."""
     if not re.search(r"[*?\[]", pattern.address):
         return []
     fixed = len(_before_pattern(pattern.address))
     asks_for_hidden = algorithm > 1 and pattern.address[fixed:].startswith(("_", "."))
-    files: list[Place] = []
+    files: list[Location] = []
     for match in pattern.glob():
         name = match.address[fixed:]
         if asks_for_hidden and not _MARKER.fullmatch(_segments(name)[0]):
@@ -212,11 +212,13 @@ def _matches(pattern: Place, algorithm: int) -> list[Place]:
     return files
 
 
-def _without_parts(files: list[Place], named: Place | None, out: Place | None) -> list[Place]:
+def _without_parts(
+    files: list[Location], named: Location | None, out: Location | None
+) -> list[Location]:
     """Leave out the parts of this split, and of any other that lies below a named folder."""
     names_in: dict[str, Collection[str] | None] = {}
 
-    def is_part(file: Place) -> bool:
+    def is_part(file: Location) -> bool:
         segments = file.path.replace(os.sep, "/").split("/")
         folder = file
         for depth in range(3):
@@ -238,7 +240,7 @@ def _without_parts(files: list[Place], named: Place | None, out: Place | None) -
     return [file for file in files if not is_part(file)]
 
 
-def _part_names(folder: Place) -> Collection[str] | None:
+def _part_names(folder: Location) -> Collection[str] | None:
     """The parts that a folder's manifest lists, or None if it has no manifest."""
     try:
         if not (folder / MANIFEST).exists():
@@ -250,7 +252,7 @@ def _part_names(folder: Place) -> Collection[str] | None:
         return None
 
 
-def hive_of(file: Place, root: str) -> dict[str, str]:
+def hive_of(file: Location, root: str) -> dict[str, str]:
     """Return the columns of the `name=value` folders between `root` and the file. Null is empty."""
     return _hive_columns(_segments(_folder_of(file))[len(_segments(root)) :])
 
@@ -260,7 +262,7 @@ def _hive_columns(folders: Sequence[str]) -> dict[str, str]:
     return {unquote(name): "" if value == _HIVE_NULL else unquote(value) for name, value in pairs}
 
 
-def null_hive_columns(file: Place) -> set[str]:
+def null_hive_columns(file: Location) -> set[str]:
     """Return the columns whose folder above this file stands for null, and not for empty text."""
     folders = [
         segment for segment in _segments(_folder_of(file)) if segment.endswith(f"={_HIVE_NULL}")
@@ -309,7 +311,7 @@ def _refusal(subject: str, lake: _Lake) -> InputError:
     )
 
 
-def _refuse_lake_below(folder: Place, names: Iterable[str]) -> None:
+def _refuse_lake_below(folder: Location, names: Iterable[str]) -> None:
     """Raise if the folder, whose files have these relative names, is or holds such a table."""
     listed = "\n".join(names)
     for lake in _LAKES:
@@ -318,7 +320,7 @@ def _refuse_lake_below(folder: Place, names: Iterable[str]) -> None:
             raise _refusal(f"{folder / found[1] if found[1] else folder} is", lake)
 
 
-def _refuse_lake_above(file: Place) -> None:
+def _refuse_lake_above(file: Location) -> None:
     """Raise if this is a data file of such a table."""
     if not file.path.endswith(".parquet"):
         return

@@ -14,7 +14,7 @@ import fsspec
 from fsspec.asyn import sync
 
 from splitcli.errors import UsageError, missing_extra, without_secrets
-from splitcli.storage.places import Place, Stamp
+from splitcli.storage.locations import Location, Stamp
 from splitcli.storage.urls import RemoteFile, Url, as_os_errors
 
 _AZURE = ("az", "abfs", "abfss")
@@ -56,11 +56,11 @@ class Remote(Url):
             filesystem, _ = self._connect()
             return getattr(filesystem, method)(self.path, *args, **options)
 
-    def __truediv__(self, name: str) -> Place:
+    def __truediv__(self, name: str) -> Location:
         return type(self)(f"{self.address.rstrip('/')}/{name}", posixpath.join(self.path, name))
 
     @property
-    def parent(self) -> Place:
+    def parent(self) -> Location:
         return type(self)(posixpath.dirname(self.address), posixpath.dirname(self.path))
 
     def open(self, mode: str = "rb") -> IO[bytes]:
@@ -103,7 +103,7 @@ class Remote(Url):
     def files(self) -> list[str]:
         return self._names_of(self._call("find"))
 
-    def glob(self) -> list[Place]:
+    def glob(self) -> list[Location]:
         # A path is not always the end of its URL, so matches are named from the folder above.
         folder = self
         while re.search(r"[*?\[]", folder.path):
@@ -114,7 +114,7 @@ class Remote(Url):
         if self.protocol not in OBJECT_STORES:  # they have no folders, and would make a bucket
             self._call("makedirs", exist_ok=True)
 
-    def move_to(self, target: Place) -> None:
+    def move_to(self, target: Location) -> None:
         target.parent.make_folder()
         self._call("cp_file", target.path)
         if self.protocol in _AZURE:
@@ -231,7 +231,7 @@ class FileServer(Remote):
             if not self.is_folder():  # else another thread or worker made it first
                 raise
 
-    def move_to(self, target: Place) -> None:
+    def move_to(self, target: Location) -> None:
         target.parent.make_folder()
         target.remove()
         with as_os_errors():
@@ -262,7 +262,7 @@ class ZipMember(Remote):
 
     read_only = True
 
-    def __init__(self, member: str, archive: Place) -> None:
+    def __init__(self, member: str, archive: Location) -> None:
         self.archive = archive
         self.path = member.strip("/")
         self.address = f"zip://{self.path}::{archive.address}"
@@ -279,7 +279,7 @@ class ZipMember(Remote):
     def __str__(self) -> str:
         return f"zip://{self.path}::{self.archive}"
 
-    def __truediv__(self, name: str) -> Place:
+    def __truediv__(self, name: str) -> Location:
         return ZipMember(posixpath.join(self.path, name), self.archive)
 
     @property
@@ -287,17 +287,17 @@ class ZipMember(Remote):
         return posixpath.basename(self.path)
 
     @property
-    def parent(self) -> Place:
+    def parent(self) -> Location:
         return ZipMember(posixpath.dirname(self.path), self.archive)
 
     @cached_property
     def identity(self) -> str:
         return f"zip://{self.path}::{self.archive.identity}"
 
-    def relative_to(self, folder: Place) -> str:
+    def relative_to(self, folder: Location) -> str:
         return f"zip://{self.path}::{self.archive.relative_to(folder)}"
 
-    def join_relative(self, relative: str) -> Place:
+    def join_relative(self, relative: str) -> Location:
         return ZipMember(posixpath.normpath(posixpath.join(self.path, relative)), self.archive)
 
     def is_stream(self) -> bool:

@@ -18,7 +18,7 @@ from urllib.error import HTTPError, URLError
 from urllib.parse import quote, unquote, urlsplit
 
 from splitcli.errors import without_secrets
-from splitcli.storage.places import Place, Stamp
+from splitcli.storage.locations import Location, Stamp
 from splitcli.version import VERSION
 
 SILENCE_SECONDS = 300  # how long a server may send nothing; a whole download has no limit
@@ -75,7 +75,7 @@ class RemoteFile(io.RawIOBase):
                 self.file.close()
 
 
-class Url(Place):
+class Url(Location):
     """A location whose address is a URL."""
 
     remote = True
@@ -84,7 +84,7 @@ class Url(Place):
     def identity(self) -> str:
         return str(self).rstrip("/")
 
-    def relative_to(self, folder: Place) -> str:
+    def relative_to(self, folder: Location) -> str:
         """Return a relative path within one bucket or host, else the URL without secrets."""
         url = str(self).rstrip("/")
         root = "/".join(url.split("/")[:3]) + "/"
@@ -92,7 +92,7 @@ class Url(Place):
             return url
         return posixpath.relpath("/" + self.path.lstrip("/"), "/" + folder.path.lstrip("/"))
 
-    def join_relative(self, relative: str) -> Place:
+    def join_relative(self, relative: str) -> Location:
         scheme, _, rest = self.address.partition("://")
         return type(self)(f"{scheme}://{posixpath.normpath(posixpath.join(rest, relative))}")
 
@@ -156,11 +156,11 @@ class Web(Url):
         # A slash in a signature is no folder.
         self.path = self._base + self._query.replace("/", "%2F")
 
-    def __truediv__(self, name: str) -> Place:
+    def __truediv__(self, name: str) -> Location:
         return Web(f"{self._base.rstrip('/')}/{name}{self._query}")
 
     @property
-    def parent(self) -> Place:
+    def parent(self) -> Location:
         return Web(posixpath.dirname(self._base))
 
     @cached_property
@@ -168,7 +168,7 @@ class Web(Url):
         """With the query, which may be all that tells two files apart. Never shown or stored."""
         return self.address.rstrip("/")
 
-    def relative_to(self, folder: Place) -> str:
+    def relative_to(self, folder: Location) -> str:
         return str(self).rstrip("/")
 
     def open(self, mode: str = "rb") -> IO[bytes]:
@@ -211,7 +211,7 @@ class Web(Url):
     def files(self) -> list[str]:
         raise OSError("a web address can't be listed")
 
-    def glob(self) -> list[Place]:
+    def glob(self) -> list[Location]:
         return []
 
     def make_folder(self) -> None:

@@ -6,7 +6,7 @@ import numpy as np
 
 from splitcli.arrays.types import Array
 from splitcli.columns.profile import Profile
-from splitcli.engine.seeded import Priority, Use
+from splitcli.engine.seeded import SeededPermutation, Use
 
 # On public tables, panels and series score above this, and independent rows well below.
 GIVES_AWAY = 0.8
@@ -36,7 +36,7 @@ class Target(NamedTuple):
 
 def shuffled(rows: Array) -> Array:
     """The rows in a seeded order, so that the file's own order pairs nothing."""
-    return rows[Priority(0, Use.SAMPLE).shuffled(len(rows))]
+    return rows[SeededPermutation(0, Use.SAMPLE).shuffled(len(rows))]
 
 
 def disagreement(target: Target, left: Array, right: Array) -> int:

@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from splitcli.arrays.hashing import combine, mix
-from splitcli.arrays.sorting import first_alike, merged, run_starts, tied_rows
+from splitcli.arrays.sorting import components_by_hash, merge_components, run_starts, tied_rows
 from splitcli.arrays.types import Array
 from splitcli.columns.identity import Comparison, Probe, choose_probe, identical, loosely
 from splitcli.columns.profile import Profile
@@ -115,9 +115,9 @@ def _is_beyond_chance(pairs: int, sample: Sample, names: Sequence[str]) -> bool:
     return tail < _FALSE_ALARMS
 
 
-def repeat_by_chance(sample: Sample, names: Sequence[str], first: Array) -> bool:
+def repeat_by_chance(sample: Sample, names: Sequence[str], component_ids: Array) -> bool:
     """Whether chance explains the rows that are equal in these columns, as in a few categories."""
-    return not _is_beyond_chance(_equal_pairs(first), sample, names)
+    return not _is_beyond_chance(_equal_pairs(component_ids), sample, names)
 
 
 def _without(names: Sequence[str], rule: CopyRule) -> list[str]:
@@ -206,23 +206,27 @@ class _Suspects:
         """
         if not len(self.rows):
             return None
-        first = first_alike(self._lanes(rule)[:, :1])
-        is_common = np.bincount(first)[first] > largest_set(self.table.rows)
+        component_ids = components_by_hash(self._lanes(rule)[:, :1])
+        is_common = np.bincount(component_ids)[component_ids] > largest_set(self.table.rows)
         if exactly_by is not None:
-            first = first_alike(self._lanes(exactly_by))
+            component_ids = components_by_hash(self._lanes(exactly_by))
         if rule != CopyRule():
-            first[is_common] = np.flatnonzero(is_common)
-        if not tied_rows(first).any():
+            component_ids[is_common] = np.flatnonzero(is_common)
+        if not tied_rows(component_ids).any():
             return None
         in_table = np.arange(self.table.rows, dtype=np.int32)
-        in_table[self.rows] = self.rows[first]
+        in_table[self.rows] = self.rows[component_ids]
         return in_table
 
     def copies(self, rule: CopyRule) -> Copies:
         same = self.sets(CopyRule(), exactly_by=CopyRule())
         but_for_ids = self.sets(rule, exactly_by=CopyRule(rule.row_ids)) if rule.row_ids else None
-        near = merged(self.sets(CopyRule()), self.sets(rule) if rule != CopyRule() else None)
-        return Copies(same, but_for_ids, merged(merged(near, same), but_for_ids))
+        near = merge_components(
+            self.sets(CopyRule()), self.sets(rule) if rule != CopyRule() else None
+        )
+        return Copies(
+            same, but_for_ids, merge_components(merge_components(near, same), but_for_ids)
+        )
 
 
 def _with_stricter(rules: Sequence[CopyRule]) -> list[CopyRule]:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from splitcli.arrays.interop import matches
-from splitcli.arrays.sorting import distinct, merged
+from splitcli.arrays.sorting import distinct, merge_components
 from splitcli.arrays.types import Array
 from splitcli.columns.keys import KeyColumn, name_words
 from splitcli.columns.names import compared_columns
@@ -155,8 +155,8 @@ def _restarts_in_each_file(column: Profile, sample: Sample) -> bool:
     if column.numbers is None or len(table.sources) == 1:
         return False
     first_rows: dict[object, int] = {}  # of each file
-    for piece, start in zip(table.pieces, table.starts.tolist(), strict=False):
-        first_rows.setdefault(piece.source, start)
+    for chunk, start in zip(table.chunks, table.starts.tolist(), strict=False):
+        first_rows.setdefault(chunk.source, start)
     starts = np.array(list(first_rows.values()))
     in_own_file = sample.rows - starts[np.searchsorted(starts, sample.rows, "right") - 1]
     return bool(np.ptp(column.numbers - in_own_file) == 0)
@@ -208,8 +208,8 @@ def confirmed(
     kept: list[tuple[Entity, KeyColumn]] = []
     groups = None
     for entity, key in zip(candidates, keys, strict=True):
-        repeated = int(np.count_nonzero(np.bincount(key.first) > 1))
-        both = merged(groups, key.first)
+        repeated = int(np.count_nonzero(np.bincount(key.component_ids) > 1))
+        both = merge_components(groups, key.component_ids)
         assert both is not None
         if repeated < LEAST_REPEATED_VALUES:
             continue

@@ -12,7 +12,7 @@ from splitcli.arrays.text import MISSING
 from splitcli.arrays.types import Array
 from splitcli.columns.keys import name_words
 from splitcli.columns.profile import Profile
-from splitcli.columns.time_parser import try_parse_times, try_reading
+from splitcli.columns.time_parser import try_parse_times, try_time_format
 from splitcli.engine.timeline import Times
 from splitcli.survey.agreement import GIVES_AWAY, Target, agreement, shuffled
 from splitcli.survey.entities import holds_codes
@@ -49,7 +49,7 @@ def read_column_times(column: Profile) -> Times | None:
     if column.numbers is None:
         times = try_parse_times(values)
     elif is_named:
-        times = try_reading(values, None)
+        times = try_time_format(values, None)
     else:
         times = try_parse_times(values) if matches(values[:20], r"\d{8}").all() else None
     if times is None or (times.per_second is None and not _are_steps(name, times.values)):

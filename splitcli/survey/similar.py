@@ -6,10 +6,10 @@ from math import log2
 import numpy as np
 import pyarrow as pa
 
-from splitcli.arrays.sorting import merged
+from splitcli.arrays.sorting import merge_components
 from splitcli.arrays.types import RowIds
 from splitcli.columns.free_text import LEAST_WORDS, folded, near_among, near_texts, sketch_reader
-from splitcli.columns.identity import Repeats, loosely, telling_bits
+from splitcli.columns.identity import Repeats, collision_entropy, loosely
 from splitcli.columns.profile import Profile, profiles, rows_at_once, sample_size
 from splitcli.engine.seeded import sample_of
 from splitcli.formats.table import Table
@@ -25,7 +25,7 @@ def choose_similarity(table: Table, names: Sequence[str], target: Sequence[str])
     ids = {name for name, column in columns.items() if column.is_id}
     named_ids = {name for name in ids if columns[name].is_named_id}
     entropy = {
-        name: float("inf") if is_unique_wording(column) else telling_bits(column.hashes())
+        name: float("inf") if is_unique_wording(column) else collision_entropy(column.hashes())
         for name, column in columns.items()
     }
     compared = list(columns)
@@ -52,9 +52,11 @@ def similar_rows(table: Table, rule: SimilarityRule) -> RowIds | None:
     sketches = sketch_reader(rule.text) if rule.text else None
     table.scan([repeats.reader, sketches])
     if sketches is None:
-        return repeats.first()
+        return repeats.component_ids()
 
     def fetch(rows: RowIds) -> pa.Array:
         return folded(table.texts(rule.text, rows))
 
-    return merged(repeats.first(), near_texts(sketches.drain(), fetch, rows_at_once(table)))
+    return merge_components(
+        repeats.component_ids(), near_texts(sketches.drain(), fetch, rows_at_once(table))
+    )

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from splitcli.arrays.sorting import merged
+from splitcli.arrays.sorting import merge_components
 from splitcli.arrays.types import Array
 from splitcli.columns.identity import Probe
 from splitcli.columns.keys import KeyColumn
@@ -39,7 +39,7 @@ class Ties(NamedTuple):
 
     def all_sets(self) -> Array | None:
         """int32 of shape (rows,): the first row of each row's set. None if all rows are alone."""
-        return merged(self.copies.near, self.texts.edited)
+        return merge_components(self.copies.near, self.texts.edited)
 
 
 def rows_may_depend(recipe: Recipe) -> bool:
@@ -157,8 +157,8 @@ class Survey:
         return {name: found[name] for name in finest[:_MOST_TIME_COLUMNS]}
 
     def _along_time(self, name: str, followed: Sequence[Target]) -> list[Series]:
-        firsts = [key.first for _, key in self.named_entities]
-        groups = reduce(merged, firsts, None)
+        firsts = [key.component_ids for _, key in self.named_entities]
+        groups = reduce(merge_components, firsts, None)
         in_sample = None if groups is None else groups[self.sample.rows]
         times = self.time_columns[name].values
         return series.scored_series(name, times, self._candidates, followed, in_sample)

@@ -23,7 +23,7 @@ from splitcli.arrays.interop import (
     running_total,
     to_numpy,
 )
-from splitcli.arrays.sorting import first_alike, tied_rows
+from splitcli.arrays.sorting import components_by_hash, tied_rows
 from splitcli.arrays.text import as_text
 from splitcli.arrays.types import Codes, Counts, Hashes, Mask, RowIds
 from splitcli.columns.free_text import Texts, texts_among, texts_in
@@ -31,10 +31,10 @@ from splitcli.columns.identity import Probe
 from splitcli.columns.nested_strings import nested_strings
 from splitcli.columns.profile import Profile
 from splitcli.formats.base import Batch
-from splitcli.formats.table import Reader, Table
+from splitcli.formats.table import ColumnReducer, Table
+from splitcli.limits import LIMITS
 from splitcli.survey.sample import is_opaque
 
-_LEAST_TABLE_BYTES = 4 << 20
 _LEAST_ROW_BYTES = 200  # of text; shorter rows are as fast with any probe
 _MOST_COLUMNS = 48
 _HEAD_ROWS = 1000
@@ -140,7 +140,7 @@ class TextProbe(Probe):
 
     def __init__(self, columns: Sequence[str]) -> None:
         self.columns = columns
-        self.reader: Reader[Any] = Reader(columns, partial(_probed_batch, columns))
+        self.reader: ColumnReducer[Any] = ColumnReducer(columns, partial(_probed_batch, columns))
 
     @cached_property
     def _batches(self) -> list[tuple[Hashes, TextHashes]]:
@@ -188,7 +188,7 @@ class BeginningsProbe(TextProbe):
 
     def __init__(self, table: Table, columns: Sequence[str]) -> None:
         self.table, self.columns = table, columns
-        self.reader = Reader(columns, partial(_cell_beginnings, columns))
+        self.reader = ColumnReducer(columns, partial(_cell_beginnings, columns))
 
     @cached_property
     def _scanned(self) -> tuple[Hashes, bool]:
@@ -197,7 +197,7 @@ class BeginningsProbe(TextProbe):
 
     def suspects(self) -> RowIds:
         probes = combine(column[None] for column in self._scanned[0].T)
-        return np.flatnonzero(tied_rows(first_alike(probes.T))).astype(np.int32)
+        return np.flatnonzero(tied_rows(components_by_hash(probes.T))).astype(np.int32)
 
     def text_hashes(self, names: Sequence[str]) -> list[TextHashes] | None:
         """The texts that may be shared, numbered in the table. Nested values could hide any."""
@@ -205,7 +205,7 @@ class BeginningsProbe(TextProbe):
         if may_be_nested or not set(names) <= set(self.columns):
             return None
         hashes = hashes[:, [name in names for name in self.columns]]
-        is_shared = tied_rows(first_alike(hashes.reshape(-1, 1))).reshape(hashes.shape)
+        is_shared = tied_rows(components_by_hash(hashes.reshape(-1, 1))).reshape(hashes.shape)
         is_shared[0] = True  # so that there is a batch
         rows = np.flatnonzero(is_shared.any(axis=1))
         batches = self.table.read(names, partial(_text_hashes, names), rows)
@@ -218,8 +218,11 @@ class BeginningsProbe(TextProbe):
 
 def guess_text_probe(table: Table, names: Sequence[str]) -> TextProbe | None:
     """A probe on the columns of prose, if those are long and their beginnings tell rows apart."""
-    size = sum(piece.size for piece in table.pieces)
-    if size < max(_LEAST_TABLE_BYTES, _LEAST_ROW_BYTES * table.expected_rows) or not table.head:
+    size = sum(chunk.size for chunk in table.chunks)
+    if (
+        size < max(LIMITS.least_text_probe_bytes, _LEAST_ROW_BYTES * table.expected_rows)
+        or not table.head
+    ):
         return None
     candidates = [name for name in names[:_MOST_COLUMNS] if _may_hold_prose(table, name)]
     prose = []

@@ -16,7 +16,13 @@ import pyarrow as pa
 from msgspec.structs import replace
 
 from splitcli.arrays.interop import encode, offsets_of, running_total, take, to_arrow
-from splitcli.arrays.sorting import distinct, first_alike, linked, merged, tied_rows
+from splitcli.arrays.sorting import (
+    components_by_hash,
+    distinct,
+    merge_components,
+    tied_rows,
+    union_find,
+)
 from splitcli.arrays.types import Array, RowIds
 from splitcli.columns.free_text import (
     LEAST_WORDS,
@@ -162,7 +168,7 @@ class _TableTexts:
         starts = running_total(np.array([batch.batch_rows for batch in batches]))
         self.rows = np.concatenate([b.rows + at for b, at in zip(batches, starts, strict=False)])
         self.lengths = np.concatenate([batch.lengths for batch in batches])
-        self.same = first_alike(np.concatenate([batch.hashes for batch in batches])[:, None])
+        self.same = components_by_hash(np.concatenate([batch.hashes for batch in batches])[:, None])
         self.near = None
         if rule.edited:
             self.near = near_texts(sketches, self._fetch, rows_at_once(table))
@@ -176,24 +182,27 @@ class _TableTexts:
         some = Texts(texts.rows[found], texts.columns[found], take(texts.values, found))
         return _comparable(self.rule, self.boilerplate, some)
 
-    def _rows_tied_by(self, first: Array, rule: TextRule) -> Array | None:
+    def _rows_tied_by(self, component_ids: Array, rule: TextRule) -> Array | None:
         """From each text's first equal text to each row's first tied row."""
-        is_rare = np.bincount(first, minlength=len(first))[first] <= rule.most_rows
+        is_rare = (
+            np.bincount(component_ids, minlength=len(component_ids))[component_ids]
+            <= rule.most_rows
+        )
         counted = np.flatnonzero(is_rare & (self.lengths >= rule.least_bytes))
-        rows, sets = self.rows[counted], first[counted]
-        first_rows = np.full(len(first), self.table.rows)
+        rows, sets = self.rows[counted], component_ids[counted]
+        first_rows = np.full(len(component_ids), self.table.rows)
         np.minimum.at(first_rows, sets, rows)
         tying = np.flatnonzero(first_rows[sets] != rows)
         if not len(tying):
             return None
         alone = np.arange(self.table.rows, dtype=np.int32)
-        return linked(alone, rows[tying], first_rows[sets[tying]])
+        return union_find(alone, rows[tying], first_rows[sets[tying]])
 
     def sets(self, rule: TextRule) -> TextSets:
         shared = self._rows_tied_by(self.same, rule)
         if self.near is None or not rule.edited:
             return TextSets(shared, shared)
-        return TextSets(shared, merged(shared, self._rows_tied_by(self.near, rule)))
+        return TextSets(shared, merge_components(shared, self._rows_tied_by(self.near, rule)))
 
 
 def find_texts(

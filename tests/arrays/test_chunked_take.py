@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from splitcli.arrays.chunked_take import Pile, piled
+from splitcli.arrays.chunked_take import ChunkedTake, as_views
 
 KINDS = [
     pa.list_(pa.int64()),
@@ -37,6 +37,6 @@ def test_lists_with_gaps_in_some_batches(kind, seed):
     batches = [batch() for _ in range(1 + seed % 5)]
     table = pa.Table.from_batches(batches)
     rows = np.array(rng.choices(range(len(table)), k=50), np.int32)
-    taken = Pile(table.schema, list(map(piled, batches))).take(rows)
+    taken = ChunkedTake(table.schema, list(map(as_views, batches))).take(rows)
     taken.validate(full=True)
     assert pa.Table.from_batches([taken]).equals(table.take(rows), check_metadata=True)

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from splitcli.arrays.interop import by_stacks
+from splitcli.arrays.interop import map_columns
 from splitcli.columns.identity import hash_by_value
 from splitcli.columns.numbers import read_floats
 from splitcli.formats.convert import common_type, text_fits
@@ -53,7 +53,7 @@ def test_a_type_does_not_depend_on_where_batches_end(cells, kind):
 
 @pytest.mark.parametrize("loose", [False, True])
 def test_neighbours_change_no_hash(drawn, loose):
-    stacked = by_stacks(lambda cells, _: hash_by_value(cells, 2, loose).T, drawn[0])
+    stacked = map_columns(lambda cells, _: hash_by_value(cells, 2, loose).T, drawn[0])
     for column, hashes in zip(drawn[0], stacked, strict=True):
         assert (hash_by_value(column, 2, loose) == hashes.T).all()
 

@@ -83,10 +83,10 @@ def build(folder):
     inserts = dict(zip(rows, copies + others, strict=True))
 
     def document(row):
-        pieces = rng.choices(sentences, k=SENTENCES)
+        chunks = rng.choices(sentences, k=SENTENCES)
         if row in inserts:
-            pieces.insert(rng.randrange(SENTENCES), inserts[row])
-        return {"id": row, "text": " ".join(pieces)}
+            chunks.insert(rng.randrange(SENTENCES), inserts[row])
+        return {"id": row, "text": " ".join(chunks)}
 
     for shard in range(SHARDS):
         write_lines(folder / f"corpus/{shard}.jsonl", map(document, range(shard, count, SHARDS)))

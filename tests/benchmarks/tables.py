@@ -158,7 +158,7 @@ SHAPES = {
 
 
 def chunks(shape, rows, additions=0):
-    """The table in pieces. Each of the `additions` appends another 1% of `rows`."""
+    """The table in chunks. Each of the `additions` appends another 1% of `rows`."""
     rng = np.random.default_rng(1)
     step = CHUNK_ROWS // 10 if shape in ("wide", "text", "vectors", "chat") else CHUNK_ROWS
     for first in range(0, rows, step):

@@ -33,7 +33,7 @@ def sentences(count, words, seed):
 def table(name, columns, suffix="jsonl"):
     if suffix == "memory":
         source = Memory(pa.table(columns), name)
-        return Table([], [source], source.pieces(), Threads())
+        return Table([], [source], source.chunks(), Threads())
     path = Path(f"{name}.{suffix}")
     if suffix == "json":
         path.write_text(json.dumps(pa.table(columns).to_pylist(), indent=2))
@@ -137,7 +137,7 @@ def test_a_problem_with_other_numbers_is_another_problem():
     assert search(documents, [problem.format("ferry", 70, "days", 90)]) == [(0, 0), (1, 0)]
 
 
-def test_an_item_is_not_pieced_together_from_two_rows():
+def test_an_item_is_not_chunkd_together_from_two_rows():
     words = sentences(1, 20, seed=6)[0].split()
     documents = [" ".join(words[:10]), " ".join(words[10:]), "what is the capital of", "France"]
     assert search(documents, [" ".join(words), "What is the capital of France?"]) == []
@@ -305,8 +305,8 @@ class Pickling(Threads):
 
 @pytest.mark.parametrize("suffix", ["csv", "jsonl", "parquet"])
 @pytest.mark.parametrize("executor", [Threads, Pickling])
-def test_pieces_slices_and_workers_change_nothing(suffix, executor, tiny_pieces, monkeypatch):
-    monkeypatch.setattr("splitcli.checks.benchmarks.SLICE_BYTES", 300)
+def test_chunks_slices_and_workers_change_nothing(suffix, executor, tiny_chunks, limits):
+    limits(search_slice_bytes=300)
     questions = sentences(20, 12, seed=17)
     documents = sentences(140, 12, seed=18)
     documents[::7] = map(inside, questions)

@@ -59,7 +59,7 @@ def test_a_closed_stdin_is_2():
     assert done.returncode == 2 and "Traceback" not in done.stderr
 
 
-def test_no_thread_is_2(cli, monkeypatch, tiny_pieces):
+def test_no_thread_is_2(cli, monkeypatch, tiny_chunks):
     def refuse(_):
         raise RuntimeError("can't start new thread")
 

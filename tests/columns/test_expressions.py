@@ -65,8 +65,8 @@ def table_file(suffix, count=120, folder="."):
 
 
 def values(expression, **columns):
-    (piece,) = Memory(pa.table(columns), "table").pieces()
-    return next(piece.batches(list(columns))).columns([expression])[0].to_pylist()
+    (chunk,) = Memory(pa.table(columns), "table").chunks()
+    return next(chunk.batches(list(columns))).columns([expression])[0].to_pylist()
 
 
 def are_groups_whole(home):
@@ -156,7 +156,7 @@ def test_a_key_of_a_map():
     assert values("m.k", m=column) == [1, None, None]
 
 
-def test_a_field_may_first_appear_late(cli, tiny_pieces):
+def test_a_field_may_first_appear_late(cli, tiny_chunks):
     meta = [{"late": "x"} if n >= 190 else {"early": n} for n in range(200)]
     cli("random --group meta.late", numbered("data.jsonl", meta=meta))
     assert len({homes()[n] for n in range(190, 200)}) == 1
@@ -194,7 +194,7 @@ def test_a_bad_expression_is_explained(cli, option, expression, shown):
 @pytest.mark.parametrize(
     ("suffix", "where"), [("csv", "line 92"), ("jsonl", "line 91"), ("parquet", "row 91")]
 )
-def test_a_bad_cell_is_an_error_with_its_line(cli, tiny_pieces, suffix, where):
+def test_a_bad_cell_is_an_error_with_its_line(cli, tiny_chunks, suffix, where):
     source = table_file(suffix)
     Path("files/90.bin").unlink()
     for expression in ["contents(path)", r"both(site,match(id,^([0-8]?\d)$))", "grid(id,lon,1km)"]:

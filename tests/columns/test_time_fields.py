@@ -33,7 +33,7 @@ def fields():
 
 
 @pytest.mark.parametrize("suffix", ["csv", "jsonl", "parquet"])
-def test_fields_make_one_time_that_is_not_written(cli, suffix, tiny_pieces):
+def test_fields_make_one_time_that_is_not_written(cli, suffix, tiny_chunks):
     source = numbered(f"data.{suffix}", **fields())
     cli("timeseries --cutoff 2021-01-01", source, *flags(fields()))
     assert ids() == IN_ORDER and list(parts()["test"].columns) == ["id", *fields()]

@@ -90,7 +90,7 @@ def test_the_report_lists_every_row_with_its_counterpart(cli, suffix):
     assert [row["check"] for row in report()] == ["overlap"] * 5 + ["near-overlap"] * 4
 
 
-def test_lines_count_the_breaks_inside_cells(cli, tiny_pieces):
+def test_lines_count_the_breaks_inside_cells(cli, tiny_chunks):
     rows = records(120)
     train, test = write("a.csv", rows[:100] + rows[110:111]), write("b.csv", rows[100:])
     cli("check --report rows.csv", train, test, status=1)

@@ -12,7 +12,7 @@ from splitcli.commands.check import view_of
 from splitcli.executors import Threads
 from splitcli.options import Policy
 from splitcli.recipe import Recipe
-from splitcli.storage.places import temporary_folder
+from splitcli.storage.locations import temporary_folder
 from splitcli.stored import find_stored, open_parts
 from tests.helpers import REAL, SHARED, needs_shared, sizes, write
 from tests.survey import tables

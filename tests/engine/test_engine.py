@@ -7,16 +7,16 @@ import pyarrow as pa
 import pytest
 
 from splitcli.arrays.hashing import hash_values
-from splitcli.arrays.sorting import first_alike, linked, stable_order
+from splitcli.arrays.sorting import components_by_hash, stable_order, union_find
 from splitcli.engine.allocate import Problem, Strata
 from splitcli.engine.grouped import assign
 from splitcli.engine.rounding import round_table
-from splitcli.engine.seeded import Priority, Use
-from splitcli.sizes import none_empty
+from splitcli.engine.seeded import SeededPermutation, Use
+from splitcli.sizes import apportion_nonempty
 
 
 def some_sizes(rng, rows, parts):
-    return np.array(none_empty(rng.integers(1, 20, parts).tolist(), rows))
+    return np.array(apportion_nonempty(rng.integers(1, 20, parts).tolist(), rows))
 
 
 def first_rows(values):
@@ -76,7 +76,7 @@ def test_repeats_cost_neither_sizes_nor_balance():
         distinct = rng.integers(150, 400)
         rows = np.r_[np.arange(distinct), rng.integers(0, distinct, distinct // 2)]
         strata = Strata(4, rng.integers(0, 4, distinct)[rows])
-        sizes = np.array(none_empty([70, 15, 15], len(rows)))
+        sizes = np.array(apportion_nonempty([70, 15, 15], len(rows)))
         parts = assign(Problem(sizes, strata, seed, first_rows(rows)))
         assert (parts == parts[rows]).all()
         shares = np.outer(np.bincount(strata.ids), sizes) / len(rows)
@@ -89,7 +89,7 @@ def test_groups_miss_the_sizes_by_no_more_than_they_must():
     for seed in range(40):
         weights = rng.integers(1, 60, rng.integers(3, 11))
         groups = np.repeat(np.arange(len(weights)), weights)
-        sizes = np.array(none_empty([4, 1], len(groups)))
+        sizes = np.array(apportion_nonempty([4, 1], len(groups)))
         problem = Problem(
             sizes, Strata.single(len(groups)), seed, first_rows(groups), has_groups=True
         )
@@ -102,7 +102,7 @@ def test_large_and_small_groups_reach_test_alike():
     weights = np.tile([1, 2, 8, 10, 40, 50], 20)
     groups = np.repeat(np.arange(len(weights)), weights)
     strata = Strata(3, rng.integers(0, 3, len(groups)))
-    sizes, first = np.array(none_empty([4, 1], len(groups))), first_rows(groups)
+    sizes, first = np.array(apportion_nonempty([4, 1], len(groups))), first_rows(groups)
     tests = np.array(
         [
             assign(Problem(sizes, strata, seed, first, has_groups=True))[np.unique(first)]
@@ -114,7 +114,7 @@ def test_large_and_small_groups_reach_test_alike():
 
 
 def test_every_position_is_as_likely_to_be_drawn():
-    drawn = np.array([Priority(seed, Use.ALLOCATE).shuffled(20) for seed in range(2000)])
+    drawn = np.array([SeededPermutation(seed, Use.ALLOCATE).shuffled(20) for seed in range(2000)])
     counts = np.array([np.bincount(column, minlength=20) for column in drawn.T])
     assert ((counts - 100) ** 2 / 100).sum() < 480  # chi-squared, 361 degrees of freedom
 
@@ -133,13 +133,13 @@ def test_stable_order_is_numpys(kind):
 
 def test_first_alike_sees_a_difference_in_any_bit():
     values = np.random.default_rng(7).integers(0, 40, (3000, 2)).astype(np.uint64)
-    assert (first_alike(values) == first_rows(values[:, 0] * 40 + values[:, 1])).all()
+    assert (components_by_hash(values) == first_rows(values[:, 0] * 40 + values[:, 1])).all()
 
 
 def test_links_are_transitive():
     chain = np.random.default_rng(8).permutation(500)
-    first = linked(np.arange(501), chain[:-1], chain[1:])
-    assert first.tolist() == [0] * 500 + [500]
+    component_ids = union_find(np.arange(501), chain[:-1], chain[1:])
+    assert component_ids.tolist() == [0] * 500 + [500]
 
 
 def test_hashes_tell_near_values_apart_wherever_they_lie():

@@ -130,7 +130,7 @@ def test_many_repeats_need_a_choice(cli, values):
     assert not set(parts()["train"].x) & set(parts()["test"].x)
 
 
-def test_quoting_line_ends_and_a_saved_index_hide_no_repeat(cli, tiny_pieces):
+def test_quoting_line_ends_and_a_saved_index_hide_no_repeat(cli, tiny_chunks):
     spellings = ['{n},{m},a,1,5" disk\n', '{n},"{m}","a",1,"5"" disk"\r\n']
     rows = [
         spelling.format(n=2 * m + at, m=m)

@@ -76,7 +76,7 @@ def test_pinned_rows_keep_their_codes():
 
 def test_by_key_the_last_part_takes_the_lowest_hashes():
     hashes = np.arange(1000, dtype=np.uint64) * (2**64 // 1000) + 2**40
-    plan = hold_out(Named(), Rows(1000, Strata.single(1000), draws=hashes))
+    plan = hold_out(Named(), Rows(1000, Strata.single(1000), key_hashes=hashes))
     expected = np.repeat([2, 3, 1, 0], [150, 100, 150, 600])
     assert (next(plan.rounds()).codes == expected).all()
 

@@ -181,7 +181,7 @@ def test_coarse_times(cli, cells):
     assert [list(part.id) for part in parts().values()] == [[2], [1, 0]]
 
 
-def test_day_or_month_first_is_decided_from_the_whole_column(cli, tiny_pieces):
+def test_day_or_month_first_is_decided_from_the_whole_column(cli, tiny_chunks):
     cells = ["03/04/2023", "05/06/2023", "04/05/2023"] * 200
     error = cli("timeseries --time t", numbered(t=cells), status=2).err
     assert "line 2" in error and "'03/04/2023'" in error and "--time-format" in error
@@ -193,7 +193,7 @@ def test_day_or_month_first_is_decided_from_the_whole_column(cli, tiny_pieces):
 
 
 @pytest.mark.parametrize("bad", ["", "soon", "2023-02-30", "2023-01-05 25:00", "2023-01-05T10:00Z"])
-def test_a_bad_time_is_quoted_with_its_line(cli, bad, tiny_pieces):
+def test_a_bad_time_is_quoted_with_its_line(cli, bad, tiny_chunks):
     cells = [*days(200), bad, *days(9)]
     error = cli("timeseries --time t", numbered(t=cells), status=2).err
     assert ("line 202" in error and f"'{bad}'" in error) or ("Z" in bad and "no offset" in error)

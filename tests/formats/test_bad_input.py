@@ -13,7 +13,7 @@ from tests.formats.test_text_input import BODY, CLEAN
 from tests.helpers import spawn
 
 
-@pytest.mark.parametrize("pieces", ["whole", "tiny"])
+@pytest.mark.parametrize("chunks", ["whole", "tiny"])
 @pytest.mark.parametrize(
     ("row", "rest", "cause"),
     [
@@ -22,9 +22,9 @@ from tests.helpers import spawn
         ('1,2,"a\n', '7,8,"b"\n', "never closed"),
     ],
 )
-def test_broken_rows_give_their_line(cli, request, pieces, row, rest, cause):
-    if pieces == "tiny":
-        request.getfixturevalue("tiny_pieces")
+def test_broken_rows_give_their_line(cli, request, chunks, row, rest, cause):
+    if chunks == "tiny":
+        request.getfixturevalue("tiny_chunks")
     Path("data.csv").write_bytes(
         f'Title\n{CLEAN}0,1,"x\ny"\n\n{BODY * 3}{row}{BODY}{rest}'.encode()
     )

@@ -7,8 +7,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from splitcli.route.by_columns import ByColumns
-from splitcli.route.memory import Room
+from splitcli.write.by_columns import ByColumns
+from splitcli.write.memory import Room
 from tests.helpers import manifest, records, snapshot
 
 
@@ -62,18 +62,18 @@ def waves_by_columns(tiny_blocks, monkeypatch):
         "kfold -k 7 --group shop",
     ],
 )
-def test_the_same_rows_in_the_same_order(cli, waves_by_columns, monkeypatch, line, source):
+def test_the_same_rows_in_the_same_order(cli, waves_by_columns, limits, line, source):
     table = features()
     pq.write_table(table, "data.parquet", row_group_size=250)
     Path("shards").mkdir()
     for at in range(3):
         pq.write_table(table.slice(200 * at, 200), f"shards/{at}.parquet")
-    monkeypatch.setattr("splitcli.route.copy.SHARD_BYTES", 40_000)
+    limits(shard_bytes=40_000)
     cli(line, source)
     by_columns, waves = written(), len(waves_by_columns)
     shards = len(next(iter(manifest()["parts"].values()))["files"])
     cli("check splits --skip overlap")
-    monkeypatch.setattr("splitcli.route.by_columns.MOST_ROWS", 0)
+    limits(most_rows_by_columns=0)
     cli(line, source)
     assert written() == by_columns and (shards > 1) == (source == "shards")
     assert len(waves_by_columns) == waves == 1 + line.startswith("kfold")
@@ -83,15 +83,15 @@ def test_columns_that_wait_on_disk_give_the_same_bytes(cli, tiny_blocks, monkeyp
     pq.write_table(features(), "data.parquet")
     cli("random data.parquet")
     expected, files, new_file = snapshot(), [], Room.new_file
-    monkeypatch.setattr("splitcli.route.by_columns.room_beside", lambda taken: 3000)
+    monkeypatch.setattr("splitcli.write.by_columns.room_beside", lambda taken: 3000)
     monkeypatch.setattr(Room, "new_file", lambda room: files.append(1) or new_file(room))
     cli("random data.parquet")
     assert files and snapshot() == expected
 
 
-def test_a_column_too_large_for_memory_goes_by_rows(cli, waves_by_columns, monkeypatch):
+def test_a_column_too_large_for_memory_goes_by_rows(cli, waves_by_columns, limits):
     pq.write_table(features(), "data.parquet")
-    monkeypatch.setattr("splitcli.route.memory.MEMORY_BUDGET", 5000)
+    limits(memory_budget=5000)
     cli("random data.parquet")
     assert not waves_by_columns and sum(map(len, written().values())) == 600
 
@@ -105,9 +105,8 @@ def test_repeated_and_dotted_names_keep_their_columns(cli, either_way):
     assert len(test) == 10 and test.equals(table.take(test.column(0)))
 
 
-def test_row_groups_are_as_large_as_the_inputs(cli, tiny_blocks, monkeypatch):
-    monkeypatch.setattr("splitcli.formats.parquet.reader.PIECE_BYTES", 1)
-    monkeypatch.setattr("splitcli.route.by_columns._LEAST_GROUP_BYTES", 1)
+def test_row_groups_are_as_large_as_the_inputs(cli, tiny_blocks, limits):
+    limits(parquet_chunk_bytes=1, least_group_bytes=1)
     pq.write_table(features(), "data.parquet", row_group_size=60)
     cli("random data.parquet")
     footer = pq.read_metadata("splits/train.parquet")

@@ -33,8 +33,8 @@ def test_rare_keys_are_converted_in_a_small_table(cli):
         assert row["meta"] == {f"k{n}": n if n == row["id"] else None for n in range(50)}
 
 
-def test_many_keys_are_converted_if_rows_have_them(cli, monkeypatch):
-    monkeypatch.setattr("splitcli.formats.convert._ALWAYS_ALLOWED_CELLS", 0)
+def test_many_keys_are_converted_if_rows_have_them(cli, limits):
+    limits(always_converted_cells=0)
     rows = [{"id": n, "meta": {f"k{key}": n + key for key in range(1100)}} for n in range(10)]
     cli("random --format parquet --duplicates spread", write_lines(rows))
     test = pq.read_table("splits/test.parquet").to_pylist()

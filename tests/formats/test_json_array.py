@@ -41,11 +41,11 @@ def load(name):
     return json.loads(Path(name).read_bytes())
 
 
-@pytest.mark.parametrize("pieces", ["whole", "tiny"])
+@pytest.mark.parametrize("chunks", ["whole", "tiny"])
 @pytest.mark.parametrize("style", STYLES)
-def test_parts_are_arrays_of_the_same_elements(cli, request, style, pieces):
-    if pieces == "tiny":
-        request.getfixturevalue("tiny_pieces")
+def test_parts_are_arrays_of_the_same_elements(cli, request, style, chunks):
+    if chunks == "tiny":
+        request.getfixturevalue("tiny_chunks")
     save(json.dumps(rows(), **STYLES[style]))
     save("".join(json.dumps(row) + "\n" for row in rows()), "data.jsonl")
     cli("stratify data.json --target y")
@@ -56,7 +56,7 @@ def test_parts_are_arrays_of_the_same_elements(cli, request, style, pieces):
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
-def test_compression_and_encoding_are_kept(cli, tiny_pieces, encoding):
+def test_compression_and_encoding_are_kept(cli, tiny_chunks, encoding):
     text = json.dumps(rows(), indent=1, ensure_ascii=False).replace("\n", "\r\n")
     Path("data.json.gz").write_bytes(gzip.compress(text.encode(encoding)))
     cli("random data.json.gz")
@@ -68,9 +68,8 @@ def test_compression_and_encoding_are_kept(cli, tiny_pieces, encoding):
     assert sorted(found, key=lambda row: row["id"]) == rows()
 
 
-def test_the_limit_is_on_an_element_and_not_on_the_line(cli, tiny_pieces, monkeypatch):
-    monkeypatch.setattr("splitcli.formats.files.MOST_RECORD_BYTES", 2000)
-    monkeypatch.setattr("splitcli.formats.json_array.MOST_RECORD_BYTES", 2000)
+def test_the_limit_is_on_an_element_and_not_on_the_line(cli, tiny_chunks, limits):
+    limits(most_record_bytes=2000)
     Path("data.json.zst").write_bytes(pa.compress(json.dumps(rows()).encode(), "zstd"))
     cli("random data.json.zst")
     save(json.dumps([{"a": 1}, {"a": "x" * 3000}]))
@@ -78,7 +77,7 @@ def test_the_limit_is_on_an_element_and_not_on_the_line(cli, tiny_pieces, monkey
 
 
 @pytest.mark.parametrize("style", STYLES)
-def test_mark_adds_a_key(cli, tiny_pieces, style):
+def test_mark_adds_a_key(cli, tiny_chunks, style):
     save(json.dumps([*rows(), {}], **STYLES[style]))
     cli("random data.json --mark split --order input")
     marked = load("splits/data.json")
@@ -164,7 +163,7 @@ def test_a_rare_key_is_no_fault_of_a_part(cli):
     assert not findings(cli("check splits --json"), "schema")
 
 
-def test_json_lines_convert_to_an_array(cli, tiny_pieces):
+def test_json_lines_convert_to_an_array(cli, tiny_chunks):
     save("".join(json.dumps(row) + "\n" for row in rows()), "data.jsonl")
     cli("random data.jsonl --format json --mark split --order input")
     marked = load("splits/data.json")

@@ -70,7 +70,7 @@ def test_public_files(cli, either_way, source):
 
 
 @pytest.mark.parametrize("order", ["shuffle", "input"])
-def test_many_types(cli, tiny_pieces, either_way, order):
+def test_many_types(cli, tiny_chunks, either_way, order):
     count = 300
     columns = {
         "big": pa.array([9007199254740993, None] * 150),
@@ -185,7 +185,7 @@ def test_text_becomes_numbers_only_when_nothing_is_lost(cli):
 
 @pytest.mark.parametrize("to", ["csv", "tsv", "parquet", "jsonl"])
 @pytest.mark.parametrize("suffix", ["csv", "parquet", "jsonl"])
-def test_every_conversion(cli, tiny_pieces, suffix, to):
+def test_every_conversion(cli, tiny_chunks, suffix, to):
     source = write(f"data.{suffix}", records(100))
     assert read(everything(cli, source, to)).drop(columns="part").equals(read(source))
     cli("check splits")

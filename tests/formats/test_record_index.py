@@ -13,8 +13,8 @@ from tests.helpers import parts, write
 
 
 @pytest.mark.parametrize("spaced", [False, True])
-def test_records_and_cells_agree_with_csv(spaced, monkeypatch):
-    monkeypatch.setattr("splitcli.formats.records.CACHED_BYTES", 7)
+def test_records_and_cells_agree_with_csv(spaced, limits):
+    limits(index_slice_bytes=7)
     rng, compared = random.Random(0), 0
     for _ in range(4000):
         text = (
@@ -63,7 +63,7 @@ def test_long_separators_agree_with_split(syntax):
 
 
 @pytest.mark.parametrize("seed", range(5))
-def test_labels_stay_on_their_rows_wherever_pieces_are_cut(cli, tiny_pieces, seed):
+def test_labels_stay_on_their_rows_wherever_chunks_are_cut(cli, tiny_chunks, seed):
     rng = random.Random(seed)
     notes = [
         "".join(rng.choices(['"', ",", "\n", "\n1,a,", "word "], k=rng.choice([0, 9, 700])))
@@ -78,9 +78,8 @@ def test_labels_stay_on_their_rows_wherever_pieces_are_cut(cli, tiny_pieces, see
 
 
 @pytest.mark.parametrize("prefix", ["", "the same first words "])
-def test_a_glance_finds_repeats_between_quoted_and_bare_pieces(cli, monkeypatch, prefix):
-    monkeypatch.setattr("splitcli.formats.lines.PIECE_BYTES", 6000)
-    monkeypatch.setattr("splitcli.columns.identity._LEAST_PROBED_ROWS", 0)
+def test_a_glance_finds_repeats_between_quoted_and_bare_chunks(cli, limits, prefix):
+    limits(text_chunk_bytes=6000, least_probed_rows=0)
     rng = random.Random(0)
     cells = [prefix + rng.randbytes(rng.choice([3, 9, 20])).hex() for _ in range(3000)]
     rows = [[a, b, "x"] for a, b in zip(cells[::2], cells[1::2], strict=True)]

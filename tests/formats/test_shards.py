@@ -28,10 +28,8 @@ def shards(suffix, rows=ROWS, size=20):
         "kfold -k 2 --order input --independent",
     ],
 )
-def test_shards_split_like_the_one_file(cli, monkeypatch, suffix, line):
-    monkeypatch.setattr("splitcli.route.copy.SHARD_BYTES", 2000)
-    monkeypatch.setattr("splitcli.route.by_rows.LEAST_TASK_BYTES", 3000)
-    monkeypatch.setattr("splitcli.route.buckets.LEAST_BUCKET_BYTES", 500)
+def test_shards_split_like_the_one_file(cli, limits, suffix, line):
+    limits(shard_bytes=2000, least_task_bytes=3000, least_bucket_bytes=500)
     shards(suffix)
     cli(line, write(f"one.{suffix}", ROWS), "-o", "one")
     names = sorted(map(str, Path("table").glob(f"part-*.{suffix}")), reverse=True)
@@ -122,13 +120,10 @@ def test_many_files_within_a_limit_on_open_files(line):
 
 @pytest.mark.parametrize("kept_chunks", [0, 1000])
 @pytest.mark.parametrize("budget", [1000, 1 << 30])
-def test_what_is_kept_of_small_shards_changes_no_row(
-    cli, monkeypatch, either_way, kept_chunks, budget
-):
+def test_what_is_kept_of_small_shards_changes_no_row(cli, limits, either_way, kept_chunks, budget):
     shards("parquet")
     cli("stratify --target label --independent", write("one.parquet", ROWS), "-o", "one")
-    monkeypatch.setattr("splitcli.formats.parquet.reader.MOST_KEPT_CHUNKS", kept_chunks)
-    monkeypatch.setattr("splitcli.route.memory.MEMORY_BUDGET", budget)
+    limits(most_kept_column_chunks=kept_chunks, memory_budget=budget)
     cli("stratify table --target label --independent")
     for name, part in parts().items():
         assert part.reset_index(drop=True).equals(parts("one")[name])

@@ -135,7 +135,7 @@ def unzstd(data):
         ("xz", lzma.compress, lzma.decompress),
     ],
 )
-def test_compressed_in_and_out(cli, clean_print, tiny_pieces, suffix, pack, unpack):
+def test_compressed_in_and_out(cli, clean_print, tiny_chunks, suffix, pack, unpack):
     Path("data").write_bytes(packed := pack(CLEAN.encode()))
     cli("random clean.csv -o clean")
     cli("random data")

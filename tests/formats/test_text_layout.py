@@ -37,7 +37,7 @@ def rows_of(cli, options="", name="data.csv"):
         "{}::{}::War|Drama {}",
     ],
 )
-def test_groups_of_a_file_with_no_header_are_those_of_its_comma_twin(cli, tiny_pieces, row):
+def test_groups_of_a_file_with_no_header_are_those_of_its_comma_twin(cli, tiny_chunks, row):
     cells = [(n % 10, n, n * 7) for n in range(120)]
     save("".join(row.format(*values) + "\n" for values in cells), "data.dat")
     save("".join("{},{},{}\n".format(*values) for values in cells))
@@ -153,7 +153,7 @@ def test_two_rows_of_words_below_the_names(cli):
         "Total,390,195\n\nSource: our own books\n",
     ],
 )
-def test_a_row_of_sums_is_left_out(cli, tiny_pieces, footer):
+def test_a_row_of_sums_is_left_out(cli, tiny_chunks, footer):
     save(SALES, "clean.csv")
     save(SALES + footer)
     cli("random clean.csv -o clean")

@@ -10,7 +10,7 @@ import fsspec
 import pytest
 
 from splitcli.storage.inputs import find_inputs, hive_of
-from splitcli.storage.places import Place
+from splitcli.storage.locations import Location
 from tests.helpers import ROOT, SHARED, findings, manifest, needs_shared, parts, records, write
 
 COLUMNS = list(records(1)[0])
@@ -53,7 +53,7 @@ def test_folders_in_which_the_files_differ_give_a_column(cli, inputs):
 
 def test_the_query_of_a_web_address_gives_no_column():
     address = "https://example.org/t/k=1/a.csv?Credential=made-up/2024/s3"
-    assert hive_of(Place(address, address), "https://example.org/t") == {"k": "1"}
+    assert hive_of(Location(address, address), "https://example.org/t") == {"k": "1"}
 
 
 @pytest.mark.parametrize(
@@ -87,12 +87,12 @@ def test_a_local_file_beside_a_url(cli, tmp_path):
 
 
 def test_a_local_file_beside_a_store_whose_paths_have_no_leading_slash(monkeypatch):
-    in_store = Place("s3://bucket/b.csv", "bucket/b.csv")
+    in_store = Location("s3://bucket/b.csv", "bucket/b.csv")
     in_store.remote, in_store.exists = True, lambda: True
-    known = {"a.csv": Place(str(write("a.csv", records(5)))), in_store.address: in_store}
-    monkeypatch.setattr("splitcli.storage.inputs.place", known.get)
+    known = {"a.csv": Location(str(write("a.csv", records(5)))), in_store.address: in_store}
+    monkeypatch.setattr("splitcli.storage.inputs.location_of", known.get)
     found = find_inputs([in_store.address, "a.csv"]).files
-    assert [(file.place.address, file.hive) for file in found] == [(name, {}) for name in known]
+    assert [(file.location.address, file.hive) for file in found] == [(name, {}) for name in known]
 
 
 LOGS = {

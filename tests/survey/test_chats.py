@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from splitcli.survey import text_probe, texts
+from splitcli.survey import texts
 from tests.helpers import findings
 from tests.survey.tables import sentence
 
@@ -134,14 +134,14 @@ def test_every_format_gives_the_same_parts(cli, column):
     assert tests[0] == tests[1]
 
 
-def test_a_large_table_has_its_texts_hashed_in_the_first_scan(cli, chats, monkeypatch):
+def test_a_large_table_has_its_texts_hashed_in_the_first_scan(cli, chats, monkeypatch, limits):
     rows = answered_thrice(chats)
     rows += [chats.row(at, "A short one", "AND ITS ANSWER " * 2 + str(at)) for at in range(20)]
     rows += [chats.row(at, "a  short one", "and its answer " * 2 + str(at)) for at in range(20)]
     line = f"random {chats.save('data', rows)} --dry-run"
     monkeypatch.setattr(texts, "_searched_for_edits", lambda *_: ([], []))
     expected = cli(f"{line} --json").json["fingerprint"]
-    monkeypatch.setattr(text_probe, "_LEAST_TABLE_BYTES", 0)
+    limits(least_text_probe_bytes=0)
     monkeypatch.delattr(texts, "_hashed")  # which a second scan would call
     assert cli(f"{line} --json").json["fingerprint"] == expected
     assert "40 rows with a copy" in cli(line).out

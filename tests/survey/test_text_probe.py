@@ -62,12 +62,12 @@ def test_loosely_equal_rows_get_one_probe_and_texts_their_hashes(tmp_path, exten
     rule = TextRule(tuple(table.columns[-1:]), least_bytes=12, most_rows=20)
     expected = texts_by_rule(table, rule).shared
     assert np.count_nonzero(expected != np.arange(600)) > 50
-    table.pieces = []  # nothing is read again
+    table.chunks = []  # nothing is read again
     assert (texts_by_rule(table, rule, probe).shared == expected).all()
 
 
 @pytest.mark.parametrize("extension", ["csv", "jsonl", "parquet"])
-def test_beginnings_alone_find_the_same_copies_and_texts(tmp_path, extension, tiny_pieces):
+def test_beginnings_alone_find_the_same_copies_and_texts(tmp_path, extension, tiny_chunks):
     beginnings = [*BEGINNINGS[:-1], '"Quoted", ' * 9]
     table = table_of_copies(tmp_path / f"data.{extension}", False, beginnings)
     probe = text_probe.BeginningsProbe(table, table.columns)
@@ -102,8 +102,8 @@ def test_only_texts_that_begin_alike_are_read_whole(tmp_path):
 
 
 @pytest.mark.parametrize(("opening", "columns"), [("", ["text"]), ("Read this. " * 9, None)])
-def test_it_is_used_where_texts_begin_differently(tmp_path, monkeypatch, opening, columns):
-    monkeypatch.setattr(text_probe, "_LEAST_TABLE_BYTES", 0)
+def test_it_is_used_where_texts_begin_differently(tmp_path, limits, opening, columns):
+    limits(least_text_probe_bytes=0)
     rng = random.Random(0)
     rows = [{"id": at, "y": "a", "text": opening + sentence(rng, 60)} for at in range(300)]
     path = tmp_path / "data.jsonl"

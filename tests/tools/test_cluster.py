@@ -98,12 +98,11 @@ def test_files_with_categories_of_their_own(cli, cluster):
     assert pd.read_parquet("splits/train").name.dtype == "category"
 
 
-def test_tasks_of_many_runs_and_buckets_that_spill(cli, cluster, request, monkeypatch):
+def test_tasks_of_many_runs_and_buckets_that_spill(cli, cluster, request, limits):
     write_file_for_each_class("csv")
     cli("threeway table --cluster", cluster)
-    request.getfixturevalue("tiny_pieces")
-    monkeypatch.setattr("splitcli.route.cluster._RUN_BYTES", 1000)
-    monkeypatch.setattr("splitcli.route.memory.MEMORY_BUDGET", 0)
+    request.getfixturevalue("tiny_chunks")
+    limits(cluster_run_bytes=1000, memory_budget=0)
     cli("replay splits -o again")  # runs the same tasks in this process
     assert snapshot("again") == snapshot()
 

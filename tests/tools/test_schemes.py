@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import fsspec
 import pytest
 
-from splitcli.storage.inputs import place
+from splitcli.storage.inputs import location_of
 from tests.helpers import manifest, records, snapshot, spawn, write
 from tests.storage.test_places import Server
 from tests.tools.servers import azure_server, file_server, gcs_server, s3_server
@@ -138,7 +138,7 @@ def test_a_server_that_cannot_rename_keeps_the_earlier_split(cli, tmp_path, sche
 def test_ranges_of_a_file_on_a_server(tmp_path, scheme):
     data = write("data.csv", records(6000)).read_bytes()
     with file_server(scheme, tmp_path) as url:
-        file = place(f"{url}/data.csv")
+        file = location_of(f"{url}/data.csv")
         for start, stop in [(0, 10), (70_000, 150_000), (5, 5), (9, None), (0, len(data))]:
             assert file.read(start, stop) == data[start:stop]
 
@@ -164,7 +164,7 @@ def test_a_staged_blob_is_kept_until_azure_has_copied_it(monkeypatch, outcome):
         fsspec.get_filesystem_class("az").clear_instance_cache()
         files.pipe_file("lake/source", b"rows")
         monkeypatch.setattr(BlobClient, "get_blob_properties", slow_copy)
-        source, target = place("az://lake/source"), place("az://lake/target")
+        source, target = location_of("az://lake/source"), location_of("az://lake/target")
         if outcome == "failed":
             with pytest.raises(OSError, match="ended as failed"):
                 source.move_to(target)

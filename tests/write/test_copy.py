@@ -10,16 +10,16 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from splitcli.formats.parquet.reader import ParquetPiece
-from splitcli.route.buckets import Buckets
-from splitcli.route.memory import Room
+from splitcli.formats.parquet.reader import ParquetChunk
+from splitcli.write.buckets import Buckets
+from splitcli.write.memory import Room
 from tests.helpers import homes, manifest, parts, read, records, snapshot, write
 
 
 @pytest.fixture
-def many_buckets(tiny_pieces, monkeypatch):
+def many_buckets(tiny_chunks, limits):
     """Many buckets, which fit in memory."""
-    monkeypatch.setattr("splitcli.route.memory.MEMORY_BUDGET", 1 << 30)
+    limits(memory_budget=1 << 30)
 
 
 def before_sorting(monkeypatch, action):
@@ -44,7 +44,7 @@ def long_texts(count=300):
 @pytest.mark.parametrize("command", ["threeway", "timeseries --time day", "kfold"])
 @pytest.mark.parametrize("rows", [records(300), long_texts()], ids=["short", "long"])
 def test_text_is_the_same_bytes_in_memory_and_spilled(
-    cli, many_buckets, monkeypatch, command, rows
+    cli, many_buckets, monkeypatch, limits, command, rows
 ):
     source = write("data.csv", rows)
     Path("data.csv.zst").write_bytes(pa.compress(source.read_bytes(), "zstd", asbytes=True))
@@ -55,7 +55,7 @@ def test_text_is_the_same_bytes_in_memory_and_spilled(
     assert not spills
     for budget in (source.stat().st_size // 2, 0):
         spills.clear()
-        monkeypatch.setattr("splitcli.route.memory.MEMORY_BUDGET", budget)
+        limits(memory_budget=budget)
         cli(command, "data.csv.zst", "--force")
         assert spills and snapshot() == in_memory
 
@@ -95,15 +95,17 @@ def test_an_input_that_changes_during_a_shuffle_is_an_error(cli, many_buckets, m
 
 
 @pytest.mark.parametrize("order", ["shuffle", "input"])
-def test_long_parquet_text_is_decoded_once(cli, many_buckets, either_way, monkeypatch, order):
-    source, decode, decoded = write("data.parquet", long_texts()), ParquetPiece.decode, []
+def test_long_parquet_text_is_decoded_once(
+    cli, many_buckets, either_way, monkeypatch, limits, order
+):
+    source, decode, decoded = write("data.parquet", long_texts()), ParquetChunk.decode, []
 
-    def noting(piece, names, rows=None, is_glance=False):
-        decoded.extend([piece.first_row] * ("note" in names and not is_glance))
-        return decode(piece, names, rows, is_glance)
+    def noting(chunk, names, rows=None, is_head=False):
+        decoded.extend([chunk.first_row] * ("note" in names and not is_head))
+        return decode(chunk, names, rows, is_head)
 
-    monkeypatch.setattr("splitcli.formats.parquet.reader.LEAST_CODED_ROWS", 1000)
-    monkeypatch.setattr(ParquetPiece, "decode", noting)
+    limits(least_coded_rows=1000)
+    monkeypatch.setattr(ParquetChunk, "decode", noting)
     cli(f"stratify {source} --target label --ignore id --ignore x --order {order}")
     assert sorted(decoded) == list(range(0, 320, 64))
     written = [
@@ -145,11 +147,11 @@ def test_row_groups_from_several_threads_make_one_sound_file(
 def test_text_that_a_dictionary_hides_counts_at_its_full_size(cli, monkeypatch):
     notes = [f"{n % 400} " * 100 for n in range(4000)]
     pq.write_table(pa.table({"id": range(4000), "note": notes}), "data.parquet")
-    pieces = []
-    monkeypatch.setattr(ParquetPiece, "cached_batches", lambda piece, _: pieces.append(piece))
+    chunks = []
+    monkeypatch.setattr(ParquetChunk, "cached_batches", lambda chunk, _: chunks.append(chunk))
     cli("random data.parquet")
     stored = pq.read_metadata("data.parquet").row_group(0).total_byte_size
-    assert pieces[0].size >= sum(map(len, notes)) > 5 * stored
+    assert chunks[0].size >= sum(map(len, notes)) > 5 * stored
 
 
 def test_short_labels_are_told_apart_by_every_byte(cli):
@@ -161,28 +163,28 @@ def test_short_labels_are_told_apart_by_every_byte(cli):
     )
 
 
-def test_parquet_whose_reader_is_large_is_read_a_piece_at_a_time_with_the_same_result(
-    cli, many_buckets, monkeypatch
+def test_parquet_whose_reader_is_large_is_read_a_chunk_at_a_time_with_the_same_result(
+    cli, many_buckets, monkeypatch, limits
 ):
     cli("random", write("data.parquet", records(1000)), "--order", "input")
-    expected, decode, readers, most = snapshot(), ParquetPiece.decode, set(), []
+    expected, decode, readers, most = snapshot(), ParquetChunk.decode, set(), []
 
-    def noting(piece, names, rows=None, is_glance=False):
-        readers.update([] if is_glance else [piece])
+    def noting(chunk, names, rows=None, is_head=False):
+        readers.update([] if is_head else [chunk])
         most.append(len(readers))
         try:
-            yield from decode(piece, names, rows, is_glance)
+            yield from decode(chunk, names, rows, is_head)
         finally:  # a sample stops reading at its last row
-            readers.discard(piece)
+            readers.discard(chunk)
 
     monkeypatch.setenv("SPLITCLI_THREADS", "4")
-    monkeypatch.setattr("splitcli.formats.base.READERS_BYTES", 1)
-    monkeypatch.setattr(ParquetPiece, "decode", noting)
+    limits(readers_bytes=1)
+    monkeypatch.setattr(ParquetChunk, "decode", noting)
     cli("random data.parquet --order input")
     assert snapshot() == expected and max(most) == 1
 
 
-def test_lists_that_begin_alike_are_not_repeats(cli, tiny_pieces):
+def test_lists_that_begin_alike_are_not_repeats(cli, tiny_chunks):
     rows = [{"vector": [n // 2] * 40 + [n % 2]} for n in range(40)]
     rows += [{"vector": [n] * 41} for n in range(100, 1000)]
     cli("random --duplicates drop", write("data.parquet", [*rows, *rows[:3]]))

@@ -11,9 +11,10 @@ from splitcli.arrays.interop import from_bytes, keep, matches, to_numpy
 from splitcli.arrays.types import Floats, Mask
 from splitcli.errors import Notice, quote
 from splitcli.formats.csv.layout import Layout
-from splitcli.formats.files import MOST_RECORD_BYTES, File
+from splitcli.formats.files import File
 from splitcli.formats.lines import FENCE, MOST_FOOTER_LINES, fence_start, last_lines
 from splitcli.formats.records import RecordIndex
+from splitcli.limits import LIMITS
 
 _BLOCK_BYTES = 1 << 20
 # What database shells and DOS put at the end.
@@ -166,7 +167,7 @@ def _blocks(file: File, layout: Layout, stop: int) -> Iterator[RecordIndex]:
     """The records above `stop`, a block at a time. A record over the limit ends them early."""
     start = layout.start
     size = _BLOCK_BYTES
-    while start < stop and size <= 2 * MOST_RECORD_BYTES:
+    while start < stop and size <= 2 * LIMITS.most_record_bytes:
         index = RecordIndex(file.read(start, min(start + size, stop)), layout.syntax)
         if len(index.last):
             yield index

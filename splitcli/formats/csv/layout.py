@@ -11,11 +11,12 @@ from splitcli.errors import InputError, Notice, UsageError, quote
 from splitcli.formats.csv.sample import SEPARATOR_BONUS, Sample, is_spaced
 from splitcli.formats.csv.separators import best_sample, one_column_notices
 from splitcli.formats.file_source import limit_columns
-from splitcli.formats.files import MOST_RECORD_BYTES, File
+from splitcli.formats.files import File
 from splitcli.formats.foreign import refuse_foreign_text
 from splitcli.formats.lines import OPENING_FENCE, TOO_LONG, UNCLOSED
 from splitcli.formats.records import WHITESPACE, Syntax, count_lines
-from splitcli.recipe import Reading
+from splitcli.limits import LIMITS
+from splitcli.recipe import Dialect
 
 _NAMED = {"tab": "\t", "\\t": "\t", "comma": ",", "semicolon": ";", "pipe": "|", "space": " "}
 # Few enough to be in the sample whether or not titles were, so that a replay sees the same.
@@ -59,10 +60,10 @@ def _parse_delimiter(text: str) -> Syntax:
 def _head(file: File, lines: int) -> bytes:
     """Enough of the file to hold some lines, ending at the end of one."""
     head = file.head
-    while len(head) < min(file.size, MOST_RECORD_BYTES + 1):
+    while len(head) < min(file.size, LIMITS.most_record_bytes + 1):
         if count_lines(head) > lines + (20 if len(head) < 1 << 22 else 1):
             break
-        head = file.read(0, min(file.size, 4 * len(head), MOST_RECORD_BYTES + 2))
+        head = file.read(0, min(file.size, 4 * len(head), LIMITS.most_record_bytes + 2))
     if len(head) == file.size:
         return head
     if (end := max(head.rfind(b"\n"), head.rfind(b"\r", 0, -1))) < 0:
@@ -70,7 +71,7 @@ def _head(file: File, lines: int) -> bytes:
     return head[: end + 1]
 
 
-def find_layout(file: File, reading: Reading) -> Layout:
+def find_layout(file: File, reading: Dialect) -> Layout:
     """Find the separator, the titles and the header, as far as `reading` does not give them."""
     head = _head(file, (reading.skip_rows or 0) + (reading.header_rows or 1))
     top = start = len(codecs.BOM_UTF8) if head.startswith(codecs.BOM_UTF8) else 0
@@ -114,7 +115,7 @@ def find_layout(file: File, reading: Reading) -> Layout:
     return _with_header(file, reading, sample, head[top:start], start)._replace(notices=notices)
 
 
-def _with_header(file: File, reading: Reading, sample: Sample, above: bytes, start: int) -> Layout:
+def _with_header(file: File, reading: Dialect, sample: Sample, above: bytes, start: int) -> Layout:
     """Read the header from the chosen sample, which begins at offset `start`, below `above`."""
     index, records = sample.index, sample.records
     first = int(index.offsets[records[0]])

@@ -10,7 +10,7 @@ from splitcli.arrays.interop import matches
 from splitcli.arrays.text import MISSING
 from splitcli.formats.file_source import MOST_COLUMNS
 from splitcli.formats.records import RecordIndex, Syntax
-from splitcli.recipe import Reading
+from splitcli.recipe import Dialect
 
 _SAMPLE_RECORDS = 200
 _MOST_HEADER_ROWS = 5
@@ -42,7 +42,7 @@ class Sample:
     score: how well the separator fits, to be compared with other samples' scores
     """
 
-    def __init__(self, text: bytes, syntax: Syntax, reading: Reading) -> None:
+    def __init__(self, text: bytes, syntax: Syntax, reading: Dialect) -> None:
         assert syntax.delimiter is not None
         self.index = index = RecordIndex(text, syntax)
         self.delimiter = syntax.separator

@@ -11,12 +11,12 @@ import pyarrow.compute as pc
 
 from splitcli.arrays.hashing import combine, first_bytes, hash_spans, hash_values
 from splitcli.arrays.interop import (
-    by_stacks,
     encode,
     from_offsets,
     from_spans,
     from_strings,
-    joined_runs,
+    join_string_runs,
+    map_columns,
     matches,
     running_total,
     scalar,
@@ -35,7 +35,7 @@ from splitcli.formats.lines import LineOutput, LineSource, footer_notices, title
 from splitcli.formats.records import LF, QUOTE, RecordIndex, count_lines
 from splitcli.formats.writing import Columns, Output
 from splitcli.inferred import TextLayout
-from splitcli.recipe import Reading
+from splitcli.recipe import Dialect
 
 _JOINER = 0xFF  # never part of UTF-8 text
 _LINE_FEEDS_FROM = np.frombuffer(b"".join(bytes(n).ljust(8, b"\n") for n in range(9)), "<u8")
@@ -52,7 +52,7 @@ class Delimited(LineSource):
     def claims(file: File) -> bool:
         return True
 
-    def __init__(self, file: File, reading: Reading, like: Source | None) -> None:
+    def __init__(self, file: File, reading: Dialect, like: Source | None) -> None:
         super().__init__(file, reading, like)
         self.keep_empty_rows = reading.keep_empty_rows
         self.skips_non_rows = reading.algorithm > 1 and not (
@@ -227,7 +227,7 @@ class DelimitedBatch(Batch):
             joined[index.marks] = _JOINER
             return hash_spans(joined, starts, ends - starts, lanes)
         cells = index.cells(self.records, positions, by_row=True)
-        rows = joined_runs(cells, np.full(self.rows, len(names)), bytes([_JOINER]))
+        rows = join_string_runs(cells, np.full(self.rows, len(names)), bytes([_JOINER]))
         return hash_values(rows, lanes)
 
     def rewritten(self, changes: Columns) -> pa.Array:
@@ -241,7 +241,7 @@ class DelimitedBatch(Batch):
                 zip(source.names, self._by_column(from_spans(index.data, *spans)), strict=True)
             )
         are_first = [source.positions.get(name) == 0 for name in changes]
-        new_cells = by_stacks(
+        new_cells = map_columns(
             lambda values, at: source.as_written_cells(values, are_first[at]),
             [*changes.values()],
             are_first,
@@ -284,7 +284,7 @@ def _join_cells(
 
 def _converted_records(delimiter: bytes, _: Batch, columns: Columns) -> pa.Array:
     """The records for columns that come from another format."""
-    cells = by_stacks(lambda values, _: _as_cells(values, delimiter), [*columns.values()])
+    cells = map_columns(lambda values, _: _as_cells(values, delimiter), [*columns.values()])
     if len(cells) == 1:  # an empty line would be no row to most readers
         cells = [pc.replace_substring_regex(pc.coalesce(cells[0], scalar(b"")), "^$", '""')]
     return _join_cells(cells, delimiter, scalar(b"\n"))

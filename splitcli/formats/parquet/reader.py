@@ -15,15 +15,13 @@ from splitcli.arrays.types import Array, RowIds
 from splitcli.errors import InputError
 from splitcli.executors import thread_count
 from splitcli.formats.arrow import ArrowBatch, leaf_count, leaves, selected, takeable, takeable_type
-from splitcli.formats.base import Batch, Piece, Source, distinct_names
+from splitcli.formats.base import Batch, Chunk, Source, distinct_names
 from splitcli.formats.file_source import FileSource, limit_columns
 from splitcli.formats.files import File
 from splitcli.formats.table import MOST_ROWS
-from splitcli.recipe import Reading
+from splitcli.limits import LIMITS
+from splitcli.recipe import Dialect
 
-PIECE_BYTES = 16 << 20
-MOST_KEPT_CHUNKS = 1 << 15  # column chunks, of 1 KB each in a footer; past this, footers are reread
-LEAST_CODED_ROWS = 1 << 13  # a batch ends with each row group that has its own dictionary
 CACHE_BYTES = 640 << 20
 _LEAST_CACHED_ROW_BYTES = 256
 _MOST_BATCH_ROWS = 1 << 18
@@ -72,7 +70,7 @@ class ParquetSource(FileSource):
     dictionary_columns: Sequence[str] = ()  # text of few values, which is cheaper to move as codes
     widths: Sequence[int] = ()  # each column's decoded bytes per row
 
-    def __init__(self, file: File, reading: Reading, like: Source | None) -> None:
+    def __init__(self, file: File, reading: Dialect, like: Source | None) -> None:
         super().__init__(file, reading, like)
         first = like if isinstance(like, ParquetSource) else None
         self._totals: _Totals = first._totals if first else _Totals()
@@ -96,12 +94,12 @@ class ParquetSource(FileSource):
             self.int96_unit = self._exact_int96_unit()
             with self.reader() as reader:
                 self.schema = reader.schema_arrow
-        if not self.widths and (pieces := self.pieces()):
-            self._measure_columns(pieces[0])
+        if not self.widths and (chunks := self.chunks()):
+            self._measure_columns(chunks[0])
         self._totals.size += sum(self._decoded_sizes())
         if first:
             self._totals.column_chunks += self.leaf_count * (1 + len(self.groups))
-            if self._totals.column_chunks > MOST_KEPT_CHUNKS:
+            if self._totals.column_chunks > LIMITS.most_kept_column_chunks:
                 self._footer = None
 
     def _set_layout(self, first: "ParquetSource | None") -> None:
@@ -154,11 +152,11 @@ class ParquetSource(FileSource):
             "nanoseconds nor microseconds. Write the file again with INT64 timestamps."
         )
 
-    def _measure_columns(self, piece: "ParquetPiece") -> None:
+    def _measure_columns(self, chunk: "ParquetChunk") -> None:
         """Set `dictionary_columns` and `widths` from the first rows."""
         varied = [name for name, kind in self.types.items() if not pa.types.is_primitive(kind)]
-        head = piece.head(_SAMPLE_ROWS)
-        has_long_groups = piece.rows >= LEAST_CODED_ROWS * len(piece.groups)
+        head = chunk.head(_SAMPLE_ROWS)
+        has_long_groups = chunk.rows >= LIMITS.least_coded_rows * len(chunk.groups)
         may_encode = has_long_groups and self.names == self.schema.names
         encoded, widths = [], {}
         for name, values in zip(varied, head.stored(varied), strict=True):
@@ -177,7 +175,7 @@ class ParquetSource(FileSource):
     def footer(self) -> pq.FileMetaData:
         if self._footer is not None:
             return self._footer
-        with self.reader(is_glance=True) as reader:
+        with self.reader(is_head=True) as reader:
             return reader.metadata
 
     @property
@@ -187,9 +185,9 @@ class ParquetSource(FileSource):
 
     @contextmanager
     def reader(
-        self, int96_unit: str | None = None, is_glance: bool = False
+        self, int96_unit: str | None = None, is_head: bool = False
     ) -> Iterator[pq.ParquetReader]:
-        """Open the file. `is_glance` says that little will be read, so little is buffered."""
+        """Open the file. `is_head` says that little will be read, so little is buffered."""
         place = self.file.plain
         reader = pq.ParquetReader()
         try:
@@ -200,7 +198,7 @@ class ParquetSource(FileSource):
                     read_dictionary=self.dictionary_columns,
                     coerce_int96_timestamp_unit=int96_unit or self.int96_unit,
                     pre_buffer=False,
-                    buffer_size=4 << 20 if place.remote and not is_glance else 64 << 10,
+                    buffer_size=4 << 20 if place.remote and not is_head else 64 << 10,
                     page_checksum_verification=True,
                     arrow_extensions_enabled=True,
                 )
@@ -229,15 +227,17 @@ class ParquetSource(FileSource):
         row_bytes = sum(self.widths)
         return [max(group.size, group.rows * row_bytes, 1) for group in self.groups]
 
-    def pieces(self) -> Sequence["ParquetPiece"]:
-        pieces: list[ParquetPiece] = []
+    def chunks(self) -> Sequence["ParquetChunk"]:
+        chunks: list[ParquetChunk] = []
         first_row = 0
         for number, size in enumerate(self._decoded_sizes()):
-            if not (self.layout.joins_groups and pieces and pieces[-1].size < PIECE_BYTES):
-                pieces.append(ParquetPiece(self, first_row))
-            pieces[-1].add_group(number, size)
+            if not (
+                self.layout.joins_groups and chunks and chunks[-1].size < LIMITS.parquet_chunk_bytes
+            ):
+                chunks.append(ParquetChunk(self, first_row))
+            chunks[-1].add_group(number, size)
             first_row += self.groups[number].rows
-        return [piece for piece in pieces if piece.rows]
+        return [chunk for chunk in chunks if chunk.rows]
 
 
 def _geometry_types(stored: pq.ParquetSchema) -> dict[str, str]:
@@ -260,7 +260,7 @@ def compact(batch: pa.RecordBatch) -> pa.RecordBatch:
     return pa.concat_batches([batch])
 
 
-class ParquetPiece(Piece):
+class ParquetChunk(Chunk):
     """Consecutive row groups of a file.
 
     Long values are slow to decode. If the table is small enough, they are cached from their first
@@ -283,12 +283,12 @@ class ParquetPiece(Piece):
         return {**vars(self), "_cache": None, "_head": None}
 
     @classmethod
-    def concatenate(cls, pieces: Sequence["ParquetPiece"]) -> "ParquetPiece":
+    def concatenate(cls, chunks: Sequence["ParquetChunk"]) -> "ParquetChunk":
         """Join consecutive chunks of one file, to read them with one reader."""
-        whole = cls(pieces[0].source, pieces[0].first_row)
-        whole.groups = [group for piece in pieces for group in piece.groups]
-        whole.rows = sum(piece.rows for piece in pieces)
-        whole.size = sum(piece.size for piece in pieces)
+        whole = cls(chunks[0].source, chunks[0].first_row)
+        whole.groups = [group for chunk in chunks for group in chunk.groups]
+        whole.rows = sum(chunk.rows for chunk in chunks)
+        whole.size = sum(chunk.size for chunk in chunks)
         return whole
 
     def add_group(self, number: int, decoded_size: int) -> None:
@@ -308,7 +308,7 @@ class ParquetPiece(Piece):
         return sorted(positions.keys() & names, key=positions.__getitem__)
 
     def decode(
-        self, names: Sequence[str], rows: int | None = None, is_glance: bool = False
+        self, names: Sequence[str], rows: int | None = None, is_head: bool = False
     ) -> Iterator[pa.RecordBatch]:
         """Read from the file those of the columns that it has, in batches of `rows` rows."""
         source = self.source
@@ -322,7 +322,7 @@ class ParquetPiece(Piece):
         # Few wide chunks are read at once, so the threads share the columns of each.
         use_threads = self.most_readers < thread_count()
         found = 0
-        with source.reader(is_glance=is_glance) as reader:
+        with source.reader(is_head=is_head) as reader:
             for batch in reader.iter_batches(rows, self.groups, positions, use_threads=use_threads):
                 if source.names != source.written_names:
                     batch = batch.rename_columns(names)
@@ -392,16 +392,16 @@ class ParquetPiece(Piece):
         sizes = np.array([self.source.groups[number].rows for number in self.groups])
         owners = np.searchsorted(np.cumsum(sizes), rows, "right")
         is_read = np.bincount(owners, minlength=len(sizes)) > 0
-        part = ParquetPiece(self.source, self.first_row)
+        part = ParquetChunk(self.source, self.first_row)
         for at in np.flatnonzero(is_read).tolist():
             part.add_group(self.groups[at], max(1, self.size * int(sizes[at]) // self.rows))
         # Small batches, since the reading stops after the last of the rows.
         batches = part.decode(names, part._rows_within(_HEAD_BYTES, _SAMPLED_BATCH_ROWS))
         return batches, rows - np.cumsum(sizes * ~is_read)[owners]
 
-    def batch_with(self, others: Sequence[Piece], names: Sequence[str]) -> Batch | None:
-        pieces = [piece for piece in (self, *others) if isinstance(piece, ParquetPiece)]
-        batches = [batch for piece in pieces for batch in piece._read(names)]
+    def batch_with(self, others: Sequence[Chunk], names: Sequence[str]) -> Batch | None:
+        chunks = [chunk for chunk in (self, *others) if isinstance(chunk, ParquetChunk)]
+        batches = [batch for chunk in chunks for batch in chunk._read(names)]
         schema = batches[0].schema
         if not len(schema) or any(batch.schema != schema for batch in batches):
             return None
@@ -418,15 +418,15 @@ class ParquetPiece(Piece):
 class _Head(Batch):
     """The first rows. A column is decoded when it is asked for, since each costs a page or two."""
 
-    def __init__(self, piece: ParquetPiece, rows: int) -> None:
-        self.source = piece.source
-        self.piece = piece
+    def __init__(self, chunk: ParquetChunk, rows: int) -> None:
+        self.source = chunk.source
+        self.chunk = chunk
         self.rows = rows
         self._decoded: dict[str, pa.Array] = {}
 
     def stored(self, names: Sequence[str]) -> list[pa.Array]:
         if missing := [name for name in names if name not in self._decoded]:
-            batches = self.piece.decode(missing, self.rows, is_glance=True)
+            batches = self.chunk.decode(missing, self.rows, is_head=True)
             head = pa.concat_batches(list(selected(batches, np.arange(self.rows))))
             self._decoded.update(zip(head.column_names, head.columns, strict=True))
         return [self._decoded[name] for name in names]

@@ -24,7 +24,7 @@ from splitcli.formats.parquet.metadata import (
     require_same_meanings,
     with_index_column,
 )
-from splitcli.formats.parquet.reader import ParquetPiece, ParquetSource
+from splitcli.formats.parquet.reader import ParquetChunk, ParquetSource
 from splitcli.formats.parquet.writer import ParquetOutput, WriterOptions
 from splitcli.formats.writing import Output
 
@@ -105,9 +105,9 @@ def _common_schema(files: Sequence[Parquet], filled: Sequence[Parquet]) -> pa.Sc
     return schema
 
 
-def _dictionaries(names: list[str], piece: ParquetPiece) -> list[list[pa.Array]]:
+def _dictionaries(names: list[str], chunk: ParquetChunk) -> list[list[pa.Array]]:
     """Return, for each batch, the dictionary of each named column."""
-    return [[column.dictionary for column in batch.columns] for batch in piece.decode(names)]
+    return [[column.dictionary for column in batch.columns] for batch in chunk.decode(names)]
 
 
 def _overflowing_dictionaries(sources: Sequence[Parquet]) -> list[str]:
@@ -119,8 +119,8 @@ def _overflowing_dictionaries(sources: Sequence[Parquet]) -> list[str]:
     names = [name for name, kind in types.items() if kind != with_wide_codes(kind)]
     if not names or sum(len(source.groups) for source in sources) == 1:
         return []
-    pieces = [piece for source in sources for piece in source.pieces()]
-    batches = [one for own in Threads().map(partial(_dictionaries, names), pieces) for one in own]
+    chunks = [chunk for source in sources for chunk in source.chunks()]
+    batches = [one for own in Threads().map(partial(_dictionaries, names), chunks) for one in own]
     return [
         name
         for name, dictionaries in zip(names, zip(*batches, strict=True), strict=True)

@@ -15,7 +15,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from splitcli.arrays.chunked_take import Pile, is_text, piled
+from splitcli.arrays.chunked_take import ChunkedTake, as_views, is_text
 from splitcli.arrays.hashing import hash_values
 from splitcli.arrays.interop import present, to_arrow, to_numpy
 from splitcli.arrays.sorting import run_starts
@@ -23,18 +23,16 @@ from splitcli.arrays.types import Array, RowIds
 from splitcli.errors import InputError
 from splitcli.executors import Threads, in_background
 from splitcli.formats.arrow import leaf_count, leaves
-from splitcli.formats.base import Piece
+from splitcli.formats.base import Chunk
 from splitcli.formats.parquet.footer import MAGIC, Annotations, Footer, annotate, split_file
 from splitcli.formats.parquet.metadata import range_index
-from splitcli.formats.parquet.reader import ParquetPiece, compact
-from splitcli.formats.writing import LIGHT_BLOCK_BYTES, Block, Edit, Encode, Encoded, Output, Writer
-from splitcli.storage.checksums import Tap
+from splitcli.formats.parquet.reader import ParquetChunk, compact
+from splitcli.formats.writing import Block, Edit, Encode, Encoded, Output, Writer
+from splitcli.limits import LIMITS
+from splitcli.storage.checksums import HashingWriter
 
-GROUP_ROWS = 120_000
-LEAST_WIDE_COLUMNS = 16
-LEAST_BLOCK_BYTES = 1 << 20
 _USUAL_BLOCK_BYTES = 16 << 20
-_LEAST_STREAMED_PIECES = 4
+_LEAST_STREAMED_CHUNKS = 4
 _PAGE_ROWS = 1 << 16
 _PAGE_BYTES = 1 << 19
 _SAMPLE_ROWS = 1 << 13
@@ -96,31 +94,31 @@ class ParquetOutput(Output):
         self.index_column = index_column
         self.writer_bytes = 4 * _group_bytes(len(schema))
 
-    def payloads(self, piece: Piece, edit: Edit | None) -> Iterator[pa.RecordBatch]:
-        names = [] if self.is_conversion else piece.source.names
+    def payloads(self, chunk: Chunk, edit: Edit | None) -> Iterator[pa.RecordBatch]:
+        names = [] if self.is_conversion else chunk.source.names
         done = 0
-        for batch in piece.batches(piece.source.columns):
+        for batch in chunk.batches(chunk.source.columns):
             columns = dict(zip(names, batch.stored(names), strict=True))
             if edit:
                 columns.update(edit(batch, done))
-            if self.index_column and isinstance(piece, ParquetPiece):
-                values = np.arange(batch.rows) + piece.first_row + done
-                if index := range_index(piece.source):
+            if self.index_column and isinstance(chunk, ParquetChunk):
+                values = np.arange(batch.rows) + chunk.first_row + done
+                if index := range_index(chunk.source):
                     values = index.start + index.step * values
                 columns[self.index_column] = to_arrow(values)
             done += batch.rows
-            yield _record_batch(piece, list(columns.values()), self.schema)
+            yield _record_batch(chunk, list(columns.values()), self.schema)
 
-    def blocks(self, pieces: Sequence[Piece], is_reordered: bool) -> Sequence[Block]:
-        is_narrow = len(self.schema) < LEAST_WIDE_COLUMNS
-        streams_well = not is_reordered and is_narrow and len(pieces) >= _LEAST_STREAMED_PIECES
+    def blocks(self, chunks: Sequence[Chunk], is_reordered: bool) -> Sequence[Block]:
+        is_narrow = len(self.schema) < LIMITS.least_wide_columns
+        streams_well = not is_reordered and is_narrow and len(chunks) >= _LEAST_STREAMED_CHUNKS
         if streams_well or self.is_conversion or self.index_column:
             return ()
-        own = [piece for piece in pieces if isinstance(piece, ParquetPiece)]
-        sources = dict.fromkeys(piece.source for piece in own)
+        own = [chunk for chunk in chunks if isinstance(chunk, ParquetChunk)]
+        sources = dict.fromkeys(chunk.source for chunk in own)
         opening = len(sources) * _opening_bytes(len(self.schema))
-        usual = min(sum(piece.size for piece in own) // 8, _USUAL_BLOCK_BYTES)
-        limit = min(max(LEAST_BLOCK_BYTES, usual, 10 * opening), LIGHT_BLOCK_BYTES)
+        usual = min(sum(chunk.size for chunk in own) // 8, _USUAL_BLOCK_BYTES)
+        limit = min(max(LIMITS.least_block_bytes, usual, 10 * opening), LIMITS.light_block_bytes)
         if 2 * opening > limit:  # opening so many files for each block costs more than it saves
             return ()
         sizes = np.sum([source.column_sizes() for source in sources], axis=0).tolist()
@@ -138,7 +136,7 @@ class ParquetOutput(Output):
     def _empty_file(self) -> bytes:
         return annotate(bytes(self.options.empty_file(self.schema)), self.options.annotations)
 
-    def writer(self, stream: Tap) -> Writer:
+    def writer(self, stream: HashingWriter) -> Writer:
         footer = Footer(self._empty_file, sum(map(leaf_count, self.schema.types)))
         return ParquetWriter(stream, self.options, footer)
 
@@ -153,11 +151,11 @@ def _opening_bytes(columns: int) -> int:
     return 600 * (columns + 100)
 
 
-def _record_batch(piece: Piece, columns: list[pa.Array], schema: pa.Schema) -> pa.RecordBatch:
+def _record_batch(chunk: Chunk, columns: list[pa.Array], schema: pa.Schema) -> pa.RecordBatch:
     try:
         return pa.RecordBatch.from_arrays(columns, schema=schema)
     except pa.ArrowInvalid as error:
-        message = f"{piece.source.name} holds a value that can't be carried: {error}"
+        message = f"{chunk.source.name} holds a value that can't be carried: {error}"
         raise InputError(message) from error
 
 
@@ -165,40 +163,40 @@ class ParquetBlock(Block):
     """The neighbouring `columns` of a Parquet table, from its first row to its last."""
 
     def __init__(
-        self, output: ParquetOutput, pieces: Sequence[ParquetPiece], columns: range, size: int
+        self, output: ParquetOutput, chunks: Sequence[ParquetChunk], columns: range, size: int
     ) -> None:
         self.options = output.options
-        self.pieces = pieces
-        self.names = [pieces[0].source.names[at] for at in columns]
+        self.chunks = chunks
+        self.names = [chunks[0].source.names[at] for at in columns]
         self.schema = pa.schema([output.schema.field(at) for at in columns])
         self.is_text = all(map(is_text, self.schema.types))
         self.size = size
         self.peak = size if self.is_text else 3 * size  # as decoded, with slack, and joined
 
-    def _decode(self, piece: ParquetPiece) -> list[list[pa.Array]]:
+    def _decode(self, chunk: ParquetChunk) -> list[list[pa.Array]]:
         """Return the columns of each batch of a chunk."""
         batches: Iterator[pa.RecordBatch]
-        if cached := piece.cached_batches(self.names):
+        if cached := chunk.cached_batches(self.names):
             batches = iter(cached)
         elif self.is_light:
-            batches = piece.decode(self.names, piece.rows)
+            batches = chunk.decode(self.names, chunk.rows)
         elif self.is_text:
-            batches = map(compact, piece.decode(self.names))
+            batches = map(compact, chunk.decode(self.names))
         else:
-            batches = piece.decode(self.names)
-        return [piled(_record_batch(piece, batch.columns, self.schema)) for batch in batches]
+            batches = chunk.decode(self.names)
+        return [as_views(_record_batch(chunk, batch.columns, self.schema)) for batch in batches]
 
     def read(self, threads: Threads, first_rows: RowIds) -> Encode:
-        pieces = self.pieces
-        is_cached = all(piece.cached_batches(self.names) for piece in pieces)
-        if self.is_light and pieces[0].source.layout.joins_groups and not is_cached:
-            by_file = groupby(pieces, lambda piece: piece.source)
-            pieces = [ParquetPiece.concatenate(list(own)) for _, own in by_file]
-        batches = [batch for own in threads.map(self._decode, pieces) for batch in own]
-        pile = Pile(self.schema, batches)
+        chunks = self.chunks
+        is_cached = all(chunk.cached_batches(self.names) for chunk in chunks)
+        if self.is_light and chunks[0].source.layout.joins_groups and not is_cached:
+            by_file = groupby(chunks, lambda chunk: chunk.source)
+            chunks = [ParquetChunk.concatenate(list(own)) for _, own in by_file]
+        batches = [batch for own in threads.map(self._decode, chunks) for batch in own]
+        decoded = ChunkedTake(self.schema, batches)
 
         def take_rows(rows: RowIds) -> pa.Table:
-            return pa.Table.from_batches([pile.take(rows)])
+            return pa.Table.from_batches([decoded.take(rows)])
 
         sample = take_rows(first_rows[: _sample_rows(len(first_rows))])
         encoder = _Encoder(self.options, sample, len(first_rows))
@@ -208,7 +206,7 @@ class ParquetBlock(Block):
 class ParquetWriter:
     """One Parquet file, whose row groups are encoded in the background and written in order."""
 
-    def __init__(self, stream: Tap, options: WriterOptions, footer: Footer) -> None:
+    def __init__(self, stream: HashingWriter, options: WriterOptions, footer: Footer) -> None:
         self.stream = stream
         self.options = options
         self.footer = footer
@@ -227,7 +225,7 @@ class ParquetWriter:
         self._pending_rows += prepared.num_rows
         self._pending_bytes += prepared.nbytes
         is_full = self._pending_bytes >= _group_bytes(prepared.num_columns)
-        if is_full or self._pending_rows >= GROUP_ROWS:
+        if is_full or self._pending_rows >= LIMITS.group_rows:
             previous = self._last_write
             if previous and previous.done():
                 previous.result()  # a full disk stops the work now, not at the end

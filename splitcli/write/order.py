@@ -7,7 +7,7 @@ import numpy as np
 
 from splitcli.arrays.sorting import inverse, stable_order
 from splitcli.arrays.types import Array
-from splitcli.engine.seeded import Priority, Use
+from splitcli.engine.seeded import SeededPermutation, Use
 
 
 class Order(Protocol):
@@ -34,7 +34,7 @@ class Shuffled:
     span = 2**32
 
     def __init__(self, seed: int) -> None:
-        self.priority = Priority(seed, Use.ORDER)
+        self.priority = SeededPermutation(seed, Use.ORDER)
 
     def keys(self, rows: Array) -> Array:
         return self.priority.of(rows)

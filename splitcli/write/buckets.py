@@ -17,18 +17,18 @@ from splitcli.arrays.interop import running_total, take
 from splitcli.arrays.sorting import stable_order
 from splitcli.arrays.types import Array
 from splitcli.executors import Threads
-from splitcli.route.memory import Room, room_beside
-from splitcli.route.order import Order
-from splitcli.storage.places import Place
+from splitcli.limits import LIMITS
+from splitcli.storage.locations import Location
+from splitcli.write.memory import Room, room_beside
+from splitcli.write.order import Order
 
-LEAST_BUCKET_BYTES = 4 << 20
 _USUAL_BUCKET_BYTES = 32 << 20
 _MOST_RUNS = 256
 _MOST_BUCKETS = 1024
 _IPC_OPTIONS = pa.ipc.IpcWriteOptions()  # or each stream would read the environment for them
 
 
-class Chunks(NamedTuple):
+class ChunkReader(NamedTuple):
     """Rows to write, in consecutive chunks that can be read independently."""
 
     rows: Sequence[int]  # in each chunk
@@ -154,7 +154,7 @@ class _Bucket:
         self._lock = Lock()
         self._held: list[tuple[Array, pa.RecordBatch, int]] = []
         self._spilled: list[tuple[Array, _Dictionaries]] = []
-        self._file: Place | None = None
+        self._file: Location | None = None
 
     def hold(self, keys: Array, run: pa.RecordBatch, start: int) -> None:
         # The run is sliced only when it is read, since a slice takes memory for each column.
@@ -191,19 +191,19 @@ class SortedBucket(NamedTuple):
 
 
 class Buckets:
-    """All the rows of `chunks`, partitioned by their place in `order`.
+    """All the rows of `reader`, partitioned by their place in `order`.
 
     `room` is the bytes that may stay in memory, and `scratch` a local folder for the rest.
     """
 
     def __init__(
-        self, chunks: Chunks, order: Order, is_columnar: bool, room: int, scratch: Place
+        self, reader: ChunkReader, order: Order, is_columnar: bool, room: int, scratch: Location
     ) -> None:
-        total = sum(chunks.sizes)
+        total = sum(reader.sizes)
         if total >= 3 * room_beside(0):
             room = 0  # keeping a small share of a huge table would save next to nothing
         self.count = _bucket_count(total, is_columnar)
-        self._chunks = chunks
+        self._reader = reader
         self._order = order
         self._run_bytes = max(total // self.count // 4, total // _MOST_RUNS)
         self._room = Room(room, scratch)
@@ -211,15 +211,15 @@ class Buckets:
 
     def fill(self, threads: Threads) -> None:
         """Read every chunk, and put its rows into their buckets."""
-        starts = self._chunks.starts()
+        starts = self._reader.starts()
 
         def add_chunks(numbers: range) -> None:
             first_row = int(starts[numbers.start])
-            for run in runs_of(self._chunks.batches(numbers), self._run_bytes):
+            for run in runs_of(self._reader.batches(numbers), self._run_bytes):
                 self._add(run, first_row)
                 first_row += run.num_rows
 
-        threads.map(add_chunks, group_by_size(self._chunks.sizes, self._run_bytes), "Ordering")
+        threads.map(add_chunks, group_by_size(self._reader.sizes, self._run_bytes), "Ordering")
 
     def _add(self, run: pa.RecordBatch, first_row: int) -> None:
         keys = self._order.keys(np.arange(first_row, first_row + run.num_rows, dtype=np.int32))
@@ -246,7 +246,7 @@ class Buckets:
 
 def _bucket_count(total_bytes: int, is_columnar: bool) -> int:
     # Each column has a fixed cost in each bucket, which larger buckets spread.
-    least = 4 * LEAST_BUCKET_BYTES if is_columnar else LEAST_BUCKET_BYTES
+    least = 4 * LIMITS.least_bucket_bytes if is_columnar else LIMITS.least_bucket_bytes
     size = min(max(total_bytes // 128, least), _USUAL_BUCKET_BYTES)
     size = max(size, total_bytes // _MOST_BUCKETS)
     return max(1, -(-total_bytes // size))

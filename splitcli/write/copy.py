@@ -11,17 +11,16 @@ import pyarrow as pa
 from splitcli.arrays.interop import running_total, take
 from splitcli.arrays.types import Array
 from splitcli.executors import Threads
-from splitcli.formats.base import Batch, Piece
+from splitcli.formats.base import Batch, Chunk
 from splitcli.formats.writing import Columns, Edit, Output
-from splitcli.route.buckets import Chunks
-from splitcli.route.by_columns import ByColumns, fits_by_columns
-from splitcli.route.by_rows import shuffle, stream
-from splitcli.route.memory import room_for
-from splitcli.route.order import Order
-from splitcli.route.sinks import Destination, Selection, Write, Written, write_selections
-from splitcli.storage.places import Place
-
-SHARD_BYTES = 256 << 20
+from splitcli.limits import LIMITS
+from splitcli.storage.locations import Location
+from splitcli.write.buckets import ChunkReader
+from splitcli.write.by_columns import ByColumns, fits_by_columns
+from splitcli.write.by_rows import shuffle, stream
+from splitcli.write.memory import room_for
+from splitcli.write.order import Order
+from splitcli.write.sinks import Destination, Selection, Write, Written, write_selections
 
 
 class Mark(NamedTuple):
@@ -39,9 +38,9 @@ class Edits:
     steps: Sequence[Edit]  # each is given a batch, and its first row's number in the table
     mark: Mark | None = None
 
-    def apply(self, piece_start: int, batch: Batch, offset: int) -> Columns:
-        """Return the new columns for a batch that starts `offset` rows into its piece."""
-        first_row = piece_start + offset
+    def apply(self, chunk_start: int, batch: Batch, offset: int) -> Columns:
+        """Return the new columns for a batch that starts `offset` rows into its chunk."""
+        first_row = chunk_start + offset
         columns: dict[str, pa.Array] = {}
         for step in self.steps:
             columns.update(step(batch, first_row))
@@ -59,30 +58,30 @@ class Edits:
 
 @dataclass
 class Copy:
-    """The rows of `pieces`, to be written to `folder` in the format of `output`."""
+    """The rows of `chunks`, to be written to `folder` in the format of `output`."""
 
-    pieces: Sequence[Piece]
+    chunks: Sequence[Chunk]
     output: Output
     edits: Edits | None
     order: Order | None  # None: the input's
-    folder: Place | None  # None: standard output
+    folder: Location | None  # None: standard output
     first_shard: int | None = None  # None: a part is one file, and not a folder of shards
     is_one_shard: bool = False  # however many rows a part has
 
     @property
     def rows(self) -> int:
-        return sum(piece.rows for piece in self.pieces)
+        return sum(chunk.rows for chunk in self.chunks)
 
     @property
     def size(self) -> int:
         """About how many bytes the rows take in memory."""
-        return sum(piece.size for piece in self.pieces)
+        return sum(chunk.size for chunk in self.chunks)
 
     @property
     def shard_rows(self) -> int:
-        return self.rows * SHARD_BYTES // self.size
+        return self.rows * LIMITS.shard_bytes // self.size
 
-    def run(self, selections: Iterable[Selection], scratch: Place, threads: Threads) -> Written:
+    def run(self, selections: Iterable[Selection], scratch: Location, threads: Threads) -> Written:
         """Write the parts, and return their files. `scratch` is a local folder to spill to."""
         return self.write(self.route(scratch, threads), selections, threads)
 
@@ -91,36 +90,36 @@ class Copy:
         destination = Destination(self.output, self.folder, self.first_shard, shard_rows)
         return write_selections(route, selections, destination, threads)
 
-    def route(self, scratch: Place, threads: Threads) -> Write:
+    def route(self, scratch: Location, threads: Threads) -> Write:
         """Choose the route, and do all that needs no plan: a shuffle fills its buckets."""
-        pieces, order, shard_rows = self.pieces, self.order, self.shard_rows
-        blocks = () if self.edits else self.output.blocks(pieces, is_reordered=order is not None)
+        chunks, order, shard_rows = self.chunks, self.order, self.shard_rows
+        blocks = () if self.edits else self.output.blocks(chunks, is_reordered=order is not None)
         if fits_by_columns(blocks, self.rows):
-            return partial(ByColumns(pieces, blocks, shard_rows, threads).write, order, scratch)
-        threads = threads.at_most(min(piece.most_readers for piece in pieces))
+            return partial(ByColumns(chunks, blocks, shard_rows, threads).write, order, scratch)
+        threads = threads.at_most(min(chunk.most_readers for chunk in chunks))
         if order is None:
-            return stream(self.chunks(), threads)
-        return shuffle(self.chunks(), order, self.output, room_for(pieces), scratch, threads)
+            return stream(self.reader(), threads)
+        return shuffle(self.reader(), order, self.output, room_for(chunks), scratch, threads)
 
-    def chunks(self) -> Chunks:
-        """Return the pieces as chunks whose rows are edited, and in the output's format."""
-        rows = [piece.rows for piece in self.pieces]
+    def reader(self) -> ChunkReader:
+        """Return the chunks as chunks whose rows are edited, and in the output's format."""
+        rows = [chunk.rows for chunk in self.chunks]
         starts = running_total(np.array(rows))
-        return Chunks(
+        return ChunkReader(
             rows,
-            [piece.size for piece in self.pieces],
-            lambda number: self._read(self.pieces[number], int(starts[number])),
+            [chunk.size for chunk in self.chunks],
+            lambda number: self._read(self.chunks[number], int(starts[number])),
         )
 
-    def _read(self, piece: Piece, first_row: int) -> Iterator[pa.RecordBatch]:
-        if piece.rows:
+    def _read(self, chunk: Chunk, first_row: int) -> Iterator[pa.RecordBatch]:
+        if chunk.rows:
             edit = partial(self.edits.apply, first_row) if self.edits else None
             rows_read = 0
-            for payload in self.output.payloads(piece, edit):
+            for payload in self.output.payloads(chunk, edit):
                 rows_read += payload.num_rows
-                if rows_read > piece.rows:
+                if rows_read > chunk.rows:
                     break
                 yield payload
-            if rows_read != piece.rows:
-                raise piece.source.file.changed()
-        piece.release()
+            if rows_read != chunk.rows:
+                raise chunk.source.file.changed()
+        chunk.release()

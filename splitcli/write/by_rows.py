@@ -9,19 +9,18 @@ import pyarrow as pa
 from splitcli.arrays.interop import keep, take
 from splitcli.executors import Threads
 from splitcli.formats.writing import Output
+from splitcli.limits import LIMITS
 from splitcli.parts import ROLES
-from splitcli.route.buckets import Buckets, Chunks, concat_batches, group_by_size
-from splitcli.route.order import Order
-from splitcli.route.sinks import WAVE_SIZE, Outputs, Write
-from splitcli.storage.places import Place
-
-LEAST_TASK_BYTES = 1 << 20
+from splitcli.storage.locations import Location
+from splitcli.write.buckets import Buckets, ChunkReader, concat_batches, group_by_size
+from splitcli.write.order import Order
+from splitcli.write.sinks import WAVE_SIZE, Outputs, Write
 
 
-def stream(chunks: Chunks, threads: Threads) -> Write:
+def stream(reader: ChunkReader, threads: Threads) -> Write:
     """Return a route that keeps the input's order. A turn is a chunk, or a few small ones."""
-    turns = group_by_size(chunks.sizes, LEAST_TASK_BYTES)
-    starts = chunks.starts()
+    turns = group_by_size(reader.sizes, LIMITS.least_task_bytes)
+    starts = reader.starts()
 
     def write_turn(outputs: Outputs, turn: int) -> None:
         numbers = turns[turn]
@@ -29,8 +28,8 @@ def stream(chunks: Chunks, threads: Threads) -> Write:
         if done == stop:
             _skip_turn(outputs, turn)
             return
-        batches: Iterable[pa.RecordBatch] = chunks.batches(numbers)
-        if len(numbers) > 1 and chunks.sizes[numbers[-1]] < LEAST_TASK_BYTES:
+        batches: Iterable[pa.RecordBatch] = reader.batches(numbers)
+        if len(numbers) > 1 and reader.sizes[numbers[-1]] < LIMITS.least_task_bytes:
             batches = [concat_batches(list(batches))]  # each write has a fixed cost
         for batch in batches:
             rows = slice(done, done + batch.num_rows)
@@ -43,14 +42,19 @@ def stream(chunks: Chunks, threads: Threads) -> Write:
 
 
 def shuffle(
-    chunks: Chunks, order: Order, output: Output, room: int, scratch: Place, threads: Threads
+    reader: ChunkReader,
+    order: Order,
+    output: Output,
+    room: int,
+    scratch: Location,
+    threads: Threads,
 ) -> Write:
     """Read all rows into buckets, and return a route that writes them in `order`, a bucket a turn.
 
     `room` is the memory, in bytes, for the buckets and the writers. `scratch` is a local folder
     for the rows that do not fit.
     """
-    buckets = Buckets(chunks, order, output.is_columnar, room - output.writer_bytes, scratch)
+    buckets = Buckets(reader, order, output.is_columnar, room - output.writer_bytes, scratch)
     buckets.fill(threads)
 
     def write_turn(outputs: Outputs, turn: int) -> None:

@@ -11,19 +11,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from splitcli.arrays.sorting import chunks
+from splitcli.arrays.sorting import row_slices
 from splitcli.arrays.types import Array
 from splitcli.executors import Threads
-from splitcli.formats.base import Piece
+from splitcli.formats.base import Chunk
 from splitcli.formats.writing import Block, Encode
-from splitcli.route.memory import Room, room_beside
-from splitcli.route.order import Order
-from splitcli.route.sinks import Outputs, Sink
-from splitcli.storage.places import Place
+from splitcli.limits import LIMITS
+from splitcli.storage.locations import Location
+from splitcli.write.memory import Room, room_beside
+from splitcli.write.order import Order
+from splitcli.write.sinks import Outputs, Sink
 
-MOST_ROWS = 1 << 24  # since every part lists its rows in memory
-MOST_GROUP_ROWS = 1 << 20
-_LEAST_GROUP_BYTES = 64 << 20
 _HEAVY_TASK_BYTES = 12 << 20
 
 
@@ -35,34 +33,34 @@ class _RowGroup(NamedTuple):
 
 def fits_by_columns(blocks: Sequence[Block], rows: int) -> bool:
     """Return whether there are blocks, and this route can copy them within the memory budget."""
-    if not blocks or rows > MOST_ROWS:
+    if not blocks or rows > LIMITS.most_rows_by_columns:
         return False
     return room_beside(max(block.peak for block in blocks)) >= 0
 
 
-def _group_rows(pieces: Sequence[Piece], blocks: Sequence[Block], rows: int) -> int:
+def _group_rows(chunks: Sequence[Chunk], blocks: Sequence[Block], rows: int) -> int:
     """Return the rows in a row group of the output: as in the input, within limits."""
-    least = rows * _LEAST_GROUP_BYTES // sum(block.size for block in blocks)
+    least = rows * LIMITS.least_group_bytes // sum(block.size for block in blocks)
     # Small row groups let threads share a heavy block.
     limits = [rows * _HEAVY_TASK_BYTES // block.size for block in blocks if not block.is_light]
-    return min(max(least, *(piece.rows for piece in pieces)), MOST_GROUP_ROWS, *limits)
+    return min(max(least, *(chunk.rows for chunk in chunks)), LIMITS.most_group_rows, *limits)
 
 
 class ByColumns:
-    """Copies `blocks`, which together hold every column of `pieces`.
+    """Copies `blocks`, which together hold every column of `chunks`.
 
     A light block is one thread's work. A heavy block is shared among all threads, by row group.
     """
 
     def __init__(
-        self, pieces: Sequence[Piece], blocks: Sequence[Block], shard_rows: int, threads: Threads
+        self, chunks: Sequence[Chunk], blocks: Sequence[Block], shard_rows: int, threads: Threads
     ) -> None:
         self.blocks = blocks
         self.threads = threads
-        self.rows = sum(piece.rows for piece in pieces)
-        self.group_rows = max(1, min(_group_rows(pieces, blocks, self.rows), shard_rows))
+        self.rows = sum(chunk.rows for chunk in chunks)
+        self.group_rows = max(1, min(_group_rows(chunks, blocks, self.rows), shard_rows))
 
-    def write(self, order: Order | None, scratch: Place, outputs: Outputs) -> None:
+    def write(self, order: Order | None, scratch: Location, outputs: Outputs) -> None:
         """Hand each sink its rows in `order`. A turn is one block of one row group."""
         groups = self._row_groups(order, outputs)
         if not groups:
@@ -103,7 +101,7 @@ class ByColumns:
             rows = order.rows(keys[some]) if order else keys[some]
             return [rows.compress(selection.mask(rows)) for selection, _ in outputs]
 
-        selected = self.threads.map(rows_by_part, list(chunks(self.rows, 1 << 18)))
+        selected = self.threads.map(rows_by_part, list(row_slices(self.rows, 1 << 18)))
         groups = []
         for position, (_, sink) in enumerate(outputs):
             rows = np.concatenate([by_part[position] for by_part in selected])

@@ -4,27 +4,27 @@ import os
 from collections.abc import Iterator, Sequence
 from threading import Lock
 
-from splitcli.formats.base import Piece
-from splitcli.storage.places import Place
+from splitcli.formats.base import Chunk
+from splitcli.limits import LIMITS
+from splitcli.storage.locations import Location
 
-MEMORY_BUDGET = 640 << 20
 _READ_BYTES = 1 << 19
 
 
 def room_beside(taken: int) -> int:
     """Return the bytes of the budget that are left after `taken`. It may be negative."""
-    return MEMORY_BUDGET - taken
+    return LIMITS.memory_budget - taken
 
 
-def room_for(pieces: Sequence[Piece]) -> int:
-    """Return the bytes of the budget that are left while any one of the pieces is read."""
-    return room_beside(max((piece.reader_bytes for piece in pieces), default=0))
+def room_for(chunks: Sequence[Chunk]) -> int:
+    """Return the bytes of the budget that are left while any one of the chunks is read."""
+    return room_beside(max((chunk.reader_bytes for chunk in chunks), default=0))
 
 
 class Room:
     """A budget of `size` bytes that threads share, and a folder for what does not fit in it."""
 
-    def __init__(self, size: int, scratch: Place) -> None:
+    def __init__(self, size: int, scratch: Location) -> None:
         self._free = size
         self._scratch = scratch
         self._lock = Lock()
@@ -37,7 +37,7 @@ class Room:
             self._free -= size
             return True
 
-    def new_file(self) -> Place:
+    def new_file(self) -> Location:
         return scratch_file(self._scratch)
 
     def keep(self, pages: Sequence[bytes]) -> Iterator[bytes]:
@@ -56,13 +56,13 @@ class Room:
             self._free += size
 
 
-def scratch_file(scratch: Place) -> Place:
+def scratch_file(scratch: Location) -> Location:
     """Return an unused name in the scratch folder, which is made if need be."""
     scratch.make_folder()
     return scratch / os.urandom(8).hex()
 
 
-def _from_disk(file: Place) -> Iterator[bytes]:
+def _from_disk(file: Location) -> Iterator[bytes]:
     with file.open() as stream:
         while page := stream.read(_READ_BYTES):
             yield page

@@ -19,10 +19,10 @@ import pyarrow as pa
 from splitcli.arrays.types import Array
 from splitcli.executors import Threads
 from splitcli.formats.writing import Encoded, Output, Writer
-from splitcli.storage.checksums import FileEntry, Tap
-from splitcli.storage.places import Place
+from splitcli.limits import LIMITS
+from splitcli.storage.checksums import FileEntry, HashingWriter
+from splitcli.storage.locations import Location
 
-MOST_LEFT_BYTES = 8 << 20  # that early turns may leave waiting in a sink
 WAVE_SIZE = 12  # parts written at once; each has a file open, and a code for every row in memory
 
 Written = dict[str, list[FileEntry]]  # for each part, its files' entries for the manifest
@@ -45,7 +45,7 @@ class Destination(NamedTuple):
     """Where the parts go, and in which format."""
 
     output: Output
-    folder: Place | None  # None: standard output
+    folder: Location | None  # None: standard output
     first_shard: int | None = None  # None: a part is one file, and not a folder of shards
     shard_rows: int | None = None  # about how many rows fill a shard. None: no limit
 
@@ -53,7 +53,7 @@ class Destination(NamedTuple):
 class _OpenFile:
     """A file that is being written, with its checksum so far."""
 
-    def __init__(self, output: Output, folder: Place | None, name: str) -> None:
+    def __init__(self, output: Output, folder: Location | None, name: str) -> None:
         self.name = name
         self.rows = 0
         self.final = self.file = folder / name if folder else None
@@ -63,8 +63,8 @@ class _OpenFile:
         if self.file:
             self.file.parent.make_folder()
         self.stream = self.file.open("wb") if self.file else sys.stdout.buffer
-        self.tap = Tap(self.stream)
-        self.writer: Writer = output.writer(self.tap)
+        self.hashing = HashingWriter(self.stream)
+        self.writer: Writer = output.writer(self.hashing)
 
     def close(self) -> FileEntry:
         """Finish the file, and return its entry for the manifest."""
@@ -75,10 +75,10 @@ class _OpenFile:
             self.stream.flush()
         if self.file and self.final and self.file is not self.final:
             self.file.move_to(self.final)
-        return FileEntry(self.name, *self.tap.digest())
+        return FileEntry(self.name, *self.hashing.digest())
 
     def abandon(self) -> None:
-        self.tap.stream = None
+        self.hashing.stream = None
         if self.file:
             with suppress(OSError):
                 self.stream.close()
@@ -87,7 +87,7 @@ class _OpenFile:
 class _Delivery(NamedTuple):
     prepared: Any  # for the format's writer. None: nothing to write
     rows: int
-    size: int  # in bytes, counted against MOST_LEFT_BYTES
+    size: int  # in bytes, counted against LIMITS.most_waiting_bytes
     is_last: bool  # of its turn
 
 
@@ -139,7 +139,7 @@ class Sink:
 
     def _admits(self, turn: int, delivery: _Delivery) -> bool:
         is_next = turn == self._turn and not self._waiting.get(turn)
-        return is_next or self._waiting_bytes + delivery.size <= MOST_LEFT_BYTES
+        return is_next or self._waiting_bytes + delivery.size <= LIMITS.most_waiting_bytes
 
     def _next_due(self) -> _Delivery | None:
         with self._changed:

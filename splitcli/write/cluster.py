@@ -20,18 +20,25 @@ from splitcli.arrays.sorting import inverse, stable_order
 from splitcli.arrays.types import Array
 from splitcli.executors import Threads
 from splitcli.formats.files import File
-from splitcli.route.buckets import Chunks, group_by_size, partition, read_spilled, runs_of, spill
-from splitcli.route.by_rows import shuffle
-from splitcli.route.copy import SHARD_BYTES, Copy
-from splitcli.route.memory import room_beside, scratch_file
-from splitcli.route.order import Listed, Order
-from splitcli.route.sinks import Destination, Selection, Written, waves, write_selections
+from splitcli.limits import LIMITS
 from splitcli.storage.checksums import Digest
-from splitcli.storage.places import Place, temporary_folder
+from splitcli.storage.locations import Location, temporary_folder
+from splitcli.write.buckets import (
+    ChunkReader,
+    group_by_size,
+    partition,
+    read_spilled,
+    runs_of,
+    spill,
+)
+from splitcli.write.by_rows import shuffle
+from splitcli.write.copy import Copy
+from splitcli.write.memory import room_beside, scratch_file
+from splitcli.write.order import Listed, Order
+from splitcli.write.sinks import Destination, Selection, Written, waves, write_selections
 
 _LEAST_TASKS = 16
 _MOST_LOCAL_TASKS = 2  # each has a memory budget and threads of its own
-_RUN_BYTES = 128 << 20  # every bucket reads from every run, so runs are as large as is safe
 
 Checksums = list[Digest]  # the size and checksum of each input file of a task
 
@@ -48,7 +55,7 @@ class _Segment(NamedTuple):
 
     bucket: int
     rows: int
-    file: Place
+    file: Location
     start: int
     stop: int
 
@@ -67,7 +74,7 @@ class _Shard(NamedTuple):
 def copy_by_tasks(
     copy: Copy,
     selections: Iterable[Selection],
-    shared: Place,
+    shared: Location,
     executor: Threads,
     across_tasks: bool,
 ) -> Written:
@@ -81,7 +88,7 @@ def copy_by_tasks(
     if not executor.remote:
         executor = executor.at_most(_MOST_LOCAL_TASKS)
     if across_tasks and copy.order and copy.first_shard is not None:
-        count = max(len(tasks), -(-copy.size // SHARD_BYTES))
+        count = max(len(tasks), -(-copy.size // LIMITS.shard_bytes))
         buckets = _spill_buckets(tasks, copy.order, count, shared, executor)
         return _write_buckets(copy, copy.order, buckets, selections, executor)
     return _copy_separately(tasks, copy.order, selections, executor)
@@ -89,30 +96,30 @@ def copy_by_tasks(
 
 def _tasks_of(copy: Copy) -> list[_Task]:
     """Cut the input between files. If a part is to be one file, there is one task."""
-    by_file = [list(pieces) for _, pieces in groupby(copy.pieces, lambda piece: piece.source)]
-    sizes = [sum(piece.size for piece in pieces) for pieces in by_file]
+    by_file = [list(chunks) for _, chunks in groupby(copy.chunks, lambda chunk: chunk.source)]
+    sizes = [sum(chunk.size for chunk in chunks) for chunks in by_file]
     is_sharded = copy.first_shard is not None
-    least_bytes = min(SHARD_BYTES, copy.size // _LEAST_TASKS) if is_sharded else copy.size
+    least_bytes = min(LIMITS.shard_bytes, copy.size // _LEAST_TASKS) if is_sharded else copy.size
     tasks = []
     first_row = 0
     for number, files in enumerate(group_by_size(sizes, least_bytes)):
-        pieces = [piece for file in files for piece in by_file[file]]
-        rows = slice(first_row, first_row + sum(piece.rows for piece in pieces))
+        chunks = [chunk for file in files for chunk in by_file[file]]
+        rows = slice(first_row, first_row + sum(chunk.rows for chunk in chunks))
         first_row = rows.stop
         if rows.start < rows.stop:
             edits = copy.edits.within(rows) if copy.edits else None
             shard = number if is_sharded else None
-            own = Copy(pieces, copy.output, edits, None, copy.folder, shard, is_one_shard=True)
+            own = Copy(chunks, copy.output, edits, None, copy.folder, shard, is_one_shard=True)
             tasks.append(_Task(own, rows))
     return tasks
 
 
 def _input_files(copy: Copy) -> list[File]:
-    return list(dict.fromkeys(piece.source.file for piece in copy.pieces))
+    return list(dict.fromkeys(chunk.source.file for chunk in copy.chunks))
 
 
 @contextmanager
-def _downloaded(copy: Copy) -> Iterator[Place]:
+def _downloaded(copy: Copy) -> Iterator[Location]:
     """Fetch the copy's remote files to a local folder, and yield that folder for scratch."""
     files = _input_files(copy)
     homes = [file.plain for file in files]
@@ -169,7 +176,7 @@ def _copy_files(job: tuple[Copy, list[Selection]]) -> tuple[Written, Checksums]:
 
 
 def _spill_buckets(
-    tasks: Sequence[_Task], order: Order, count: int, shared: Place, executor: Threads
+    tasks: Sequence[_Task], order: Order, count: int, shared: Location, executor: Threads
 ) -> list[list[_Segment]]:
     """The first round. Return the segments of each bucket that has rows, in the input's order."""
     jobs = [
@@ -186,7 +193,7 @@ def _spill_buckets(
 
 
 def _spill_files(
-    span: int, count: int, shared: Place, job: tuple[Copy, Array]
+    span: int, count: int, shared: Location, job: tuple[Copy, Array]
 ) -> tuple[list[_Segment], Checksums]:
     """Partition a task's rows by their keys, of shape (rows,), into one new file in `shared`."""
     copy, keys = job
@@ -194,7 +201,9 @@ def _spill_files(
     segments = []
     first_row = size = 0
     with _downloaded(copy), file.open("wb") as stream:
-        for run in runs_of(copy.chunks().batches(range(len(copy.pieces))), _RUN_BYTES):
+        for run in runs_of(
+            copy.reader().batches(range(len(copy.chunks))), LIMITS.cluster_run_bytes
+        ):
             run, _, slices = partition(run, keys[first_row : first_row + len(run)], span, count)
             first_row += len(run)
             for bucket, share in slices.items():
@@ -240,12 +249,12 @@ def _write_buckets(
 
 def _write_shard(job: tuple[_Shard, list[Selection]]) -> Written:
     (segments, order, destination), selections = job
-    chunks = Chunks(
+    reader = ChunkReader(
         [segment.rows for segment in segments],
         [segment.stop - segment.start for segment in segments],
         lambda number: [segments[number].read()],
     )
     threads = Threads()
     with temporary_folder() as scratch:
-        route = shuffle(chunks, order, destination.output, room_beside(0), scratch, threads)
+        route = shuffle(reader, order, destination.output, room_beside(0), scratch, threads)
         return write_selections(route, selections, destination, threads)

@@ -43,7 +43,7 @@ class Stamp(NamedTuple):
     version: object
 
 
-class Place:
+class Location:
     """A local path. Its subclasses do the same things for URLs, and also raise only OSError."""
 
     remote = False
@@ -56,7 +56,7 @@ class Place:
     def __str__(self) -> str:
         return without_secrets(self.address)
 
-    def __truediv__(self, name: str) -> "Place":
+    def __truediv__(self, name: str) -> "Location":
         return type(self)(f"{self.address.rstrip('/')}/{name}", f"{self.path}/{name}")
 
     @property
@@ -64,7 +64,7 @@ class Place:
         return posixpath.basename(str(self).replace(os.sep, "/").rstrip("/"))
 
     @property
-    def parent(self) -> "Place":
+    def parent(self) -> "Location":
         return type(self)(os.path.dirname(self.address) or ".", os.path.dirname(self.path))
 
     @cached_property
@@ -72,7 +72,7 @@ class Place:
         """A string that is the same for every name of one location."""
         return os.path.realpath(self.path).replace(os.sep, "/")
 
-    def relative_to(self, folder: "Place") -> str:
+    def relative_to(self, folder: "Location") -> str:
         """Return how a manifest in `folder` refers to this location."""
         if folder.remote:
             return self.name
@@ -81,12 +81,12 @@ class Place:
         except ValueError:  # on another drive
             return self.name
 
-    def join_relative(self, relative: str) -> "Place":
+    def join_relative(self, relative: str) -> "Location":
         """Return the location at a path from this folder, which may go up with `..`."""
         found = os.path.normpath(os.path.join(self.identity, relative))
         with suppress(ValueError):
             found = min(found, os.path.relpath(found), key=len)
-        return Place(found)
+        return Location(found)
 
     def open(self, mode: str = "rb") -> IO[bytes]:
         return open(self.path, mode)
@@ -118,13 +118,13 @@ class Place:
             for name in names
         ]
 
-    def glob(self) -> list["Place"]:
-        return [Place(match) for match in glob(self.address, recursive=True)]
+    def glob(self) -> list["Location"]:
+        return [Location(match) for match in glob(self.address, recursive=True)]
 
     def make_folder(self) -> None:
         os.makedirs(self.path, exist_ok=True)
 
-    def move_to(self, target: "Place") -> None:
+    def move_to(self, target: "Location") -> None:
         target.parent.make_folder()
         try:
             os.replace(self.path, target.path)
@@ -175,12 +175,12 @@ def blaming(where: object, fault: type[SplitError], verb: str) -> Iterator[None]
 
 
 @contextmanager
-def temporary_folder() -> Iterator[Place]:
+def temporary_folder() -> Iterator[Location]:
     with TemporaryDirectory(prefix="splitcli-", ignore_cleanup_errors=True) as path:
-        yield Place(path)
+        yield Location(path)
 
 
-def _open_lock_file(folder: Place, path: str) -> int:
+def _open_lock_file(folder: Location, path: str) -> int:
     """Make the folder and the lock file. A run that fails may remove the folder in between."""
     attempts_left = _LOCK_OPEN_ATTEMPTS
     while True:
@@ -209,7 +209,7 @@ def _may_write(descriptor: int, path: str) -> bool:
         return False
 
 
-def _missing_folders(folder: Place) -> list[Place]:
+def _missing_folders(folder: Location) -> list[Location]:
     """Return the folder and those above it that don't exist, from the inside out."""
     missing = []
     # A drive that is not there is its own parent.
@@ -220,7 +220,7 @@ def _missing_folders(folder: Place) -> list[Place]:
 
 
 @contextmanager
-def locked(folder: Place) -> Iterator[None]:
+def locked(folder: Location) -> Iterator[None]:
     """Wait to be the only writer in a local folder. The system frees a dead holder's lock.
 
     Folders made for the lock are removed again if they are left empty.
