@@ -216,6 +216,8 @@ class Audit:
         return report
 
     def _why_not(self, check: str) -> Unchecked:
+        if check not in {*REGISTRY, "integrity", "contamination"}:
+            raise LookupError(f"{check} is not registered: import its file in commands/check.py.")
         if check in self.policy.skip:
             return Unchecked(check, "it was left out with --skip")
         if not self.policy.runs(check):

@@ -13,7 +13,6 @@ from splitcli.formats.table import Table
 from splitcli.inferred import Inferred
 from splitcli.options import Settings
 from splitcli.pipeline.command_line import command_words
-from splitcli.pipeline.compare import Score, compare_splits
 from splitcli.pipeline.evidence import Observation, observations
 from splitcli.pipeline.recommend import (
     groups_to_keep,
@@ -22,6 +21,7 @@ from splitcli.pipeline.recommend import (
     with_label_lists,
 )
 from splitcli.pipeline.scan import scan_key_columns
+from splitcli.pipeline.split_scores import Score, compare_splits
 from splitcli.recipe import Recipe
 from splitcli.storage.inputs import find_inputs, location_of
 from splitcli.storage.locations import temporary_folder

@@ -7,8 +7,8 @@ from textwrap import wrap
 
 from splitcli.commands.inspect import Inspection
 from splitcli.errors import counted, listing, quote
-from splitcli.pipeline.compare import Score
 from splitcli.pipeline.evidence import Observation
+from splitcli.pipeline.split_scores import Score
 from splitcli.recipe import DEFAULT_FOLDS, Recipe
 from splitcli.reports.text import Line, fitted, visible, width_of
 from splitcli.survey.model import METRIC_NAMES
