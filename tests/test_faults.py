@@ -18,8 +18,9 @@ from tests.helpers import SPLITCLI, manifest, records, snapshot, spawn, write
 posix_only = pytest.mark.skipif(os.name != "posix", reason="uses signals, links or limits")
 # Runs the command, and sends itself a signal just before its nth change to a file's name.
 INTERRUPTED = """
-import os, sys
+import os, signal, sys
 from splitcli.cli.main import main
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job ignores it
 left, number = int(sys.argv.pop(1)), int(sys.argv.pop(1))
 def before(event, _):
     global left

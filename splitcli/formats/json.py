@@ -56,7 +56,7 @@ _NON_FINITE = re.compile(rb'("(?:[^"\\]|\\.)*")|-?Infinity|NaN')
 _ESCAPE = re.compile(rb"(?i)\\(?:ud[89ab]\w\w\\ud[c-f]\w\w|u(d[89a-f][0-9a-f]{2})|.)")
 _WRAPPED_HALF = rb"\u0000half"
 _ESCAPED_NUL = int.from_bytes(rb"\u0000", "little")  # with which both wrappings begin
-_TOO_DEEP = "a value is nested too deeply: the limit is about 900 levels."
+_TOO_DEEP = "a value is nested too deeply: keep it under 900 levels."
 # The canonical spelling of a nested value. Ledgers store hashes of it, so it must never change.
 _dump = json.JSONEncoder(sort_keys=True).encode
 _encode_sorted = msgspec.json.Encoder(order="sorted").encode

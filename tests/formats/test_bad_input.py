@@ -110,8 +110,8 @@ def test_an_endless_line_is_refused_before_it_is_all_unpacked(cli):
 
 
 @pytest.mark.parametrize("options", ["", "--format parquet", "--format csv"])
-@pytest.mark.parametrize("depth", [5000, 100_000])
-def test_json_that_is_nested_too_deeply(cli, depth, options):
+def test_json_that_is_nested_too_deeply(cli, options):
+    depth = 1_000_000  # newer Pythons allow as many levels as the stack holds
     Path("data.jsonl").write_text('{"a":[]}\n{"a":' + "[" * depth + "]" * depth + "}\n")
     error = cli(f"random data.jsonl {options}", status=2).err
     assert "line 2" in error and "nested too deeply" in error
