@@ -12,6 +12,7 @@ from math import exp, lgamma, log, prod, sqrt
 from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
 from splitcli.arrays.hashing import combine, mix
 from splitcli.arrays.sorting import components_by_hash, merge_components, run_starts, tied_rows
@@ -150,10 +151,13 @@ def plausible_rules(sample: Sample, names: Sequence[str], target: Sequence[str])
 
 
 def _loosely(table: Table, names: Sequence[str]) -> Comparison:
-    """Whatever the case, spaces and spelling of numbers. Bytes are compared as bytes."""
+    """Whatever the case, spaces and spelling of numbers. Bytes and typed times compare exactly."""
     comparison = loosely(table, names)
-    kinds = {name: {source.types.get(name) for source in table.sources} for name in names}
-    opaque = {name for name, (kind, *others) in kinds.items() if not others and is_opaque(kind)}
+    opaque = set()
+    for name in names:
+        kind, *others = {source.types.get(name) for source in table.sources}
+        if kind is not None and not others and (is_opaque(kind) or pa.types.is_temporal(kind)):
+            opaque.add(name)
     return comparison._replace(as_stored={*comparison.as_stored, *opaque})
 
 

@@ -405,3 +405,13 @@ def test_wine_with_ids_voices_and_weather(cli):
     for rows in (weather, weather.sample(frac=1, random_state=0)):
         rows.to_csv("weather.csv", index=False)
         assert "timeseries" in cli("stratify weather.csv --target temp_max -o w", status=2).err
+
+
+def test_copies_with_typed_times_are_found_by_the_probe(cli, limits):
+    limits(least_probed_rows=0)
+    ticks = [*range(0, 500_000, 1000), *range(0, 40_000, 1000), 1]
+    at = pd.to_datetime(ticks, unit="ms")
+    pd.DataFrame({"id": range(541), "at": at, "x": [tick % 997 for tick in ticks]}).to_parquet(
+        "data.parquet"
+    )
+    assert "80 rows with a copy" in cli("random data.parquet --independent").out
