@@ -78,7 +78,7 @@ def test_a_scaled_column(cli, spark):
     cli("scale raw --column x -o splits")
     train = read(spark, "splits/train")
     assert dict(train.dtypes) == {"id": "bigint", "x": "double", "year": "int"}
-    moments = train.selectExpr("avg(x)", "stddev_pop(x)").component_ids()
+    moments = train.selectExpr("avg(x)", "stddev_pop(x)").first()
     assert tuple(moments) == pytest.approx((0, 1))
 
 
