@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 import xxhash
 
+import splitcli
 from tests.helpers import manifest, parts, read, records, snapshot, write
 
 SPLITS = {
@@ -40,6 +41,7 @@ SPLITS = {
     "both": "random --group both(shop,label)",
     "either": "random --group either(shop,id)",
     "match": "threeway --group 'match(day,^\\d+-\\d+-(\\d+))'",
+    "contents": "threeway --group contents(shop)",
     "grid": "random --group grid(x,id,20)",
 }
 FORMATS = ["csv", "parquet", "jsonl"]
@@ -48,6 +50,12 @@ FORMATS = ["csv", "parquet", "jsonl"]
 def table():
     rows = records(300)
     return rows + rows[10:40:3]
+
+
+@pytest.fixture(autouse=True)
+def files_named_by_shops(in_empty_folder):
+    for shop in range(75):
+        Path(f"u{shop}").write_text(str(shop % 40))
 
 
 def rows_of(frame):
@@ -116,3 +124,12 @@ def test_another_seed_gives_another_split(cli, kind):
     line = f"{SPLITS[kind]} {write('data.csv', table())} --dry-run --json --seed"
     assert cli(line, 1).json["fingerprint"] != cli(line, 2).json["fingerprint"]
     assert not Path("splits").exists()
+
+
+@pytest.mark.parametrize("kind", [kind for kind in SPLITS if kind != "extend"])
+def test_a_table_in_memory_gets_the_split_of_its_file(cli, kind):
+    source = write("data.parquet", table())
+    record = cli(SPLITS[kind], source, "--dry-run", "--json").json
+    options = {name: value for name, value in record["options"].items() if name != "inferred"}
+    split = splitcli.split_table(read(source), record["command"], **options)
+    assert split.manifest["fingerprint"] == record["fingerprint"]
