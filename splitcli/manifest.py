@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Meta, Struct
 
-from splitcli.errors import InputError, SplitError, quote
+from splitcli.errors import InputError, Notice, SplitError, quote
 from splitcli.inferred import Inferred, RowKey
 from splitcli.options import SPLITS
 from splitcli.parts import Part
@@ -151,6 +151,18 @@ class Manifest(Struct, omit_defaults=True, kw_only=True, dict=True):
     def written_files(self) -> list[FileEntry]:
         """Everything that the split wrote, but the manifest."""
         return [*self.data_files, self.ledger] if self.ledger else self.data_files
+
+    @property
+    def notices(self) -> list[Notice]:
+        return [Notice(warning.code, warning.message) for warning in self.warnings]
+
+    def require_fingerprint_of(self, recorded: "Manifest") -> None:
+        """Refuse a replay that gives other rows than the split that was recorded."""
+        if self.fingerprint != recorded.fingerprint:
+            raise SplitError(
+                "The recorded options don't give the recorded fingerprint, so the rows would "
+                "differ. The manifest may have been edited."
+            )
 
     def as_dict(self) -> dict[str, Any]:
         return dict(json.loads(self.as_json()))

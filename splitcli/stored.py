@@ -132,6 +132,12 @@ class StoredSplit:
     def is_present(self, part: Part) -> bool:
         return all(file.location.exists() for file in self.marked or self.files[part])
 
+    def refuse_as_output(self, out: Location) -> None:
+        if self.folder and self.folder.identity == out.identity:
+            raise UsageError(
+                f"{self.folder} is the input, which is never written. Give another -o."
+            )
+
     def require_intact(self) -> None:
         if self.manifest is None or self.folder is None:
             return

@@ -73,7 +73,7 @@ class Split(Mapping[str, Data]):
         self._remarks = list(remarks)
         self.positions = positions  # each part's row numbers, in order
         self.manifest = record.as_dict()
-        self.warnings = [Notice(warning.code, warning.message) for warning in record.warnings]
+        self.warnings = record.notices
 
     @property
     def cv(self) -> list[tuple[RowIds, RowIds]]:

@@ -31,14 +31,6 @@ from splitcli.arrays.types import Mask
 from splitcli.errors import InputError, quote
 
 MISSING = r"(?i:|na|n/a|nan|null|none|<na>|-|\?|#n/a|\\n)"
-_MONTH_NAME = "(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[A-Za-z]*"
-# A whole cell that looks like a date, with or without a time of day, for RE2 or `re`. It captures
-# nothing. Only the parser in columns/ can tell whether the cell is a date.
-DATE_SHAPE = (
-    r"(?:(?:\d{4}[-/]\d\d|\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{2,4}"
-    rf"|(?:\d\d?[ .-]+)?{_MONTH_NAME}[ .-]+(?:\d\d?,? +)?\d{{1,4}})"
-    r"(?:(?:,? +|[Tt])\d[\d:.,+ -]*(?i:z|utc|gmt|[ap]m)?)?)"
-)
 _ESCAPED_BYTE = re.compile(r"\\x[89a-f][0-9a-f]")
 _FIRST_ACCENT_BYTE = 0xCC  # with which U+0300 begins in UTF-8
 _PLAIN_FLOATS = 1e-4, 1e10  # in between, neither Arrow nor Python gives an exponent

@@ -1,7 +1,7 @@
 """`apply`: make another table follow a split, by a key or by position."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -118,8 +118,9 @@ def _open_follower(
     return parts.table, len(stored.marked) > 1
 
 
-def _open_round(stored: StoredSplit, at: int, space: Workspace) -> OpenParts:
-    return open_parts(stored, stored.rounds()[at], Dialect(), space.scratch, space.executor)
+def _open_rounds(stored: StoredSplit, space: Workspace) -> Iterator[OpenParts]:
+    for names in stored.rounds():
+        yield open_parts(stored, names, Dialect(), space.scratch, space.executor)
 
 
 def _plan(stored: StoredSplit, codes_by_round: Sequence[Codes]) -> Plan:
@@ -135,8 +136,7 @@ def _plan(stored: StoredSplit, codes_by_round: Sequence[Codes]) -> Plan:
 def _by_mark(stored: StoredSplit, is_other: bool, space: Workspace) -> _Following:
     """Each row takes the part that the marked table's row at its position has."""
     by_round = []
-    for at in range(len(stored.rounds())):
-        parts = _open_round(stored, at, space)
+    for parts in _open_rounds(stored, space):
         parts.table.scan([parts.reader])
         codes = parts.codes_and_sizes()[0]
         by_round.append(np.where(codes < 0, DROPS["unmarked"], codes).astype(np.int8))
@@ -197,8 +197,7 @@ def _row_for_row(
 
 def _by_key(stored: StoredSplit, table: Table, on: str, space: Workspace) -> _Following:
     theirs, sources, by_round = None, [], []
-    for at in range(len(stored.rounds())):
-        parts = _open_round(stored, at, space)
+    for parts in _open_rounds(stored, space):
         pair = None if on in parts.table.columns else _TWO_NAMES.fullmatch(on)
         our_name, their_name = pair.groups() if pair else (on, on)
         if theirs is None:

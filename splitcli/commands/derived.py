@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from splitcli.commit import Outcome, Workspace, refuse_warnings, shown_destination
 from splitcli.engine.plan import Plan
-from splitcli.errors import InputError, Notice, SplitError, UsageError
+from splitcli.errors import InputError, UsageError
 from splitcli.formats.table import Table
 from splitcli.inferred import Inferred
 from splitcli.manifest import Derivation, Manifest, RecordedWarning, recorded_options
@@ -39,8 +39,7 @@ def require_new_folder(command: str, settings: Settings) -> None:
 
 
 def require_usable(stored: StoredSplit, space: Workspace) -> None:
-    if stored.folder and stored.folder.identity == space.out.identity:
-        raise UsageError(f"{stored.folder} is the input, which is never written. Give another -o.")
+    stored.refuse_as_output(space.out)
     stored.require_intact()
 
 
@@ -59,7 +58,7 @@ def derived_manifest(
     plan: Plan,
 ) -> Manifest:
     """The manifest of a plan, but for its files and inputs. `check` will go by the `recipe`."""
-    manifest = describe(table, Recipe(), inferred, keys, plan, [], str)
+    manifest = describe(table, Recipe(), inferred, keys, plan, notices=[], size_cause=lambda: "")
     return replace(
         manifest,
         algorithm_version=recipe.algorithm,
@@ -101,12 +100,8 @@ def commit_derived(
             raise InputError(
                 f"The inputs have changed since this split was made. Run {manifest.command} again."
             )
-        if manifest.fingerprint != replayed.fingerprint:
-            raise SplitError(
-                "The recorded options don't give the recorded fingerprint, so the rows would "
-                "differ. The manifest may have been edited."
-            )
-    warnings = [Notice(one.code, one.message) for one in manifest.warnings]
+        manifest.require_fingerprint_of(replayed)
+    warnings = manifest.notices
     refuse_warnings(settings, warnings)
     if space.folder:
         space.folder.require_same(manifest.asked, ["derived"] if replayed else [])

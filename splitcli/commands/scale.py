@@ -123,12 +123,8 @@ def _validate(scaling: Scaling, given: Recipe, settings: Settings) -> None:
 
 
 def _require_scalable(stored: StoredSplit, settings: Settings) -> None:
-    if (
-        stored.folder
-        and settings.out
-        and location_of(settings.out).identity == stored.folder.identity
-    ):
-        raise UsageError(f"{stored.folder} is the input, which is never written. Give another -o.")
+    if stored.folder and settings.out:
+        stored.refuse_as_output(location_of(settings.out))
     if stored.marked and len(stored.rounds()) > 1:
         raise UsageError(
             "Each fold needs its own scaling, so one file can't hold them. Split without --mark."

@@ -18,7 +18,7 @@ from splitcli.commit import (
     workspace,
 )
 from splitcli.engine.plan import Plan
-from splitcli.errors import Notice, UsageError
+from splitcli.errors import UsageError
 from splitcli.formats.opening import open_table, refuse_idle_reading_options, require_same_columns
 from splitcli.formats.table import Table
 from splitcli.inferred import Inferred, TextLayout
@@ -99,7 +99,7 @@ def split_table_into(source: Input, rerun: Rerun, settings: Settings, space: Wor
             table, recipe, known, rerun.extension, prefetch.start
         )
         manifest = rerun.verified(manifest, plan, table, recipe, space.scratch)
-        warnings = [*rerun.notices, *(Notice(one.code, one.message) for one in manifest.warnings)]
+        warnings = [*rerun.notices, *manifest.notices]
         refuse_warnings(settings, warnings)
         if not settings.dry_run:
             written = write_parts(table, recipe, known, plan, stage, space.scratch, prefetch)

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from splitcli.commit import Workspace
 from splitcli.engine.plan import Plan
-from splitcli.errors import InputError, Notice, OutputError, SplitError
+from splitcli.errors import InputError, Notice, OutputError
 from splitcli.formats.table import Table
 from splitcli.manifest import Manifest, PartRecord, asked_by, load_from
 from splitcli.parts import Part
@@ -40,11 +40,7 @@ class Rerun(NamedTuple):
             _require_train_stays(self.recut, manifest, plan, table, recipe, scratch)
         if self.replayed is None:
             return manifest
-        if manifest.fingerprint != self.replayed.manifest.fingerprint:
-            raise SplitError(
-                "The recorded options don't give the recorded fingerprint, so the rows would "
-                "differ. The manifest may have been edited."
-            )
+        manifest.require_fingerprint_of(self.replayed.manifest)
         return replace(manifest, warnings=self.replayed.manifest.warnings)
 
 
