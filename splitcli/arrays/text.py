@@ -31,6 +31,7 @@ from splitcli.arrays.types import Mask
 from splitcli.errors import InputError, quote
 
 MISSING = r"(?i:|na|n/a|nan|null|none|<na>|-|\?|#n/a|\\n)"
+_LONGEST_MISSING = 4
 _ESCAPED_BYTE = re.compile(r"\\x[89a-f][0-9a-f]")
 _FIRST_ACCENT_BYTE = 0xCC  # with which U+0300 begins in UTF-8
 _PLAIN_FLOATS = 1e-4, 1e10  # in between, neither Arrow nor Python gives an exponent
@@ -50,6 +51,11 @@ def is_bytes(kind: pa.DataType) -> bool:
 
 def is_ascii(array: pa.Array) -> bool:
     return bool(offsets_of(array)[0].max(initial=0) < 128)
+
+
+def are_missing(text: pa.Array) -> Mask:
+    """Flag the strings that are empty, or a word for a missing value such as `NA`."""
+    return matches(text, MISSING, among=np.diff(offsets_of(text)[1]) <= _LONGEST_MISSING)
 
 
 def as_text(array: pa.Array) -> pa.Array:

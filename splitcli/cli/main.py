@@ -97,7 +97,7 @@ def _outside_cause(error: Exception) -> str | None:
 
 def main() -> NoReturn:
     # Frequent collections and a BLAS thread pool only cost time here.
-    gc.set_threshold(100_000)
+    gc.set_threshold(1_000_000)
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # When a store goes away, asyncio would add a traceback for each upload that was cut off.
     logging.getLogger("asyncio").disabled = True

@@ -53,8 +53,10 @@ _PROBED_BYTES = (8, 32)
 
 
 def _hash_numbers(values: Array, lanes: int) -> Hashes:
-    hashes = hash_words((values.astype(np.float64) + 0.0).view(np.uint64), lanes)
-    hashes[:, values != values] = _MISSING_HASH
+    floats = np.add(values, 0.0, dtype=np.float64)  # which makes -0.0 into 0.0
+    hashes = hash_words(floats.view(np.uint64), lanes)
+    if (is_nan := np.isnan(floats)).any():
+        hashes[:, is_nan] = _MISSING_HASH
     return hashes
 
 
@@ -150,13 +152,15 @@ def hash_by_value(array: pa.Array, lanes: int, loose: bool = False) -> Hashes:
         array = array.cast(pa.timestamp(array.type.unit))  # in UTC
         if not loose:
             array = _in_seconds_if_whole(array)
-    text = as_text(array)
+    # Bytes that spell numbers are ASCII, so they need no check that they are UTF-8.
+    cells = array if array.type == pa.binary() else as_text(array)
     try:
-        text[:16].cast(pa.float64())  # a failed cast is slow on many values
-        if not text.null_count and not _are_codes(text, loose).any():
-            return _hash_numbers(to_numpy(text.cast(pa.float64())), lanes)
+        cells[:16].cast(pa.float64())  # a failed cast is slow on many values
+        if not cells.null_count and not _are_codes(cells, loose).any():
+            return _hash_numbers(to_numpy(cells.cast(pa.float64())), lanes)
     except pa.ArrowInvalid:
         pass
+    text = as_text(cells)
     codes = None
     if not _mostly_differ(text):
         codes, text = encode(text)

@@ -18,7 +18,7 @@ from splitcli.arrays.interop import (
     to_numpy,
 )
 from splitcli.arrays.sorting import distinct
-from splitcli.arrays.text import MISSING, is_ascii, plain, trimmed
+from splitcli.arrays.text import are_missing, is_ascii, plain, trimmed
 from splitcli.arrays.types import Array, Floats, Mask, RowIds
 from splitcli.errors import InputError, quote
 from splitcli.formats.base import Batch
@@ -75,6 +75,8 @@ def _from_marked_text(
     text: pa.Array, fits: Mask, missing: Mask, point: str, as_floats: bool
 ) -> Numbers:
     """Parse the cells in `fits`, whose decimal mark is `point`, dropping thousands marks."""
+    if not fits.any():
+        return Numbers(np.zeros(len(text)), missing, ~missing, point)
     digits = pc.replace_substring_regex(keep(text, fits), "[, ']" if point == "." else "[. ']", "")
     read = _from_plain_text(pc.replace_substring(digits, point, "."), as_floats)
     values, unread = np.zeros(len(text), read.values.dtype), ~fits & ~missing
@@ -104,8 +106,9 @@ def read_numbers(
             return _from_plain_text(cells, as_floats)
         except pa.ArrowInvalid:
             pass
-    missing = matches(text, MISSING)
-    if not pc.match_substring_regex(text, r"\pN|(?i:^[-+]?inf)").true_count:
+    missing = are_missing(text)
+    digit = r"\d" if is_ascii(text) else r"\pN"  # which is slow to compile
+    if not pc.match_substring_regex(text, rf"{digit}|(?i:^[-+]?inf)").true_count:
         return Numbers(np.zeros(len(text)), missing, ~missing)
     text = text if is_ascii(text) else pc.utf8_normalize(text, "NFKC")
     if pc.match_substring_regex(text, r"[^-+\w., ']|\d-$").true_count:

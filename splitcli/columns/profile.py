@@ -21,7 +21,7 @@ from splitcli.arrays.interop import (
     to_arrow,
     to_numpy,
 )
-from splitcli.arrays.text import MISSING, as_text, plain, trimmed
+from splitcli.arrays.text import are_missing, as_text, plain, trimmed
 from splitcli.arrays.types import Array, Codes, Counts, Floats, Hashes, RowIds
 from splitcli.columns.coded import concat_or_spell, one_spelling
 from splitcli.columns.free_text import Texts, texts_in, word_counts
@@ -53,7 +53,7 @@ class Profile:
         self._lost = lost
         self.name, self.text, self.table_rows = name, text, table_rows
         self.codes, self.values = encode(text)
-        self.missing = matches(self.values, MISSING)[self.codes]
+        self.missing = are_missing(self.values)[self.codes]
         self.filled = int((~self.missing).sum())
         self.distinct_share = len(self.values) / max(1, self.filled)
 

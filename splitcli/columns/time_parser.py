@@ -13,8 +13,18 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from splitcli.arrays.interop import encode, from_spans, keep, matches, offsets_of, present, to_numpy
-from splitcli.arrays.text import MISSING, trimmed
+from splitcli.arrays.interop import (
+    encode,
+    from_spans,
+    keep,
+    matches,
+    offsets_of,
+    present,
+    scalar,
+    to_numpy,
+)
+from splitcli.arrays.sorting import distinct
+from splitcli.arrays.text import MISSING, is_ascii, trimmed
 from splitcli.arrays.types import Array, Codes, Mask
 from splitcli.columns.numbers import Numbers, read_numbers
 from splitcli.engine.timeline import CLOCK, Times
@@ -135,7 +145,7 @@ def _shortest_pivot(days: Array) -> int:
 
     `days` were read with `PIVOT`. Years before 2030 are never moved.
     """
-    years = np.unique(days.astype("M8[D]").astype("M8[Y]").astype(np.int64)) + 1970
+    years = distinct(days.astype("M8[D]").astype("M8[Y]").astype(np.int64)) + 1970
     if years[0] >= 2000:
         return PIVOT
     pivots = [PIVOT, *(year - 2000 for year in years.tolist() if 2030 <= year < 2000 + PIVOT)]
@@ -168,9 +178,9 @@ def _with_colons(text: pa.Array) -> pa.Array:
     return pc.replace_substring_regex(text, r"(?i)^(\d\d?) ?([ap]m)$", r"\1:00\2")
 
 
-def _dates_and_clocks(text: pa.Array) -> tuple[Codes, list[str], Clock]:
-    """Split at the hour: each cell's date code, the distinct dates, and each cell's clock."""
-    text = pc.utf8_lower(text)
+def _split_at_hour(text: pa.Array) -> tuple[Codes, list[str], pa.Array]:
+    """Return each cell's date code, the distinct dates, and each cell's time of day as text."""
+    text = pc.ascii_lower(text) if is_ascii(text) else pc.utf8_lower(text)
     # Put colons into 20230131T1030 and 2023-01-31 10 am, since the hour is found by its colon.
     if pc.match_substring_regex(text, r"^[^:]*([ap]m|\dt\d+z?|\d{12})$").true_count:
         for pattern, replacement in (
@@ -186,12 +196,12 @@ def _dates_and_clocks(text: pa.Array) -> tuple[Codes, list[str], Clock]:
     two_digits = (colon >= 2) & (data.take(offsets[:-1] + colon - 2, mode="clip") - 48 < 10)
     hour = np.where(colon < 1, offsets[1:], offsets[:-1] + colon - 1 - two_digits)
     codes, dates = encode(from_spans(data, offsets[:-1], hour))
-    clock_codes, clocks = encode(from_spans(data, hour, offsets[1:]))
-    clock = Clock(*(values[clock_codes] for values in _read_clocks(clocks)))
-    return codes, [date.decode(errors="replace") for date in dates.to_pylist()], clock
+    clocks = from_spans(data, hour, offsets[1:])
+    return codes, [date.decode(errors="replace") for date in dates.to_pylist()], clocks
 
 
-def _read_clocks(clocks: pa.Array) -> Clock:
+def _read_clocks(cells: pa.Array) -> Clock:
+    codes, clocks = encode(cells)
     parts = pc.extract_regex(clocks, _CLOCK)
 
     def text(name: str) -> pa.Array:
@@ -201,19 +211,23 @@ def _read_clocks(clocks: pa.Array) -> Clock:
         pad = pc.ascii_rpad if name == "fraction" else pc.ascii_lpad
         return to_numpy(pad(text(name), 9, "0").cast(pa.int64()))
 
-    def begins(name: str, letters: str) -> Array:
-        return to_numpy(pc.match_substring_regex(text(name), f"^[{letters}]"))
+    def is_given(name: str) -> Array:
+        return np.diff(offsets_of(text(name))[1]) > 0
+
+    def equals(name: str, word: str) -> Array:
+        return to_numpy(pc.equal(text(name), scalar(word)))
 
     hour, minute, second = map(number, ("hour", "minute", "second"))
-    has_half = begins("half", "ap")
+    has_half = is_given("half")
     is_midnight = (hour == 24) & (minute + second == 0)
     readable = present(parts) & ((hour <= np.where(has_half, 12, 23)) | is_midnight)
     readable &= (minute < 60) & (second <= 60) & (number("hours") < 24)
-    hour = np.where(has_half, hour % 12 + 12 * begins("half", "p"), hour)
-    offset = (60 * number("hours") + number("minutes")) * np.where(begins("sign", "-"), -1, 1)
+    hour = np.where(has_half, hour % 12 + 12 * equals("half", "p"), hour)
+    offset = (60 * number("hours") + number("minutes")) * np.where(equals("sign", "-"), -1, 1)
     seconds = 3600 * hour + 60 * (minute - offset) + second
-    has_offset = begins("sign", "-+") | begins("utc", "zug")
-    return Clock(seconds * 10**9 + number("fraction"), readable, has_offset)
+    has_offset = is_given("sign") | is_given("utc")
+    nanoseconds = seconds * 10**9 + number("fraction")
+    return Clock(nanoseconds[codes], readable[codes], has_offset[codes])
 
 
 class UnreadableTime(Exception):
@@ -310,9 +324,12 @@ def _begin_with_dates(text: pa.Array) -> Mask:
     """Flag the cells that, each taken alone, begin with a date in some order."""
     flags = matches(text, r"(?s).{0,40}\d\d.{0,60}")
     if flags.any():
-        codes, dates, _ = _dates_and_clocks(keep(text, flags))
-        fits = [_days_since_epoch(dates, order) != NO_DATE for order in ORDERS.values()]
-        flags[flags] = np.any(fits, axis=0)[codes]
+        codes, dates, _ = _split_at_hour(keep(text, flags))
+        fits = np.zeros(len(dates), bool)
+        for order in ORDERS.values():
+            unfit = [dates[at] for at in np.flatnonzero(~fits)]
+            fits[~fits] = _days_since_epoch(unfit, order) != NO_DATE
+        flags[flags] = fits[codes]
     return flags
 
 
@@ -338,7 +355,7 @@ def _require_years(text: pa.Array, days: Array) -> None:
     """Jan-23 is a month only if the column is a short run of months. Else it may be a day."""
     is_short = matches(text, r"[A-Za-z]+\W+([0-2]\d|3[01])")
     if is_short.all():
-        months = np.unique(days.astype("M8[D]").astype("M8[M]").astype(np.int64))
+        months = distinct(days.astype("M8[D]").astype("M8[M]").astype(np.int64))
         if len(months) and np.ptp(months) > min(20 * 12, 3 * len(months)):
             raise UnreadableTime(is_short, "is ambiguous. Give --time-format '%b-%y' or '%b-%d'.")
 
@@ -414,7 +431,8 @@ def _ticks_per_second(clock: Clock, is_inferred: bool) -> int:
 
 
 def _from_clocks(text: pa.Array) -> Times:
-    codes, dates, clock = _dates_and_clocks(_with_colons(text))
+    codes, dates, clocks = _split_at_hour(_with_colons(text))
+    clock = _read_clocks(clocks)
     has_no_date = np.array([not date.strip() for date in dates])
     _require(has_no_date[codes], "is not a time of day, such as 09:30.")
     per_second = _ticks_per_second(clock, is_inferred=False)
@@ -424,7 +442,8 @@ def _from_clocks(text: pa.Array) -> Times:
 
 def _from_dates(text: pa.Array, time_format: str | None, algorithm: int) -> Times:
     """Parse dates with optional times of day, inferring the order if no format is given."""
-    codes, dates, clock = _dates_and_clocks(text)
+    codes, dates, clocks = _split_at_hour(text)
+    clock = _read_clocks(clocks)
     per_second = _ticks_per_second(clock, is_inferred=time_format is None)
     orders = {"iso": "", **ORDERS}
     if time_format:

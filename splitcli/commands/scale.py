@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 import xxhash
 
 from splitcli.arrays.interop import keep, map_columns, matches, present, to_arrow
-from splitcli.arrays.text import MISSING, as_written
+from splitcli.arrays.text import are_missing, as_written
 from splitcli.arrays.types import Array, Floats, RowIds
 from splitcli.columns.names import compared_columns, find_columns, with_real_names
 from splitcli.columns.numbers import float_blocks, read_floats
@@ -215,7 +215,7 @@ def _is_quantity(column: Profile) -> bool:
 
 def _holds_dates(column: Profile) -> bool:
     """Whether its numbers spell dates, such as 20220101."""
-    filled = keep(column.values, ~matches(column.values, MISSING))
+    filled = keep(column.values, ~are_missing(column.values))
     return bool(matches(filled, r"\d{8}|\d{12}|\d{14}").all() and try_parse_times(filled))
 
 

@@ -93,7 +93,7 @@ def split_table_into(source: Input, rerun: Rerun, settings: Settings, space: Wor
     table, files, recipe, known = source
     stage = space.folder.stage if space.folder else None
     # Matching rows with a previous split needs the cores and the memory itself.
-    prefetch = Prefetch(table, recipe, known, None if rerun.extension else stage, space.scratch)
+    prefetch = Prefetch(table, recipe, known, None if rerun.extension else stage)
     with table.unchanged(), closing(prefetch):
         plan, manifest, pins, remarks = decide(
             table, recipe, known, rerun.extension, prefetch.start

@@ -224,6 +224,17 @@ class File:
             raise self.changed()
         return data
 
+    def read_buffer(self, start: int, stop: int) -> pa.Buffer:
+        """As `read`, into Arrow's memory, whose large pages are quicker to fill and to jump in."""
+        if self.plain.remote:
+            return pa.py_buffer(self.read(start, stop))
+        with blaming(self.name, InputError, "read"), pa.OSFile(self.plain.path) as stream:
+            stream.seek(start)
+            data = stream.read_buffer(stop - start)
+        if len(data) != stop - start:
+            raise self.changed()
+        return data
+
     def localize(self, scratch: Location) -> None:
         """Before the copy: fetch a remote file whole, and take its checksum on the way."""
         if self.plain is self.origin and self.origin.remote:

@@ -153,10 +153,14 @@ class LineChunk(TextChunk):
         return b"".join(texts)
 
     def _records_between(self, offsets: Array) -> pa.Array:
-        raw = self._load(int(offsets[0]), int(offsets[-1]))
-        if len(raw) != offsets[-1] - offsets[0]:
+        begin, end = int(offsets[0]), int(offsets[-1])
+        if self.start + end <= self.stop:
+            raw = self.source.file.read_buffer(self.start + begin, self.start + end)
+        else:  # the last line lacks its end
+            raw = self._load(begin, end)
+        if len(raw) != end - begin:
             raise self.source.file.changed()
-        return from_offsets(raw, offsets - offsets[0])
+        return from_offsets(raw, offsets - begin if begin else offsets)
 
     def records(self) -> pa.Array:
         """Every row's bytes with its line end, as a binary array."""

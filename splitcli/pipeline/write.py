@@ -1,8 +1,10 @@
 """From a plan to files: the format of the parts, the copy, and hints about the result."""
 
+import dataclasses
 from collections.abc import Iterable, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
+from threading import Event
 
 import numpy as np
 import pyarrow as pa
@@ -30,8 +32,8 @@ from splitcli.storage.locations import Location
 from splitcli.write.cluster import copy_by_tasks
 from splitcli.write.copy import Copy, Edits, Mark
 from splitcli.write.memory import room_for
-from splitcli.write.order import Order, Shuffled
-from splitcli.write.sinks import Selection, Write, Written
+from splitcli.write.order import Order
+from splitcli.write.sinks import Selection, Written
 
 MARKED = "data"
 _ROWS, _LEAST_ROWS, _MOST_COLUMNS = 1000, 30, 40  # that hints look at
@@ -114,39 +116,35 @@ def _is_by_tasks(table: Table, inferred: Inferred) -> bool:
 class Prefetch:
     """Work that needs no plan, done on the cores that the survey and the engine leave idle.
 
-    That is the inputs' checksums and, for text that fits in memory, the first half of a shuffle.
-    Call `start` after the scan. `folder` is where the parts will go, or None to skip the shuffle.
+    That is the inputs' checksums and, if they fit in memory, reading the rows to be reordered.
+    Call `start` after the scan. `folder` is where the parts will go, or None to read no rows.
     """
 
     def __init__(
-        self,
-        table: Table,
-        recipe: Recipe,
-        inferred: Inferred,
-        folder: Location | None,
-        scratch: Location,
+        self, table: Table, recipe: Recipe, inferred: Inferred, folder: Location | None
     ) -> None:
-        self.table, self.recipe, self.inferred = table, recipe, inferred
-        self.folder, self.scratch = folder, scratch
-        self.shuffle: tuple[Copy, Future[Write]] | None = None
+        self.table, self.recipe, self.inferred, self.folder = table, recipe, inferred, folder
+        self.copy: Future[Copy] | None = None
         self._pool = ThreadPoolExecutor(1)
+        self._stop = Event()
 
     def start(self) -> None:
-        table, recipe, inferred = self.table, self.recipe, self.inferred
-        is_shuffled = recipe.row_order == "shuffle" and not recipe.like_sklearn
-        is_local_text = not any(
-            source.types or source.file.plain.remote for source in table.sources
-        )
-        is_plain = not (recipe.mark or inferred.converted or _is_by_tasks(table, inferred))
+        table, recipe = self.table, self.recipe
+        is_local = not any(file.plain.remote for file in table.files)
+        needs_plan = recipe.mark or _is_by_tasks(table, self.inferred)
         fits = sum(chunk.size for chunk in table.chunks) <= room_for(table.chunks)
-        if self.folder and is_shuffled and is_local_text and is_plain and fits:
-            copy = _copy(table, recipe, inferred, None, Shuffled(recipe.random_seed), self.folder)
-            self.shuffle = copy, self._pool.submit(copy.route, self.scratch, Threads())
+        if self.folder and recipe.row_order != "input" and is_local and fits and not needs_plan:
+            self.copy = self._pool.submit(self._preloaded_copy)
         for file in table.files:
             if not (file.origin.remote or table.executor.remote):
                 self._pool.submit(file.checksummed)
 
+    def _preloaded_copy(self) -> Copy:
+        copy = _copy(self.table, self.recipe, self.inferred, None, None, self.folder)
+        return copy.preload(Threads(), self._stop)
+
     def close(self) -> None:
+        self._stop.set()
         self._pool.shutdown(cancel_futures=True)
 
 
@@ -169,17 +167,17 @@ def write_parts(
     if mark:
         selections = [Selection(MARKED, mark.codes, None)]
     threads = Threads(table.executor.progress)
-    if prefetch and prefetch.shuffle:
-        copy, route = prefetch.shuffle
-        return copy.write(route.result(), selections, threads)
+    order = row_order(recipe, plan)
+    if prefetch and prefetch.copy:
+        copy = dataclasses.replace(prefetch.copy.result(), order=order)
+        return copy.run(selections, scratch, threads)
     if _is_by_tasks(table, inferred):
-        copy = _copy(table, recipe, inferred, mark, row_order(recipe, plan), folder)
+        copy = _copy(table, recipe, inferred, mark, order, folder)
         across_tasks = not inferred.copied_by_tasks
         return copy_by_tasks(copy, selections, scratch, table.executor, across_tasks)
     for file in table.files:
         file.localize(scratch)
-    copy = _copy(table, recipe, inferred, mark, row_order(recipe, plan), folder)
-    return copy.run(selections, scratch, threads)
+    return _copy(table, recipe, inferred, mark, order, folder).run(selections, scratch, threads)
 
 
 def copy_files(table: Table, part: str, folder: Location, in_shards: bool) -> Written | None:

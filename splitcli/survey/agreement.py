@@ -28,9 +28,9 @@ class Target(NamedTuple):
         if numbers is None:
             return cls(column.name, column.codes, False, ~column.missing)
         # Ranks keep a few huge values from deciding the score.
-        ordered = np.sort(numbers)
-        ranks = np.searchsorted(ordered, numbers) + np.searchsorted(ordered, numbers, "right")
-        is_binary = len(np.unique(ranks)) <= 2
+        _, codes, counts = np.unique(numbers, return_inverse=True, return_counts=True)
+        ranks = (2 * np.cumsum(counts) - counts)[codes]  # twice the mean rank of equal values
+        is_binary = len(counts) <= 2
         return cls(column.name, ranks, not is_binary, ~np.isnan(numbers))
 
 

@@ -115,10 +115,14 @@ def scored_series(
         others = [column for column in columns if column.name != name]
         ways += [(key.name, key.codes) for key in _series_keys(times, others)]
     found = []
+    neighbours = {}  # targets that are known on the same rows have the same ones
     for target in targets:
         scores = []
         for per, codes in ways:
-            left, right = _neighbours(times, target.known, codes, share)
+            key = per, target.known.tobytes()
+            if key not in neighbours:
+                neighbours[key] = _neighbours(times, target.known, codes, share)
+            left, right = neighbours[key]
             if entities is not None:
                 apart = entities[left] != entities[right]
                 left, right = left[apart], right[apart]

@@ -6,6 +6,7 @@ budget lasts. The others are written to disk once and read back once.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from itertools import pairwise
 from threading import Lock
 from typing import NamedTuple
@@ -13,6 +14,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from splitcli.arrays.chunked_take import ChunkedTake
 from splitcli.arrays.interop import running_total, take
 from splitcli.arrays.sorting import stable_order
 from splitcli.arrays.types import Array
@@ -34,6 +36,7 @@ class ChunkReader(NamedTuple):
     rows: Sequence[int]  # in each chunk
     sizes: Sequence[int]  # about how many bytes each takes in memory
     read: Callable[[int], Iterable[pa.RecordBatch]]  # from a chunk's number to its rows
+    lines: ChunkedTake | None = None  # all the rows, if they are text and in memory
 
     def starts(self) -> Array:
         """Return each chunk's first row and then the total, with shape (chunks + 1,)."""
@@ -185,8 +188,8 @@ class _Bucket:
 
 
 class SortedBucket(NamedTuple):
-    payload: pa.RecordBatch  # the bucket's rows, in no useful order
-    positions: Array  # int32 of shape (n,): positions in `payload`, in the order to write them
+    take: Callable[[Array], pa.RecordBatch]  # from some of the `positions` to those rows
+    positions: Array  # int32 of shape (n,): the bucket's rows, in the order to write them
     rows: Array  # int32 of shape (n,): their row numbers in the table, in that order
 
 
@@ -202,7 +205,7 @@ class Buckets:
         total = sum(reader.sizes)
         if total >= 3 * room_beside(0):
             room = 0  # keeping a small share of a huge table would save next to nothing
-        self.count = _bucket_count(total, is_columnar)
+        self.count = bucket_count(total, is_columnar)
         self._reader = reader
         self._order = order
         self._run_bytes = max(total // self.count // 4, total // _MOST_RUNS)
@@ -241,10 +244,11 @@ class Buckets:
         keys = np.concatenate([keys for keys, _ in shares])
         positions = stable_order(keys)
         payload = concat_batches([rows for _, rows in shares])
-        return SortedBucket(payload, positions, self._order.rows(keys.take(positions)))
+        rows = self._order.rows(keys.take(positions))
+        return SortedBucket(partial(take, payload), positions, rows)
 
 
-def _bucket_count(total_bytes: int, is_columnar: bool) -> int:
+def bucket_count(total_bytes: int, is_columnar: bool) -> int:
     # Each column has a fixed cost in each bucket, which larger buckets spread.
     least = 4 * LIMITS.least_bucket_bytes if is_columnar else LIMITS.least_bucket_bytes
     size = min(max(total_bytes // 128, least), _USUAL_BUCKET_BYTES)

@@ -13,6 +13,7 @@ from splitcli.limits import LIMITS
 from splitcli.parts import ROLES
 from splitcli.storage.locations import Location
 from splitcli.write.buckets import Buckets, ChunkReader, concat_batches, group_by_size
+from splitcli.write.in_memory import LinesInMemory
 from splitcli.write.order import Order
 from splitcli.write.sinks import WAVE_SIZE, Outputs, Write
 
@@ -49,24 +50,29 @@ def shuffle(
     scratch: Location,
     threads: Threads,
 ) -> Write:
-    """Read all rows into buckets, and return a route that writes them in `order`, a bucket a turn.
+    """Put all rows into buckets, and return a route that writes them in `order`, a bucket a turn.
 
-    `room` is the memory, in bytes, for the buckets and the writers. `scratch` is a local folder
-    for the rows that do not fit.
+    `room` is the memory, in bytes, for the buckets. `scratch` is a local folder for the rows that
+    do not fit.
     """
-    buckets = Buckets(reader, order, output.is_columnar, room - output.writer_bytes, scratch)
-    buckets.fill(threads)
+    buckets: LinesInMemory | Buckets
+    if reader.lines:
+        buckets = LinesInMemory(reader, order)
+    else:
+        buckets = Buckets(reader, order, output.is_columnar, room, scratch)
+        buckets.fill(threads)
 
     def write_turn(outputs: Outputs, turn: int) -> None:
         bucket = buckets.sort(turn, is_last_use=len(outputs) < WAVE_SIZE)
         if bucket is None:
             _skip_turn(outputs, turn)
             return
-        payload, positions, rows = bucket
+        take_rows, positions, rows = bucket
         if len(outputs) > len(ROLES):  # folds take each row many times, so reorder it just once
-            payload, positions = take(payload, positions), np.arange(len(positions))
+            take_rows, positions = partial(take, take_rows(positions)), np.arange(len(positions))
+        rows = rows.astype(np.intp)  # or NumPy would convert them for each part
         for selection, sink in outputs:
-            sink.put(turn, take(payload, positions.compress(selection.mask(rows))), is_last=True)
+            sink.put(turn, take_rows(positions.compress(selection.mask(rows))), is_last=True)
 
     return partial(_take_turns, write_turn, buckets.count, threads)
 

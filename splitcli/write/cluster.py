@@ -256,5 +256,6 @@ def _write_shard(job: tuple[_Shard, list[Selection]]) -> Written:
     )
     threads = Threads()
     with temporary_folder() as scratch:
-        route = shuffle(reader, order, destination.output, room_beside(0), scratch, threads)
+        output = destination.output
+        route = shuffle(reader, order, output, room_beside(output.writer_bytes), scratch, threads)
         return write_selections(route, selections, destination, threads)

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from threading import Event
 from typing import NamedTuple
 
 import numpy as np
@@ -12,12 +13,13 @@ from splitcli.arrays.interop import running_total, take
 from splitcli.arrays.types import Array
 from splitcli.executors import Threads
 from splitcli.formats.base import Batch, Chunk
-from splitcli.formats.writing import Columns, Edit, Output
+from splitcli.formats.writing import Block, Columns, Edit, Output
 from splitcli.limits import LIMITS
 from splitcli.storage.locations import Location
 from splitcli.write.buckets import ChunkReader
 from splitcli.write.by_columns import ByColumns, fits_by_columns
 from splitcli.write.by_rows import shuffle, stream
+from splitcli.write.in_memory import fits_in, preload
 from splitcli.write.memory import room_for
 from splitcli.write.order import Order
 from splitcli.write.sinks import Destination, Selection, Write, Written, write_selections
@@ -67,6 +69,7 @@ class Copy:
     folder: Location | None  # None: standard output
     first_shard: int | None = None  # None: a part is one file, and not a folder of shards
     is_one_shard: bool = False  # however many rows a part has
+    preloaded: ChunkReader | None = None
 
     @property
     def rows(self) -> int:
@@ -81,25 +84,46 @@ class Copy:
     def shard_rows(self) -> int:
         return self.rows * LIMITS.shard_bytes // self.size
 
+    @property
+    def room(self) -> int:
+        """The bytes of memory for rows that wait to be reordered."""
+        return room_for(self.chunks) - self.output.writer_bytes
+
     def run(self, selections: Iterable[Selection], scratch: Location, threads: Threads) -> Written:
         """Write the parts, and return their files. `scratch` is a local folder to spill to."""
-        return self.write(self.route(scratch, threads), selections, threads)
-
-    def write(self, route: Write, selections: Iterable[Selection], threads: Threads) -> Written:
         shard_rows = None if self.is_one_shard else self.shard_rows
         destination = Destination(self.output, self.folder, self.first_shard, shard_rows)
-        return write_selections(route, selections, destination, threads)
+        return write_selections(self._route(scratch, threads), selections, destination, threads)
 
-    def route(self, scratch: Location, threads: Threads) -> Write:
-        """Choose the route, and do all that needs no plan: a shuffle fills its buckets."""
-        chunks, order, shard_rows = self.chunks, self.order, self.shard_rows
-        blocks = () if self.edits else self.output.blocks(chunks, is_reordered=order is not None)
-        if fits_by_columns(blocks, self.rows):
-            return partial(ByColumns(chunks, blocks, shard_rows, threads).write, order, scratch)
+    def preload(self, threads: Threads, stop: Event) -> "Copy":
+        """Return a copy that has read ahead for a reordering, which needs no plan.
+
+        Setting `stop` ends the reading early.
+        """
+        if self._blocks(is_reordered=True) or not fits_in(self.room, self.reader()):
+            return self
+        threads = threads.at_most(min(chunk.most_readers for chunk in self.chunks))
+        reader = preload(self.reader(), self.output.is_columnar, self.room, threads, stop)
+        return replace(self, preloaded=reader)
+
+    def _blocks(self, is_reordered: bool) -> Sequence[Block]:
+        """Return the blocks of a copy by columns, or none if the table must go by rows."""
+        blocks = () if self.edits else self.output.blocks(self.chunks, is_reordered)
+        return blocks if fits_by_columns(blocks, self.rows) else ()
+
+    def _route(self, scratch: Location, threads: Threads) -> Write:
+        chunks, order = self.chunks, self.order
+        if blocks := self._blocks(is_reordered=order is not None):
+            by_columns = ByColumns(chunks, blocks, self.shard_rows, threads)
+            return partial(by_columns.write, order, scratch)
+        reader = self.preloaded
+        if order and reader is None and not self.output.is_columnar:
+            reader = self.preload(threads, Event()).preloaded
+        reader = reader or self.reader()
         threads = threads.at_most(min(chunk.most_readers for chunk in chunks))
         if order is None:
-            return stream(self.reader(), threads)
-        return shuffle(self.reader(), order, self.output, room_for(chunks), scratch, threads)
+            return stream(reader, threads)
+        return shuffle(reader, order, self.output, self.room, scratch, threads)
 
     def reader(self) -> ChunkReader:
         """Return the chunks as chunks whose rows are edited, and in the output's format."""

@@ -21,12 +21,11 @@ def room_for(chunks: Sequence[Chunk]) -> int:
     return room_beside(max((chunk.reader_bytes for chunk in chunks), default=0))
 
 
-class Room:
-    """A budget of `size` bytes that threads share, and a folder for what does not fit in it."""
+class Budget:
+    """`size` bytes of memory that threads share."""
 
-    def __init__(self, size: int, scratch: Location) -> None:
+    def __init__(self, size: int) -> None:
         self._free = size
-        self._scratch = scratch
         self._lock = Lock()
 
     def reserve(self, size: int) -> bool:
@@ -36,6 +35,14 @@ class Room:
                 return False
             self._free -= size
             return True
+
+
+class Room(Budget):
+    """A budget, and a folder for what does not fit in it."""
+
+    def __init__(self, size: int, scratch: Location) -> None:
+        super().__init__(size)
+        self._scratch = scratch
 
     def new_file(self) -> Location:
         return scratch_file(self._scratch)

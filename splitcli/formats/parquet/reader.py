@@ -337,13 +337,14 @@ class ParquetChunk(Chunk):
     def cached_batches(self, names: Sequence[str]) -> list[pa.RecordBatch]:
         """Return the columns from the cache, or no batches unless it has them all."""
         names = self._in_file_order(names)
-        if self._cache is None or not set(names) <= set(self._cache.column_names):
+        cache = self._cache
+        if cache is None or not set(names) <= set(cache.column_names):
             return []
-        return list(self._cache.select(names).to_batches())
+        return list(cache.select(names).to_batches())
 
     def _read(self, names: Sequence[str]) -> Iterable[pa.RecordBatch]:
-        if self._cache is not None:
-            return self.cached_batches(names) or self._decode_missing(self._cache, names)
+        if (cache := self._cache) is not None:
+            return self.cached_batches(names) or self._decode_missing(cache, names)
         # Arrow's own count keeps several open tables within one limit.
         has_room = pa.total_allocated_bytes() + self.size <= CACHE_BYTES
         if self.source.may_cache and has_room and not self._is_released:
@@ -376,9 +377,10 @@ class ParquetChunk(Chunk):
 
     def batches(self, names: Sequence[str], rows: RowIds | None = None) -> Iterator[Batch]:
         own = self._in_file_order(names)
-        if own and rows is not None and self._head and rows[-1] < self._head.rows:
+        head = self._head  # another thread may release it
+        if own and rows is not None and head and rows[-1] < head.rows:
             # The survey looks at the first rows several times, and each look would fetch pages.
-            batches: Iterable[pa.RecordBatch] = [pa.record_batch(self._head.stored(own), own)]
+            batches: Iterable[pa.RecordBatch] = [pa.record_batch(head.stored(own), own)]
         elif own and rows is not None and self._cache is None:
             batches, rows = self._groups_with(own, rows)
         else:
@@ -408,8 +410,8 @@ class ParquetChunk(Chunk):
         return ArrowBatch(self.source, pa.concat_batches(batches))
 
     def head(self, rows: int) -> Batch:
-        self._head = _Head(self, self._rows_within(_HEAD_BYTES, rows))
-        return self._head
+        self._head = head = _Head(self, self._rows_within(_HEAD_BYTES, rows))
+        return head
 
     def position(self, row: int) -> str:
         return f"row {self.first_row + row + 1}"
