@@ -23,6 +23,14 @@ def count(words: Array) -> int:
     return int(np.bitwise_count(words).sum(dtype=np.uint32))
 
 
+def rank(words: Array, positions: Array) -> Array:
+    """How many bits are set before each position."""
+    counts = np.bitwise_count(words)
+    at = positions >> 6
+    from_there = np.bitwise_count(words.take(at) >> (positions & 63).astype(np.uint64))
+    return np.asarray(np.cumsum(counts, dtype=np.int32).take(at) - from_there)
+
+
 def positions(words: Array) -> Array:
     """The positions of the set bits, ascending."""
     if count(words) > 2 * len(words):

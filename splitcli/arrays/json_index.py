@@ -30,7 +30,7 @@ class JsonIndex:
 
     def __init__(self, data: Array) -> None:
         self.data = data
-        self.backslashes = np.flatnonzero(data == ord("\\"))
+        self.backslashes = bitmaps.positions(bitmaps.pack(data == ord("\\")))
         # In a run of backslashes, every other one escapes the byte after it.
         count = np.arange(len(self.backslashes))
         starts_run = np.diff(self.backslashes, prepend=-2) > 1
@@ -44,6 +44,10 @@ class JsonIndex:
     @cached_property
     def quotes(self) -> Array:
         return bitmaps.positions(self._quote_bits)
+
+    def quotes_before(self, positions: Array) -> Array:
+        """How many of `quotes` come before each position."""
+        return bitmaps.rank(self._quote_bits, positions)
 
     def outside_strings(self, flags: Mask) -> Array:
         """The positions of the flagged bytes that lie in no string."""

@@ -11,9 +11,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from splitcli.arrays import bitmaps
 from splitcli.arrays.hashing import hash_values
 from splitcli.arrays.interop import (
     encode,
+    from_offsets,
     from_strings,
     join_string_runs,
     keep,
@@ -115,6 +117,14 @@ def trimmed(array: pa.Array) -> pa.Array:
     if may_change.any():
         text = replace_where(text, may_change, pc.utf8_normalize(keep(text, may_change), "NFC"))
     return pc.utf8_trim_whitespace(text)
+
+
+def without_spaces(text: pa.Array) -> pa.Array:
+    """The strings without their spaces and control characters. A null becomes a string."""
+    data, offsets = offsets_of(text)
+    is_kept = data > ord(" ")
+    offsets = bitmaps.rank(bitmaps.pack(is_kept), offsets)
+    return from_offsets(data.compress(is_kept), offsets).view(pa.string())
 
 
 def is_undecoded(text: str) -> bool:

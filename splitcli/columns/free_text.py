@@ -30,7 +30,7 @@ from splitcli.columns.nested_strings import NestedStrings, nested_strings
 from splitcli.formats.base import Batch
 from splitcli.formats.table import ColumnReducer
 
-_LEAST_BYTES = 12
+LEAST_TEXT_BYTES = 12
 _SURELY_PROSE_BYTES = 80
 _ENDS_SENTENCE = np.isin(np.arange(256), tuple(b".:?!"))
 LEAST_WORDS = 5
@@ -60,24 +60,24 @@ def word_counts(values: pa.Array) -> Counts:
     return to_numpy(pc.count_substring_regex(beginnings, r" +|[\x{3040}-\x{9fff}]")) + 1
 
 
-def _are_prose(strings: pa.Array) -> Mask:
+def are_prose(strings: pa.Array) -> Mask:
     """Flag the strings from nested values that are texts. Roles, tags and ids are none."""
     lengths = np.diff(offsets_of(strings)[1])
     is_prose: Mask = lengths >= _SURELY_PROSE_BYTES
-    is_short = ~is_prose & (lengths >= _LEAST_BYTES)
+    is_short = ~is_prose & (lengths >= LEAST_TEXT_BYTES)
     is_prose[is_short] = word_counts(keep(strings, is_short)) >= 3
     return is_prose
 
 
 def _flat_texts(cells: pa.Array, is_nested: Mask) -> tuple[RowIds, pa.Array]:
     text = pc.ascii_trim_whitespace(as_text(cells))
-    is_text = ~is_nested & (np.diff(offsets_of(text)[1]) >= _LEAST_BYTES)
+    is_text = ~is_nested & (np.diff(offsets_of(text)[1]) >= LEAST_TEXT_BYTES)
     return np.flatnonzero(is_text), text if is_text.all() else keep(text, is_text)
 
 
 def _inner_texts(strings: NestedStrings) -> tuple[RowIds, pa.Array]:
     text = pc.ascii_trim_whitespace(strings.values)
-    is_text = ~strings.is_instruction & _are_prose(text)
+    is_text = ~strings.is_instruction & are_prose(text)
     return strings.cells[is_text], keep(text, is_text)
 
 

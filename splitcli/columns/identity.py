@@ -17,7 +17,6 @@ import pyarrow.compute as pc
 from splitcli.arrays.hashing import combine, hash_values, hash_words
 from splitcli.arrays.interop import (
     encode,
-    from_offsets,
     keep,
     map_columns,
     matches,
@@ -28,7 +27,7 @@ from splitcli.arrays.interop import (
     to_numpy,
 )
 from splitcli.arrays.sorting import components_by_hash, run_starts, shared_hashes, tied_rows
-from splitcli.arrays.text import MISSING, as_text, is_ascii, plain
+from splitcli.arrays.text import MISSING, as_text, is_ascii, plain, without_spaces
 from splitcli.arrays.types import Array, Hashes, Mask, RowIds
 from splitcli.formats.base import Batch
 from splitcli.formats.file_source import FileSource
@@ -80,10 +79,7 @@ def _loosened(text: pa.Array) -> pa.Array:
         is_short = np.diff(offsets_of(text)[1]) < 256
         folded = pc.utf8_lower(pc.utf8_normalize(keep(text, is_short), "NFKC"))
         text = replace_where(text, is_short, folded)
-    data, offsets = offsets_of(text)
-    is_space = data <= ord(" ")
-    offsets = offsets - np.searchsorted(np.flatnonzero(is_space), offsets)
-    text = from_offsets(data[~is_space], offsets).view(pa.string())
+    text = without_spaces(text)
     has_comma = matches(text, r"[-+]?\d+,\d+")
     return replace_where(text, has_comma, pc.replace_substring(keep(text, has_comma), ",", "."))
 

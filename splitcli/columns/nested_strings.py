@@ -48,19 +48,29 @@ class NestedStrings(NamedTuple):
     values: pa.Array
 
 
-def nested_strings(column: pa.Array) -> tuple[Mask, NestedStrings]:
-    """Flag the cells that are lists or records, and give the strings inside them."""
+def nested_strings(
+    column: pa.Array, most: int | None = None, is_valid: bool = False
+) -> tuple[Mask, NestedStrings]:
+    """Flag the cells that are lists or records, and give the strings inside them.
+
+    With `most`, a string may be cut anywhere after that many bytes, even inside a character.
+    `is_valid` says that text cells which begin with a bracket are known to be JSON.
+    """
     column = plain(column)
     if pa.types.is_nested(column.type):
         cells = np.arange(len(column))
         found = list(_arrow_strings(column, cells, np.zeros(len(column), bool)))
         return present(column), _concatenated(found)
-    text = as_text(column)
-    is_nested = _are_nested_json(text)
+    text = column if column.type == pa.binary() else as_text(column)
+    is_nested = may_be_nested(text)
+    if is_nested.any():
+        text = as_text(text)
+    if is_nested.any() and not is_valid:
+        is_nested[is_nested] = _are_json(text if is_nested.all() else keep(text, is_nested))
     if not is_nested.any():
         return is_nested, _concatenated([])
-    strings = _json_strings(text if is_nested.all() else keep(text, is_nested))
-    return is_nested, strings._replace(cells=np.flatnonzero(is_nested)[strings.cells])
+    strings = _json_strings(text if is_nested.all() else keep(text, is_nested), most)
+    return is_nested, strings._replace(cells=np.flatnonzero(is_nested).take(strings.cells))
 
 
 def _concatenated(found: Sequence[NestedStrings]) -> NestedStrings:
@@ -114,23 +124,23 @@ def _may_hold_strings(kind: pa.DataType) -> bool:
     return any(word in str(kind) for word in ("string", "binary", "extension"))
 
 
-def _are_nested_json(text: pa.Array) -> Mask:
-    """Flag the cells that are one JSON array or object."""
+def may_be_nested(text: pa.Array) -> Mask:
+    """Flag the cells that begin as a JSON array or object does, or that are only white space."""
     data, offsets = offsets_of(text)
     is_filled = (np.diff(offsets) > 0) & present(text)
     first = np.zeros(len(text), np.uint8)
     first[is_filled] = data[offsets[:-1][is_filled]]
-    is_nested = matches(text, r"(?s)\s+[\[{].*", among=is_filled & (first <= ord(" "))).copy()
-    is_nested |= (first == ord("[")) | (first == ord("{"))
-    if not is_nested.any():
-        return is_nested
-    candidates = text if is_nested.all() else keep(text, is_nested)
-    data, offsets = offsets_of(candidates)
+    is_indented = matches(text, r"(?s)\s+([\[{].*)?", among=is_filled & (first <= ord(" ")))
+    return np.asarray(is_indented | (first == ord("[")) | (first == ord("{")))
+
+
+def _are_json(text: pa.Array) -> Mask:
+    """Flag the strings that are one JSON value."""
+    data, offsets = offsets_of(text)
     with suppress(ValueError, RecursionError):
         if list(map(len, _split_values(data.data))) == np.diff(offsets).tolist():
-            return is_nested
-    is_nested[is_nested] = [_is_json(cell) for cell in candidates.to_pylist()]
-    return is_nested
+            return np.ones(len(text), bool)
+    return np.array([_is_json(cell) for cell in text.to_pylist()])
 
 
 def _is_json(cell: str) -> bool:
@@ -142,25 +152,26 @@ def _is_json(cell: str) -> bool:
     return True
 
 
-def _json_strings(cells: pa.Array) -> NestedStrings:
-    """The strings in cells that are all valid JSON."""
+def _json_strings(cells: pa.Array, most: int | None) -> NestedStrings:
+    """The strings in cells that are all valid JSON. `most` is as for `nested_strings`."""
     data, offsets = offsets_of(cells)
     index = JsonIndex(data)
     starts, ends = index.quotes[::2] + 1, index.quotes[1::2]
     colons = index.outside_strings(data == ord(":"))
-    keys = np.searchsorted(ends, colons) - 1  # as positions among the strings
+    keys = index.quotes_before(colons) // 2 - 1  # as positions among the strings
     is_instruction = _in_system_messages(index, starts, ends, keys)
 
-    is_value = np.ones(len(starts), bool)
-    is_value[keys] = False
-    starts, ends = starts[is_value], ends[is_value]
-    backslashes = index.backslashes
-    has_escapes = np.searchsorted(backslashes, starts) < np.searchsorted(backslashes, ends)
-    values = from_spans(data, starts, ends).view(pa.string())
+    values_at = np.delete(np.arange(len(starts)), keys)
+    starts, ends = starts.take(values_at), ends.take(values_at)
+    cuts = np.minimum(ends, starts + most) if most else ends
+    backslashes = np.append(index.backslashes, len(data))
+    has_escapes = backslashes[np.searchsorted(backslashes, starts)] < cuts
+    values = from_spans(data, starts, cuts).view(pa.string())
     if has_escapes.any():
         quoted = from_spans(data, starts[has_escapes] - 1, ends[has_escapes] + 1)
         values = replace_where(values, has_escapes, _unescaped(quoted))
-    return NestedStrings(np.searchsorted(offsets, starts) - 1, is_instruction[is_value], values)
+    owners = np.repeat(np.arange(len(cells)), np.diff(np.searchsorted(starts, offsets)))
+    return NestedStrings(owners, is_instruction.take(values_at), values)
 
 
 def _unescaped(quoted: pa.Array) -> pa.Array:

@@ -68,9 +68,9 @@ class Batch(ABC):
         stored = dict(zip(own, self.stored(own), strict=True))
         return [stored[name] if name in stored else self._unstored(name) for name in names]
 
-    def beginnings(self, names: Sequence[str], most: int) -> list[pa.Array]:
-        """As `raw_columns`, but a cell may be cut anywhere after its first `most` bytes."""
-        return self.raw_columns(names)
+    def beginnings(self, names: Sequence[str], most: int) -> list[pa.Array] | None:
+        """Columns whose cells may be cut after `most` bytes, if the format has such a shortcut."""
+        return None
 
     def raw_columns(self, names: Sequence[str]) -> list[pa.Array]:
         """As `columns`, but nested JSON keeps the file's key order, spacing and escapes.
@@ -78,6 +78,10 @@ class Batch(ABC):
         That is faster, and suits a caller that parses the JSON. Don't compare or hash such cells.
         """
         return self.columns(names)
+
+    def has_valid_json(self, name: str) -> bool:
+        """After `raw_columns`: whether each cell that begins with a bracket is known to be JSON."""
+        return False
 
     def hashes(self, names: Sequence[str], lanes: int, most: int | None) -> Hashes:
         """Hash each row's cells in these columns, to uint64 of shape (lanes, rows).

@@ -7,6 +7,7 @@ import codecs
 import json
 import re
 from collections.abc import Sequence
+from contextlib import closing
 from functools import cached_property, lru_cache, partial
 from operator import attrgetter
 from typing import Any
@@ -33,6 +34,7 @@ from splitcli.arrays.interop import (
 from splitcli.arrays.text import as_json
 from splitcli.arrays.types import Hashes, RowIds
 from splitcli.errors import InputError
+from splitcli.executors import Threads
 from splitcli.formats.base import Batch, Chunk, Flaw, Source
 from splitcli.formats.file_source import FileSource, limit_columns
 from splitcli.formats.files import File
@@ -132,16 +134,16 @@ class JsonLines(JsonSource, LineSource):
         super().__init__(file, reading, like)
         self.first_line = 1 + count_lines(file.head[: self.start])
         self.line_end = b"\r\n" if b"\r\n" in file.head else b"\n"
-        previous = None
-        for chunk in self.chunks():
-            chunk.follows(previous)
-            try:
-                for batch in chunk.batches([]):
-                    assert isinstance(batch, JsonBatch)
-                    self.learn_keys(chunk, batch.records)
-            except Flaw as flaw:
-                raise chunk.blame(flaw) from None
-            previous = chunk
+        chunks, previous = self.chunks(), None
+        # Other threads read and index, since the decoder holds the GIL.
+        with closing(Threads().each(_records_or_flaw, chunks, "")) as results:
+            for chunk, records in zip(chunks, results, strict=True):
+                chunk.follows(previous)
+                if isinstance(records, Flaw):
+                    raise chunk.blame(records)
+                for some in records:
+                    self.learn_keys(chunk, some)
+                previous = chunk
 
     def batch(self, index: RecordIndex, records: RowIds | slice) -> Batch:
         lines = index.records()
@@ -160,6 +162,13 @@ class JsonLines(JsonSource, LineSource):
         return LineOutput(name, b"", partial(converted_records, cls.record_end), compression)
 
 
+def _records_or_flaw(chunk: Chunk) -> list[pa.Array] | Flaw:
+    try:
+        return [batch.records for batch in chunk.batches([]) if isinstance(batch, JsonBatch)]
+    except Flaw as flaw:
+        return flaw
+
+
 class JsonBatch(Batch):
     """Some rows, given as a binary array of `records` that each hold one JSON object."""
 
@@ -170,6 +179,7 @@ class JsonBatch(Batch):
         self.records = records
         self.rows = len(records)
         self._cells: dict[str, pa.Array] = {}  # from `_as_cells`, as several readers may ask
+        self._without_strings: set[str] = set()  # among the columns of `raw_columns`
 
     @cached_property
     def _objects(self) -> list[dict[str, Any]]:
@@ -180,8 +190,12 @@ class JsonBatch(Batch):
         if re.search(r'[\\"\x00-\x1f]', "".join(names)):  # no field can be so named
             return [_unwrapped([row.get(name, b"null") for row in self._objects]) for name in names]
         fields = {name: f"key{at}" for at, name in enumerate(dict.fromkeys(names))}
-        rows = _decode(offsets_of(self.records)[0], _decoder_for(tuple(fields)))
-        return [_unwrapped(list(map(attrgetter(fields[name]), rows))) for name in names]
+        text, decoder = offsets_of(self.records)[0], _decoder_for(tuple(fields))
+        try:
+            rows, as_array = decoder.decode_lines(text), from_bytes
+        except ValueError:
+            rows, as_array = _decode(text, decoder), _unwrapped
+        return [as_array(list(map(attrgetter(fields[name]), rows))) for name in names]
 
     def stored(self, names: Sequence[str]) -> list[pa.Array]:
         return map_columns(lambda cells, _: _unmarked(cells), self._marked_cells(names))
@@ -189,9 +203,14 @@ class JsonBatch(Batch):
     def raw_columns(self, names: Sequence[str]) -> list[pa.Array]:
         if not names or not all(name in self.source.positions for name in names):
             return self.columns(names)
-        return map_columns(
-            lambda tokens, _: _unmarked(_as_cells(tokens, is_canonical=False)), self.tokens(names)
-        )
+        tokens = self.tokens(names)
+        for name, own in zip(names, tokens, strict=True):
+            if not pc.starts_with(own, '"').true_count:
+                self._without_strings.add(name)
+        return map_columns(lambda own, _: _unmarked(_as_cells(own, is_canonical=False)), tokens)
+
+    def has_valid_json(self, name: str) -> bool:
+        return name in self._without_strings
 
     def stored_hashes(self, names: Sequence[str], lanes: int, most: int | None) -> Hashes:
         """As for any batch, but a string differs from the number or list that it spells."""

@@ -68,7 +68,7 @@ class LineSource(FileSource):
         head = self.file.head
         row_bytes = len(head) // (head.count(self.line_end) + 1)
         step = max(
-            LIMITS.text_chunk_bytes, min(row_bytes * _CHUNK_ROWS, 4 * LIMITS.text_chunk_bytes)
+            LIMITS.text_chunk_bytes, min(row_bytes * _CHUNK_ROWS, 8 * LIMITS.text_chunk_bytes)
         )
         step = _REMOTE_CHUNK_BYTES if self.file.plain.remote else step
         cuts = [self.start]

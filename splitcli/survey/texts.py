@@ -15,7 +15,7 @@ import numpy as np
 import pyarrow as pa
 from msgspec.structs import replace
 
-from splitcli.arrays.interop import encode, offsets_of, running_total, take, to_arrow
+from splitcli.arrays.interop import encode, offsets_of, take, to_arrow
 from splitcli.arrays.sorting import (
     components_by_hash,
     distinct,
@@ -158,17 +158,15 @@ class _TableTexts:
         if rule.templated:
             sentences = table.read(rule.templated, partial(_sentences, rule.templated))
             self.boilerplate = common_sentences(sentences, _FEW_ROWS)
-        batches, sketches = None, []
+        texts, sketches = None, []
         if isinstance(probe, TextProbe) and not rule.edited:
-            batches = probe.text_hashes(rule.columns)
-        if batches is None:
+            texts = probe.text_hashes(rule.columns)
+        if texts is None:
             scanned = table.read(rule.columns, partial(_hashed, rule, self.boilerplate))
-            batches = [hashes for hashes, _ in scanned]
+            texts = TextHashes.concatenate([hashes for hashes, _ in scanned])
             sketches = [sketched for _, sketched in scanned if sketched]
-        starts = running_total(np.array([batch.batch_rows for batch in batches]))
-        self.rows = np.concatenate([b.rows + at for b, at in zip(batches, starts, strict=False)])
-        self.lengths = np.concatenate([batch.lengths for batch in batches])
-        self.same = components_by_hash(np.concatenate([batch.hashes for batch in batches])[:, None])
+        self.rows, self.lengths = texts.rows, texts.lengths
+        self.same = components_by_hash(texts.hashes[:, None])
         self.near = None
         if rule.edited:
             self.near = near_texts(sketches, self._fetch, rows_at_once(table))

@@ -46,11 +46,18 @@ def table_of_copies(path, is_nested, beginnings=BEGINNINGS):
     return opened(path)
 
 
-@pytest.mark.parametrize("is_nested", [False, True])
-@pytest.mark.parametrize("extension", ["jsonl", "parquet"])
-def test_loosely_equal_rows_get_one_probe_and_texts_their_hashes(tmp_path, extension, is_nested):
-    table = table_of_copies(tmp_path / f"data.{extension}", is_nested)
-    probe, whole = text_probe.TextProbe(table.columns), loosely(table, table.columns).reader(1)
+@pytest.mark.parametrize("is_exact", [False, True])
+@pytest.mark.parametrize(
+    ("extension", "is_nested"),
+    [("csv", False), ("jsonl", False), ("jsonl", True), ("parquet", False), ("parquet", True)],
+)
+def test_loosely_equal_rows_get_one_probe_and_shared_texts_are_found(
+    tmp_path, extension, is_nested, is_exact, tiny_chunks
+):
+    beginnings = [*BEGINNINGS, '"Quoted", ' * 9]
+    table = table_of_copies(tmp_path / f"data.{extension}", is_nested, beginnings)
+    probe = text_probe.TextProbe(table, table.columns, is_exact)
+    whole = loosely(table, table.columns).reader(1)
     table.scan([probe.reader, whole])
     probes = np.concatenate([probes for probes, _ in probe.reader.results])
     hashes = np.concatenate(whole.results)
@@ -59,46 +66,35 @@ def test_loosely_equal_rows_get_one_probe_and_texts_their_hashes(tmp_path, exten
     assert len(np.unique(probes)) > 250
     assert len(probe.suspects()) == 600
 
-    rule = TextRule(tuple(table.columns[-1:]), least_bytes=12, most_rows=20)
-    expected = texts_by_rule(table, rule).shared
-    assert np.count_nonzero(expected != np.arange(600)) > 50
-    table.chunks = []  # nothing is read again
-    assert (texts_by_rule(table, rule, probe).shared == expected).all()
+    rules = [TextRule(tuple(names), 12, 20) for names in (table.columns, table.columns[-1:])]
+    expected = [texts_by_rule(table, rule).shared for rule in rules]
+    if is_exact:
+        table.chunks = []  # nothing is read again
+    for rule, shared in zip(rules, expected, strict=True):
+        assert np.count_nonzero(shared != np.arange(600)) > 50
+        assert (texts_by_rule(table, rule, probe).shared == shared).all()
 
 
-@pytest.mark.parametrize("extension", ["csv", "jsonl", "parquet"])
-def test_beginnings_alone_find_the_same_copies_and_texts(tmp_path, extension, tiny_chunks):
-    beginnings = [*BEGINNINGS[:-1], '"Quoted", ' * 9]
-    table = table_of_copies(tmp_path / f"data.{extension}", False, beginnings)
-    probe = text_probe.BeginningsProbe(table, table.columns)
-    table.scan([probe.reader])
-    assert len(probe.suspects()) == 600
-    for columns in (table.columns, table.columns[-1:]):
-        rule = TextRule(tuple(columns), least_bytes=12, most_rows=20)
-        assert probe.text_hashes(columns) is not None
-        assert (texts_by_rule(table, rule, probe).shared == texts_by_rule(table, rule).shared).all()
-
-
-def test_only_texts_that_begin_alike_are_read_whole(tmp_path):
+@pytest.mark.parametrize(
+    "respell",
+    [
+        lambda text: f"  {text}",
+        lambda text: json.dumps([text]),
+        lambda text: " " * 300 + json.dumps({"a": [" " * 90 + text]}),
+    ],
+    ids=["indented", "nested", "both"],
+)
+def test_only_texts_that_begin_alike_are_read_whole(tmp_path, respell):
     rng = random.Random(0)
     questions, answers = ([sentence(rng, 30) for _ in range(200)] for _ in "qa")
-    answers[150] = f"  {questions[20]}"
+    answers[150] = respell(questions[20])
+    answers[60] = questions[60]  # which ties no other row
     table = opened(write(tmp_path / "data.csv", {"q": questions, "a": answers}))
-    probe = text_probe.BeginningsProbe(table, ["q", "a"])
+    probe = text_probe.TextProbe(table, ["q", "a"], is_exact=False)
     table.scan([probe.reader])
-    assert {int(row) for batch in probe.text_hashes(["q", "a"]) for row in batch.rows} == {
-        0,
-        20,
-        150,
-    }
+    assert set(probe.text_hashes(["q", "a"]).rows.tolist()) == {0, 20, 150}
     shared = texts_by_rule(table, TextRule(("q", "a"), 12, 20), probe).shared
     assert np.flatnonzero(shared != np.arange(200)).tolist() == [150] and shared[150] == 20
-
-    answers[150] = json.dumps([questions[20]])
-    table = opened(write(tmp_path / "data.csv", {"q": questions, "a": answers}))
-    probe = text_probe.BeginningsProbe(table, ["q", "a"])
-    table.scan([probe.reader])
-    assert texts_by_rule(table, TextRule(("q", "a"), 12, 20), probe).shared[150] == 20
 
 
 @pytest.mark.parametrize(("opening", "columns"), [("", ["text"]), ("Read this. " * 9, None)])

@@ -181,9 +181,9 @@ class DelimitedBatch(Batch):
         positions = [self.source.positions[name] for name in names]
         return self._by_column(self.index.cells(self.records, positions)) if names else []
 
-    def beginnings(self, names: Sequence[str], most: int) -> list[pa.Array]:
+    def beginnings(self, names: Sequence[str], most: int) -> list[pa.Array] | None:
         if not set(names) <= self.source.positions.keys():
-            return super().beginnings(names, most)
+            return None
         positions = [self.source.positions[name] for name in names]
         return self._by_column(self.index.cells(self.records, positions, most=most))
 
