@@ -79,7 +79,7 @@ class Threads:
     def at_most(self, threads: int) -> "Threads":
         """Return a copy that runs no more than so many items at once."""
         limited = copy(self)
-        limited.most = threads
+        limited.most = min(threads, self.most)
         return limited
 
     def each(self, work: Work[Item, Result], items: Sequence[Item], stage: str) -> Results[Result]:

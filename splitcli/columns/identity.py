@@ -141,7 +141,9 @@ def hash_by_value(array: pa.Array, lanes: int, loose: bool = False) -> Hashes:
     """
     array = plain(array)
     if pa.types.is_float64(array.type) or pa.types.is_integer(array.type):
-        values = np.where(present(array), to_numpy(array), np.nan)
+        values = to_numpy(array)
+        if array.null_count or not pa.types.is_float64(array.type):
+            values = np.where(present(array), values, np.nan)
         if pa.types.is_float64(array.type) or not (np.abs(values) >= 1e14).any():
             return _hash_numbers(values, lanes)
     if pa.types.is_timestamp(array.type):
@@ -196,6 +198,8 @@ class Comparison(NamedTuple):
         """Hash cells by value or loosely. Returns uint64 of shape (lanes, rows) for each column."""
 
         def hashed(cells: pa.Array, at: int) -> Array:
+            if self.columns[at] in self.as_stored and pa.types.is_floating(cells.type):
+                return hash_by_value(cells.cast(pa.float64()), lanes).T
             if self.columns[at] in self.as_stored:
                 return hash_values(cells, lanes, self.most_bytes).T
             if self.most_bytes and self.spelling == "loose":

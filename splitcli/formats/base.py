@@ -125,9 +125,8 @@ class Chunk(ABC):
         """The line of the file, from 1, on which each row starts. None if it has no lines."""
         return None
 
-    @property
-    def most_readers(self) -> int:
-        """How many chunks like it may be read at once."""
+    def most_readers(self, names: Sequence[str] | None = None) -> int:
+        """How many chunks like it may be read at once, for some stored columns or for all."""
         return max(1, LIMITS.readers_bytes // (self.reader_bytes + 1))
 
     def release(self) -> None:  # noqa: B027

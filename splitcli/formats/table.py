@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from functools import cached_property, partial
 from itertools import chain
+from operator import attrgetter
 from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
@@ -82,7 +83,7 @@ class Table:
         self.files = files
         self.sources = sources
         self.chunks = chunks
-        self.executor = executor.at_most(min((chunk.most_readers for chunk in chunks), default=1))
+        self.executor = executor
         self.columns = list(dict.fromkeys(name for source in sources for name in source.columns))
         self.name = sources[0].name
         if len(sources) > 1:
@@ -121,7 +122,9 @@ class Table:
         work = partial(_run_task, names, [reader.reduce for reader in wanted])
         is_first = not len(self.starts)
         tasks = self._tasks(rows) if wanted or is_first else []
-        with closing(self.executor.each(work, tasks, "Reading")) as finished:
+        heaviest = max(self.chunks, key=attrgetter("reader_bytes"), default=None)
+        executor = self.executor.at_most(heaviest.most_readers(names) if heaviest else 1)
+        with closing(executor.each(work, tasks, "Reading")) as finished:
             for at, scanned in enumerate(chain.from_iterable(finished)):
                 chunk, results = self._align(at, scanned, work) if is_first else scanned
                 if isinstance(results, Flaw):

@@ -24,11 +24,13 @@ Edit = Callable[[Batch, int], Columns]
 class Encoded(NamedTuple):
     """Some rows of a block, as a file will hold them."""
 
-    pages: Iterable[bytes]
+    pages: Iterable[pa.Buffer]
     metadata: Any  # what the format's writer needs to know of the pages
 
 
 Encode = Callable[[RowIds], Encoded]
+# A block in memory. Given the first rows to write, it returns an encoder that is tuned to them.
+Decoded = Callable[[RowIds], Encode]
 
 
 class Block(ABC):
@@ -48,8 +50,8 @@ class Block(ABC):
         return max(1, LIMITS.readers_bytes // (3 * self.size + 1))
 
     @abstractmethod
-    def read(self, threads: Threads, first_rows: RowIds) -> Encode:
-        """Decode the block, and return an encoder of any rows that is tuned to `first_rows`."""
+    def read(self, threads: Threads) -> Decoded:
+        """Decode the block."""
 
 
 class Writer(Protocol):

@@ -31,7 +31,7 @@ from splitcli.storage.checksums import FileEntry, digest_of
 from splitcli.storage.locations import Location
 from splitcli.write.cluster import copy_by_tasks
 from splitcli.write.copy import Copy, Edits, Mark
-from splitcli.write.memory import room_for
+from splitcli.write.memory import room_beside
 from splitcli.write.order import Order
 from splitcli.write.sinks import Selection, Written
 
@@ -124,26 +124,34 @@ class Prefetch:
         self, table: Table, recipe: Recipe, inferred: Inferred, folder: Location | None
     ) -> None:
         self.table, self.recipe, self.inferred, self.folder = table, recipe, inferred, folder
-        self.copy: Future[Copy] | None = None
+        self._copy: Future[Copy] | None = None
         self._pool = ThreadPoolExecutor(1)
-        self._stop = Event()
+        self._stop, self._has_plan = Event(), Event()
 
     def start(self) -> None:
         table, recipe = self.table, self.recipe
         is_local = not any(file.plain.remote for file in table.files)
         needs_plan = recipe.mark or _is_by_tasks(table, self.inferred)
-        fits = sum(chunk.size for chunk in table.chunks) <= room_for(table.chunks)
-        if self.folder and recipe.row_order != "input" and is_local and fits and not needs_plan:
-            self.copy = self._pool.submit(self._preloaded_copy)
+        # A conversion's scan for types can't be stopped, so a refusal would wait for a long one.
+        is_large = sum(chunk.size for chunk in table.chunks) > room_beside(0)
+        must_wait = needs_plan or (self.inferred.converted and is_large)
+        if self.folder and recipe.row_order != "input" and is_local and not must_wait:
+            self._copy = self._pool.submit(self._preloaded_copy)
         for file in table.files:
             if not (file.origin.remote or table.executor.remote):
                 self._pool.submit(file.checksummed)
 
     def _preloaded_copy(self) -> Copy:
         copy = _copy(self.table, self.recipe, self.inferred, None, None, self.folder)
-        return copy.preload(Threads(), self._stop)
+        return copy.preload(Threads(), self._stop, self._has_plan)
+
+    def copy(self) -> Copy | None:
+        """Once there is a plan: the copy that has read ahead, if there is one."""
+        self._has_plan.set()
+        return self._copy.result() if self._copy else None
 
     def close(self) -> None:
+        self._has_plan.set()
         self._stop.set()
         self._pool.shutdown(cancel_futures=True)
 
@@ -168,9 +176,8 @@ def write_parts(
         selections = [Selection(MARKED, mark.codes, None)]
     threads = Threads(table.executor.progress)
     order = row_order(recipe, plan)
-    if prefetch and prefetch.copy:
-        copy = dataclasses.replace(prefetch.copy.result(), order=order)
-        return copy.run(selections, scratch, threads)
+    if prefetch and (copy := prefetch.copy()):
+        return dataclasses.replace(copy, order=order).run(selections, scratch, threads)
     if _is_by_tasks(table, inferred):
         copy = _copy(table, recipe, inferred, mark, order, folder)
         across_tasks = not inferred.copied_by_tasks

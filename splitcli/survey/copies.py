@@ -151,12 +151,14 @@ def plausible_rules(sample: Sample, names: Sequence[str], target: Sequence[str])
 
 
 def _loosely(table: Table, names: Sequence[str]) -> Comparison:
-    """Whatever the case, spaces and spelling of numbers. Bytes and typed times compare exactly."""
+    """Whatever the case, spaces and spelling of numbers. Bytes, times and float32 have but one."""
     comparison = loosely(table, names)
     opaque = set()
     for name in names:
         kind, *others = {source.types.get(name) for source in table.sources}
-        if kind is not None and not others and (is_opaque(kind) or pa.types.is_temporal(kind)):
+        if kind is None or others:
+            continue
+        if is_opaque(kind) or pa.types.is_temporal(kind) or pa.types.is_float32(kind):
             opaque.add(name)
     return comparison._replace(as_stored={*comparison.as_stored, *opaque})
 

@@ -13,7 +13,7 @@ from splitcli.arrays.interop import running_total, take
 from splitcli.arrays.types import Array
 from splitcli.executors import Threads
 from splitcli.formats.base import Batch, Chunk
-from splitcli.formats.writing import Block, Columns, Edit, Output
+from splitcli.formats.writing import Columns, Edit, Output
 from splitcli.limits import LIMITS
 from splitcli.storage.locations import Location
 from splitcli.write.buckets import ChunkReader
@@ -69,7 +69,7 @@ class Copy:
     folder: Location | None  # None: standard output
     first_shard: int | None = None  # None: a part is one file, and not a folder of shards
     is_one_shard: bool = False  # however many rows a part has
-    preloaded: ChunkReader | None = None
+    preloaded: ByColumns | ChunkReader | None = None
 
     @property
     def rows(self) -> int:
@@ -95,35 +95,44 @@ class Copy:
         destination = Destination(self.output, self.folder, self.first_shard, shard_rows)
         return write_selections(self._route(scratch, threads), selections, destination, threads)
 
-    def preload(self, threads: Threads, stop: Event) -> "Copy":
+    def preload(self, threads: Threads, stop: Event, has_plan: Event) -> "Copy":
         """Return a copy that has read ahead for a reordering, which needs no plan.
 
-        Setting `stop` ends the reading early.
+        Rows are read whole if they fit in memory, unless `stop` is set. Blocks of columns are
+        read only until `has_plan` is set, since from then on they can be written too.
         """
-        if self._blocks(is_reordered=True) or not fits_in(self.room, self.reader()):
-            return self
-        threads = threads.at_most(min(chunk.most_readers for chunk in self.chunks))
-        reader = preload(self.reader(), self.output.is_columnar, self.room, threads, stop)
-        return replace(self, preloaded=reader)
+        if by_columns := self._by_columns(is_reordered=True):
+            by_columns.preload(has_plan)
+            return replace(self, preloaded=by_columns)
+        return replace(self, preloaded=self._preloaded_rows(threads, stop))
 
-    def _blocks(self, is_reordered: bool) -> Sequence[Block]:
-        """Return the blocks of a copy by columns, or none if the table must go by rows."""
+    def _preloaded_rows(self, threads: Threads, stop: Event) -> ChunkReader:
+        reader = self.reader()
+        if not fits_in(self.room, reader):
+            return reader
+        return preload(reader, self.output.is_columnar, self.room, self._readers(threads), stop)
+
+    def _readers(self, threads: Threads) -> Threads:
+        return threads.at_most(min(chunk.most_readers() for chunk in self.chunks))
+
+    def _by_columns(self, is_reordered: bool) -> ByColumns | None:
+        """Return the route by columns, unless the table must go by rows."""
         blocks = () if self.edits else self.output.blocks(self.chunks, is_reordered)
-        return blocks if fits_by_columns(blocks, self.rows) else ()
+        if not fits_by_columns(blocks, self.rows):
+            return None
+        return ByColumns(self.chunks, blocks, self.shard_rows)
 
     def _route(self, scratch: Location, threads: Threads) -> Write:
-        chunks, order = self.chunks, self.order
-        if blocks := self._blocks(is_reordered=order is not None):
-            by_columns = ByColumns(chunks, blocks, self.shard_rows, threads)
-            return partial(by_columns.write, order, scratch)
-        reader = self.preloaded
-        if order and reader is None and not self.output.is_columnar:
-            reader = self.preload(threads, Event()).preloaded
-        reader = reader or self.reader()
-        threads = threads.at_most(min(chunk.most_readers for chunk in chunks))
+        order = self.order
+        source = self.preloaded or self._by_columns(is_reordered=order is not None)
+        if isinstance(source, ByColumns):
+            return partial(source.write, order, scratch, threads)
         if order is None:
-            return stream(reader, threads)
-        return shuffle(reader, order, self.output, self.room, scratch, threads)
+            return stream(source or self.reader(), self._readers(threads))
+        if source is None and not self.output.is_columnar:
+            source = self._preloaded_rows(threads, Event())
+        reader = source or self.reader()
+        return shuffle(reader, order, self.output, self.room, scratch, self._readers(threads))
 
     def reader(self) -> ChunkReader:
         """Return the chunks as chunks whose rows are edited, and in the output's format."""

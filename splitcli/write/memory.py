@@ -4,6 +4,8 @@ import os
 from collections.abc import Iterator, Sequence
 from threading import Lock
 
+import pyarrow as pa
+
 from splitcli.formats.base import Chunk
 from splitcli.limits import LIMITS
 from splitcli.storage.locations import Location
@@ -47,7 +49,7 @@ class Room(Budget):
     def new_file(self) -> Location:
         return scratch_file(self._scratch)
 
-    def keep(self, pages: Sequence[bytes]) -> Iterator[bytes]:
+    def keep(self, pages: Sequence[pa.Buffer]) -> Iterator[pa.Buffer]:
         """Store bytes in memory or on disk. Reading the returned iterator frees their place."""
         size = sum(map(len, pages))
         if self.reserve(size):
@@ -57,7 +59,7 @@ class Room(Budget):
             stream.writelines(pages)
         return _from_disk(file)
 
-    def _from_memory(self, pages: Sequence[bytes], size: int) -> Iterator[bytes]:
+    def _from_memory(self, pages: Sequence[pa.Buffer], size: int) -> Iterator[pa.Buffer]:
         yield from pages
         with self._lock:
             self._free += size
@@ -69,8 +71,8 @@ def scratch_file(scratch: Location) -> Location:
     return scratch / os.urandom(8).hex()
 
 
-def _from_disk(file: Location) -> Iterator[bytes]:
+def _from_disk(file: Location) -> Iterator[pa.Buffer]:
     with file.open() as stream:
         while page := stream.read(_READ_BYTES):
-            yield page
+            yield pa.py_buffer(page)
     file.remove()

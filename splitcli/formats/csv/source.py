@@ -262,7 +262,10 @@ def _as_cells(values: pa.Array, delimiter: bytes) -> pa.Array:
     """Values as cells, quoted where they hold any byte of `delimiter`. Nulls stay null."""
     cells = as_written(values).view(pa.binary())
     is_number = pa.types.is_integer(values.type) or pa.types.is_floating(values.type)
-    if is_number or not has_any(cells, b'"\r\n ' + delimiter):
+    if is_number:
+        return cells
+    is_padded = has_any(cells, b" ") and pc.starts_with(cells, " ").true_count
+    if not is_padded and not has_any(cells, b'"\r\n' + delimiter):
         return cells
     needs_quotes = pc.match_substring_regex(cells, f'["\\r\\n{_escaped(delimiter)}]|^ ')
     if not needs_quotes.true_count:
@@ -276,10 +279,10 @@ def _as_cells(values: pa.Array, delimiter: bytes) -> pa.Array:
 def _join_cells(
     cells: list[pa.Array], delimiter: bytes, line_ends: pa.Array | pa.Scalar
 ) -> pa.Array:
-    last = pc.binary_join_element_wise(cells[-1], line_ends, scalar(b""), null_handling="replace")
-    return pc.binary_join_element_wise(
-        *cells[:-1], last, scalar(delimiter), null_handling="replace"
-    )
+    # Filling the few columns that have nulls is faster than the kernel's own null handling.
+    cells = [pc.coalesce(column, scalar(b"")) if column.null_count else column for column in cells]
+    last = pc.binary_join_element_wise(cells[-1], line_ends, scalar(b""))
+    return pc.binary_join_element_wise(*cells[:-1], last, scalar(delimiter))
 
 
 def _converted_records(delimiter: bytes, _: Batch, columns: Columns) -> pa.Array:

@@ -28,14 +28,11 @@ _LOGICAL_TYPES = {4: "ENUM", 8: "TIMESTAMP", 13: "BSON", 16: "VARIANT"}
 _CONVERTED_TYPES = {4: "ENUM", 9: "TIMESTAMP", 10: "TIMESTAMP", 20: "BSON"}
 
 
-def _pages_and_footer(file: list[bytes]) -> tuple[list[bytes], bytes]:
-    """Cut a file, given as consecutive byte strings, into its pages and its FileMetaData."""
-    pages = [file[0][len(MAGIC) :], *file[1:]]
-    tail = b""
-    while len(tail) < _TRAILER_BYTES + _footer_length(tail):
-        tail = pages.pop() + tail
-    start = len(tail) - _TRAILER_BYTES - _footer_length(tail)
-    return [*pages, tail[:start]], tail[start:-_TRAILER_BYTES]
+def _pages_and_footer(file: bytes | pa.Buffer) -> tuple[pa.Buffer, bytes]:
+    """Cut a file into its pages and its FileMetaData."""
+    whole = pa.py_buffer(file)
+    start = len(whole) - _TRAILER_BYTES - _footer_length(bytes(whole[-_TRAILER_BYTES:]))
+    return whole[len(MAGIC) : start], bytes(whole[start:-_TRAILER_BYTES])
 
 
 def _footer_length(tail: bytes) -> int:
@@ -62,7 +59,7 @@ class ColumnChunks(NamedTuple):
         return b"".join(map(bytes.__add__, self.fragments, [*offsets, b""]))
 
 
-def split_file(file: list[bytes]) -> tuple[list[bytes], ColumnChunks]:
+def split_file(file: pa.Buffer) -> tuple[pa.Buffer, ColumnChunks]:
     """Return the pages of a file of one row group, and what its footer says of them."""
     pages, footer = _pages_and_footer(file)
     cursor = thrift.Cursor(footer)
@@ -81,8 +78,7 @@ def split_file(file: list[bytes]) -> tuple[list[bytes], ColumnChunks]:
                 start = cursor.at
     fragments.append(footer[start : cursor.at])
     uncompressed, rows = (cursor.integer() for _ in group_fields)
-    compressed = sum(map(len, pages))
-    return pages, ColumnChunks(fragments, offsets, len(columns), rows, uncompressed, compressed)
+    return pages, ColumnChunks(fragments, offsets, len(columns), rows, uncompressed, len(pages))
 
 
 class Footer:
@@ -123,7 +119,7 @@ class Footer:
 
     def to_bytes(self) -> bytes:
         """Return all that follows the last page."""
-        _, empty = _pages_and_footer([self.empty_file])
+        _, empty = _pages_and_footer(self.empty_file)
         cursor = thrift.Cursor(empty)
         fields = cursor.fields(_FILE_ROWS, _ROW_GROUPS)
         next(fields)
@@ -154,7 +150,7 @@ Annotations = Mapping[SchemaNode, Annotation]
 
 def _at_schema(file: bytes) -> thrift.Cursor:
     """Return a cursor over the file's footer that stands at the list of schema elements."""
-    cursor = thrift.Cursor(_pages_and_footer([file])[1])
+    cursor = thrift.Cursor(_pages_and_footer(file)[1])
     next(cursor.fields(_SCHEMA))
     return cursor
 

@@ -28,6 +28,7 @@ _MOST_BATCH_ROWS = 1 << 18
 _SAMPLED_BATCH_ROWS = 1 << 14
 _SAMPLE_ROWS = 1 << 12
 _HEAD_BYTES = 2 << 20
+_BATCH_BYTES = 48 << 20  # a batch, and what a scan makes of it
 _MILLISECONDS_IN_RANGE = {"ns": 2**63 // 10**6 - 1, "us": 2**63 // 10**3 - 1}
 
 
@@ -300,6 +301,14 @@ class ParquetChunk(Chunk):
         pages = min(group.size // 2, self.source.leaf_count << 20)
         self.reader_bytes = max(self.reader_bytes, 3 * pages)
 
+    def most_readers(self, names: Sequence[str] | None = None) -> int:
+        if names is None:
+            return super().most_readers()
+        positions = self.source.layout.leaf_positions
+        leaves_read = sum(len(positions.get(name, ())) for name in names)
+        taken = min(self.reader_bytes, 3 * leaves_read << 20) + min(self.size, _BATCH_BYTES)
+        return max(super().most_readers(), LIMITS.readers_bytes // taken)
+
     def _rows_within(self, size: int, most: int) -> int:
         return max(1, min(most, self.rows, self.rows * size // self.size))
 
@@ -320,7 +329,7 @@ class ParquetChunk(Chunk):
         names = self._in_file_order(names)
         positions = [at for name in names for at in source.layout.leaf_positions[name]]
         # Few wide chunks are read at once, so the threads share the columns of each.
-        use_threads = self.most_readers < thread_count()
+        use_threads = self.most_readers(names) < thread_count()
         found = 0
         with source.reader(is_head=is_head) as reader:
             for batch in reader.iter_batches(rows, self.groups, positions, use_threads=use_threads):

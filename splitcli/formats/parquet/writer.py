@@ -27,7 +27,7 @@ from splitcli.formats.base import Chunk
 from splitcli.formats.parquet.footer import MAGIC, Annotations, Footer, annotate, split_file
 from splitcli.formats.parquet.metadata import range_index
 from splitcli.formats.parquet.reader import ParquetChunk, compact
-from splitcli.formats.writing import Block, Edit, Encode, Encoded, Output, Writer
+from splitcli.formats.writing import Block, Decoded, Edit, Encode, Encoded, Output, Writer
 from splitcli.limits import LIMITS
 from splitcli.storage.checksums import HashingWriter
 
@@ -186,15 +186,19 @@ class ParquetBlock(Block):
             batches = chunk.decode(self.names)
         return [as_views(_record_batch(chunk, batch.columns, self.schema)) for batch in batches]
 
-    def read(self, threads: Threads, first_rows: RowIds) -> Encode:
+    def _decode_all(self, threads: Threads) -> ChunkedTake:
         chunks = self.chunks
         is_cached = all(chunk.cached_batches(self.names) for chunk in chunks)
         if self.is_light and chunks[0].source.layout.joins_groups and not is_cached:
             by_file = groupby(chunks, lambda chunk: chunk.source)
             chunks = [ParquetChunk.concatenate(list(own)) for _, own in by_file]
         batches = [batch for own in threads.map(self._decode, chunks) for batch in own]
-        decoded = ChunkedTake(self.schema, batches)
+        return ChunkedTake(self.schema, batches)
 
+    def read(self, threads: Threads) -> Decoded:
+        return partial(self._encoder, self._decode_all(threads))
+
+    def _encoder(self, decoded: ChunkedTake, first_rows: RowIds) -> Encode:
         def take_rows(rows: RowIds) -> pa.Table:
             return pa.Table.from_batches([decoded.take(rows)])
 
@@ -259,16 +263,6 @@ class ParquetWriter:
         self.footer.add(block.metadata)
 
 
-class _MemoryFile(list[bytes]):
-    """A file kept as the list of what was written, so that it never has to move as it grows."""
-
-    closed = False
-    write = list.append
-
-    def close(self) -> None:
-        self.closed = True
-
-
 class _Encoder:
     """Encodes row groups of about `group_rows` rows. A `sample` shows where dictionaries pay."""
 
@@ -306,13 +300,14 @@ class _Encoder:
         heaviest = max(column.get_total_buffer_size() for column in rows.columns)
         batch_rows = max(1, min(len(rows) * _PAGE_BYTES // (heaviest + 1), _PAGE_ROWS))
         arguments = {**self.arguments, "write_batch_size": batch_rows}
-        written = _MemoryFile()
-        with (
-            pa.BufferedOutputStream(pa.PythonFile(written, "w"), _PAGE_BYTES // 4) as file,
-            pq.ParquetWriter(file, rows.schema, **arguments) as writer,
-        ):
+        file = pa.BufferOutputStream()
+        with pq.ParquetWriter(file, rows.schema, **arguments) as writer:
             writer.write_table(rows, row_group_size=len(rows))
-        return Encoded(*split_file(written))
+        pages, metadata = split_file(file.getvalue())
+        # The pages may have to wait, and the stream took up to twice the memory that they need.
+        exact = pa.allocate_buffer(len(pages))
+        pa.FixedSizeBufferWriter(exact).write(pages)
+        return Encoded([exact], metadata)
 
 
 def _sample_rows(group_rows: int) -> int:
