@@ -98,7 +98,20 @@ def keep(values: Any, flags: Mask) -> Any:
 
 def replace_where(values: pa.Array, flags: Mask, replacements: pa.Array) -> pa.Array:
     """Replace the flagged values. There is one replacement for each flag that is set."""
-    return pc.replace_with_mask(values, to_arrow(flags), replacements)
+    is_text = values.type in (pa.binary(), pa.string()) and replacements.type == values.type
+    has_nulls = values.null_count or replacements.null_count
+    if not is_text or has_nulls or 8 * len(replacements) > len(values) or not len(values):
+        return pc.replace_with_mask(values, to_arrow(flags), replacements)
+    # Arrow would copy the values one by one. Between few replacements, long stretches can move.
+    (data, offsets), (new_data, new_offsets) = offsets_of(values), offsets_of(replacements)
+    at = np.flatnonzero(flags)
+    starts, ends = np.empty((2, 2 * len(at) + 1), np.int64)
+    starts[::2], ends[::2] = np.append(0, offsets[at + 1]), np.append(offsets[at], len(data))
+    starts[1::2], ends[1::2] = new_offsets[:-1] + len(data), new_offsets[1:] + len(data)
+    spliced = offsets_of(from_spans(np.concatenate([data, new_data]), starts, ends))[0]
+    lengths = np.diff(offsets)
+    lengths[at] = np.diff(new_offsets)
+    return from_offsets(spliced, running_total(lengths)).view(values.type)
 
 
 def matches(values: pa.Array, pattern: str, among: Mask | None = None) -> Mask:

@@ -158,10 +158,10 @@ def hash_by_value(array: pa.Array, lanes: int, loose: bool = False) -> Hashes:
             return _hash_numbers(to_numpy(cells.cast(pa.float64())), lanes)
     except pa.ArrowInvalid:
         pass
-    text = as_text(cells)
     codes = None
-    if not _mostly_differ(text):
-        codes, text = encode(text)
+    if not _mostly_differ(cells):
+        codes, cells = encode(cells)
+    text = as_text(cells)
     hashes = _hash_text(_loosened(text) if loose else text, lanes, loose)
     return hashes if codes is None else hashes.take(codes, axis=1)
 

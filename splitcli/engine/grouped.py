@@ -113,10 +113,8 @@ def _track_units(problem: Problem, rows: int) -> tuple[Array | slice, Array, Str
 
 def _rows_by_part(parts: Codes, weights: Counts, count: int) -> Counts:
     """The rows that the placed units put in each of `count` parts."""
-    is_placed = parts != UNPLACED
-    rows = np.zeros(count, np.int64)
-    np.add.at(rows, parts[is_placed], weights[is_placed])
-    return rows
+    # The sums are floats, but whole and far below 2**53, so they are exact.
+    return np.bincount(parts - UNPLACED, weights, count + 1)[1:].astype(np.int64)
 
 
 def _place_fixed_units(problem: Problem, units: Array, weights: Counts) -> tuple[Codes, Counts]:

@@ -79,11 +79,19 @@ def conversion(table: Table, name: str, added: pa.Schema) -> tuple[Output, Edit]
     if name in ("parquet", "jsonl", "json"):
         schema = _infer_schema(table, name)
     else:
-        schema = pa.schema([(column, pa.string()) for column in table.columns])
+        schema = pa.schema([(column, _type_for_csv(table, column)) for column in table.columns])
     target = next(kind for kind in FORMATS if name in kind.formats)
     compression = table.sources[0].file.compression
     output = target.conversion(name, pa.schema([*schema, *added]), compression)
     return output, partial(typed, schema)
+
+
+def _type_for_csv(table: Table, column: str) -> pa.DataType:
+    """Return text, but for numbers of one type, which the writer knows to need no quotes."""
+    kind, *others = {source.types.get(column) for source in table.sources}
+    if kind is None or others or not (pa.types.is_integer(kind) or pa.types.is_floating(kind)):
+        return pa.string()
+    return kind
 
 
 def hive_schema(table: Table) -> pa.Schema:
@@ -229,10 +237,10 @@ def text_fits(columns: Sequence[pa.Array], are_numbers: bool = False) -> list[Fi
     """
     if not columns:
         return []
-    texts = [as_text(column) for column in columns]
+    texts = [one if one.type == pa.binary() else as_text(one).view(pa.binary()) for one in columns]
     lengths = np.array([len(cells) for cells in texts])
     # One match for a whole column costs far less than one for each cell, and stops at a misfit.
-    joined = join_string_runs(pa.concat_arrays(texts).view(pa.binary()), lengths, b"\xff")
+    joined = join_string_runs(pa.concat_arrays(texts), lengths, b"\xff")
     is_empty = matches(joined, r"\xff*")
     is_boolean = matches(joined, _ALL_BOOLEAN)
     is_integer = matches(joined, _ALL_INTEGER)
@@ -249,7 +257,7 @@ def text_fits(columns: Sequence[pa.Array], are_numbers: bool = False) -> list[Fi
             spellings.add(0)
         if is_fixed[at]:
             longest = cells[int(np.diff(offsets_of(cells)[1]).argmax())].as_py()
-            spellings.add(len(longest.partition(".")[2]))
+            spellings.add(len(longest.partition(b".")[2]))
         if not (spellings or are_numbers):
             return _TEXT
         kind = _exact_type(pa.int64() if is_integer[at] else pa.float64(), cells)
@@ -266,7 +274,7 @@ def _exact_type(kind: pa.DataType, numbers: pa.Array) -> pa.DataType:
     is_risky[np.searchsorted(offsets, letters, "right") - 1] = True
     if not is_risky.any():
         return kind
-    risky = keep(numbers, is_risky)
+    risky = as_text(keep(numbers, is_risky))
     if kind == pa.float64():
         same = pc.equal(_digits(risky), _digits(as_text(pc.cast(risky, kind))))
         return pa.string() if same.false_count else kind

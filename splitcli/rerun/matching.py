@@ -16,12 +16,14 @@ from splitcli.arrays.types import Array, Codes, Hashes, Mask, RowIds
 from splitcli.columns.keys import NO_VALUE, KeyColumn, group_columns
 from splitcli.engine.allocate import UNPLACED
 from splitcli.errors import InputError
+from splitcli.executors import Threads
 from splitcli.formats.table import Table
 from splitcli.inferred import RowKey
 from splitcli.rerun.hashes import RowHashes, hash_rows
 from splitcli.rerun.ledger import DROPPED, GROUP, PRESENT, REMOVED, Ledger, group_hashes
 
 _ODD = np.uint64(0x9E3779B97F4A7C15)  # as a factor, it keeps two hashes from trading places
+_TASK_ROWS = 1 << 17
 _MOSTLY = 0.9  # the share of rows whose cells must agree for a counter to be trusted
 _MOST_COPIES = 3  # beside trusted ids, content that more rows had says nothing about a row
 
@@ -85,23 +87,36 @@ def _sole_partners(old: Hashes, new: Hashes) -> RowIds:
     """
     packed = np.concatenate([old, new])
     bits = len(packed).bit_length()
-    for span in row_slices(len(packed)):
-        positions = np.arange(span.start, span.stop, dtype=np.uint64)
-        packed[span] = packed[span] >> bits << bits | positions
-    packed.sort()
-    # Whether each hash is like the one before it. There is none beyond either end.
-    repeats = np.zeros(len(packed) + 1, bool)
-    for span in row_slices(len(packed) - 1):
-        repeats[1:][span] = (packed[1:][span] ^ packed[span]) >> bits == 0
-    starts_pair = ~repeats[:-2] & repeats[1:-1] & ~repeats[2:]
     partners = np.full(len(new), -1, np.int32)
-    for span in row_slices(len(starts_pair)):
-        at = np.flatnonzero(starts_pair[span]) + span.start
-        first, second = (packed[at + step].view(np.int64) & (2**bits - 1) for step in (0, 1))
+
+    def pack(span: slice) -> None:
+        packed[span] >>= bits
+        packed[span] <<= bits
+        packed[span] |= np.arange(span.start, span.stop, dtype=np.uint64)
+
+    def pair(span: slice) -> None:
+        # With a hash before the span, and two after it. Those beyond the ends repeat nothing.
+        start = max(span.start - 1, 0)
+        some = packed[start : span.stop + 2]
+        repeats = np.r_[False, (some[1:] ^ some[:-1]) >> bits == 0, False]
+        starts_pair = ~repeats[:-2] & repeats[1:-1] & ~repeats[2:]
+        at = np.flatnonzero(starts_pair[span.start - start : span.stop - start]) + span.start
+        first, second = (packed.take(at + step).view(np.int64) & (2**bits - 1) for step in (0, 1))
         is_old_and_new = (first < len(old)) & (second >= len(old))
-        partners[second[is_old_and_new] - len(old)] = first[is_old_and_new]
-    partners[old.take(partners) != new] = -1
+        first, second = first[is_old_and_new], second[is_old_and_new] - len(old)
+        partners[second] = np.where(old.take(first) == new.take(second), first, -1)
+
+    spans = list(row_slices(len(packed), _TASK_ROWS))
+    Threads().map(pack, spans)
+    packed.sort()
+    Threads().map(pair, spans)
     return partners
+
+
+def _flagged(hashes: Hashes, flags: Mask) -> tuple[RowIds, Hashes]:
+    """The positions that are flagged, and their hashes, which are not copied if all are."""
+    positions = np.arange(len(flags), dtype=np.int32)
+    return (positions, hashes) if flags.all() else (positions[flags], hashes[flags])
 
 
 def _varies(buckets: Codes, values: Array, count: int) -> Mask:
@@ -142,7 +157,8 @@ class _Claims:
             self._claim(old.exact, new.exact)
         twins = self._twins()
         new.borrow_values(old, twins)
-        old.borrow_values(new, _inverted(twins, len(old)))
+        if self.is_free_entry.any():
+            old.borrow_values(new, _inverted(twins, len(old)))
         if self._is_done():
             return
         new.hash_values()
@@ -163,10 +179,12 @@ class _Claims:
         is_open = self.is_free_entry if among is None else self.is_free_entry & among
         if not (is_open.any() and self.is_free_row.any()):
             return
-        rows = np.flatnonzero(self.is_free_row)
-        partners = _sole_partners(old_hashes[is_open], new_hashes[self.is_free_row])
+        entries, old = _flagged(old_hashes, is_open)
+        rows, new = _flagged(new_hashes, self.is_free_row)
+        partners = _sole_partners(old, new)
         has_partner = partners >= 0
-        self._record(rows[has_partner], np.flatnonzero(is_open)[partners[has_partner]])
+        partners = partners[has_partner]
+        self._record(rows[has_partner], partners if old is old_hashes else entries.take(partners))
 
         entries, rows = np.flatnonzero(is_open & self.is_free_entry), rows[~has_partner]
         if len(entries) and len(rows):

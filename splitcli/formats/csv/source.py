@@ -223,8 +223,9 @@ class DelimitedBatch(Batch):
         if index.is_bare and are_adjacent and self._is_regular():
             starts, _ = index.spans(self.records, positions[:1])
             _, ends = index.spans(self.records, positions[-1:])
-            joined = index.data.copy()
-            joined[index.marks] = _JOINER
+            joined = (index.data == index.syntax.delimiter).view(np.uint8)
+            joined *= _JOINER
+            joined |= index.data
             return hash_spans(joined, starts, ends - starts, lanes)
         cells = index.cells(self.records, positions, by_row=True)
         rows = join_string_runs(cells, np.full(self.rows, len(names)), bytes([_JOINER]))
