@@ -23,11 +23,12 @@ class LabelKind(Struct, frozen=True, omit_defaults=True):
     decimal: str | None = None
 
 
-class SimilarityRule(Struct, frozen=True):
+class SimilarityRule(Struct, frozen=True, omit_defaults=True):
     """For `--duplicates similar`: the columns to compare loosely, and those of free text."""
 
     columns: tuple[str, ...]
     text: tuple[str, ...]
+    as_stored: tuple[str, ...] = ()  # those of images or vectors, which have only one spelling
 
 
 class CopyRule(Struct, frozen=True, omit_defaults=True):

@@ -100,9 +100,12 @@ def read_numbers(
     text = trimmed(array)
     if decimal == "." or (not decimal and not matches(text[:200], r"-?\d{1,3}(\.\d{3})?").all()):
         filled = np.diff(offsets_of(text)[1]) > 0
-        try:
-            pc.cast(keep(text[:64], filled[:64]), pa.float64())  # failing is slow on many values
+        cells = text
+        if not filled.all():
             cells = pc.if_else(to_arrow(filled), text, pa.nulls(len(text), "utf8"))
+        try:
+            if len(cells) > 64:
+                pc.cast(cells[:64], pa.float64())  # failing is slow on many values
             return _from_plain_text(cells, as_floats)
         except pa.ArrowInvalid:
             pass

@@ -85,7 +85,7 @@ class Profile:
     @cached_property
     def is_date(self) -> bool:
         """Whether the time parser finds a date in over 90% of some evenly spaced cells."""
-        if not self.filled:
+        if not self.filled or self.numbers is not None:
             return False
         cells = np.linspace(0, self.filled - 1, min(self.filled, _DATE_SAMPLE)).astype(np.intp)
         return bool(are_dates(take(self.values, self.codes[~self.missing][cells])).mean() > 0.9)

@@ -129,6 +129,11 @@ class Chunk(ABC):
         """How many chunks like it may be read at once, for some stored columns or for all."""
         return max(1, LIMITS.readers_bytes // (self.reader_bytes + 1))
 
+    @property
+    def is_cached(self) -> bool:
+        """Whether a scan kept some of its rows in memory."""
+        return False
+
     def release(self) -> None:  # noqa: B027
         """Drop any rows that were kept in memory for the copy."""
 

@@ -23,6 +23,7 @@ from splitcli.arrays.interop import (
     offsets_of,
     present,
     to_arrow,
+    to_numpy,
 )
 from splitcli.arrays.text import as_text, as_written, is_bytes, plain
 from splitcli.errors import InputError, quote
@@ -66,6 +67,7 @@ class Fit(NamedTuple):
     kind: pa.DataType
     # The spellings of a float that they all follow: a number of decimals, or 0 for the shortest.
     spellings: frozenset[int] = _ANY_SPELLING
+    listed_objects: int = 0  # about how many JSON objects they have inside lists
 
 
 _TEXT = Fit(pa.string())  # some cell is no number, whatever the others are
@@ -104,18 +106,19 @@ def hive_schema(table: Table) -> pa.Schema:
 
 def _infer_schema(table: Table, target: str) -> pa.Schema:
     """Scan the table for the types that hold its columns in the `target` format."""
-    most_keys = _most_keys(table)
-    _limit_keys(table.name, len(table.columns), most_keys)
+    limit = _KeyLimit.of(table)
+    limit.require(len(table.columns))
     known_text = _known_text_columns(table)
     names = [name for name in table.columns if name not in known_text]
-    batches = table.read(names, partial(_batch_fits, names, most_keys)) if names else []
+    batches = table.read(names, partial(_batch_fits, names, limit)) if names else []
     is_json = all(source.format in ("jsonl", "json") for source in table.sources)
     fields = []
     for column in table.columns:
         if column in known_text:
             fields.append((column, pa.string()))
             continue
-        kind = common_type([fit for batch in batches for fit in batch[column]])
+        fits = [fit for batch in batches for fit in batch[column]]
+        kind = common_type(fits)
         problem = None
         if kind is None and is_json:
             problem = f"mixes kinds of value, so no {target} column can hold them unchanged"
@@ -129,8 +132,9 @@ def _infer_schema(table: Table, target: str) -> pa.Schema:
             raise InputError(
                 f"{table.name}: column {quote(column)} {problem}. Leave out --format, or use csv."
             )
+        limit.require_in_lists(kind, sum(fit.listed_objects for fit in fits))
         fields.append((column, kind))
-    _limit_keys(table.name, sum(leaf_count(kind) for _, kind in fields), most_keys)
+    limit.require(sum(leaf_count(kind) for _, kind in fields))
     return pa.schema(fields)
 
 
@@ -143,24 +147,41 @@ def _known_text_columns(table: Table) -> set[str]:
     return {name for name, fit in zip(names, text_fits(samples), strict=True) if fit == _TEXT}
 
 
-def _most_keys(table: Table) -> float:
-    """Return how many different keys, nested or not, a table of JSON may be converted with."""
-    first = table.sources[0]
-    has_json = any(source.format in ("jsonl", "json") for source in table.sources)
-    if not has_json or (isinstance(first, FileSource) and first.algorithm == 1):
-        return math.inf
-    size = sum(chunk.size for chunk in table.chunks)
-    cells = max(LIMITS.always_converted_cells, _MOST_CELLS_PER_BYTE * size)
-    return max(_ALWAYS_ALLOWED_KEYS, cells / max(table.rows, 1))
+class _KeyLimit(NamedTuple):
+    """How many cells a table of JSON may be converted to, if it has many different keys."""
 
+    name: str
+    rows: int
+    most_cells: float
 
-def _limit_keys(name: str, keys: int, most_keys: float) -> None:
-    if keys > most_keys:
-        raise InputError(
-            f"{name} has at least {keys:,} different keys, and most rows lack most of them. Each "
-            "would become a column that is nearly all null. Leave out --format, or store such "
-            "objects as lists of keys and values."
-        )
+    @classmethod
+    def of(cls, table: Table) -> "_KeyLimit":
+        first = table.sources[0]
+        has_json = any(source.format in ("jsonl", "json") for source in table.sources)
+        if not has_json or (isinstance(first, FileSource) and first.algorithm == 1):
+            return cls(table.name, table.rows, math.inf)
+        size = sum(chunk.size for chunk in table.chunks)
+        cells = max(LIMITS.always_converted_cells, _MOST_CELLS_PER_BYTE * size)
+        return cls(table.name, table.rows, cells)
+
+    def require(self, keys: int, objects: int | None = None) -> None:
+        """Raise if that many keys are too many for some objects, or else for the rows."""
+        count, holders = (self.rows, "rows") if objects is None else (objects, "objects")
+        if keys > _ALWAYS_ALLOWED_KEYS and keys * count > self.most_cells:
+            raise InputError(
+                f"{self.name} has at least {keys:,} different keys, and most {holders} lack most "
+                "of them. Each would become a column that is nearly all null. Leave out --format, "
+                "or store such objects as lists of keys and values."
+            )
+
+    def require_in_lists(self, kind: pa.DataType, objects: int) -> None:
+        """Each object in a list has a cell for each key of the others, however few the rows."""
+        level = [kind]
+        while level and objects:
+            for parent in filter(pa.types.is_list, level):
+                self.require(leaf_count(parent), objects)
+            structs = filter(pa.types.is_struct, level)
+            level = [field.type for parent in structs for field in parent]
 
 
 def _is_too_deep(kind: pa.DataType) -> bool:
@@ -184,7 +205,7 @@ def common_type(fits: Sequence[Fit]) -> pa.DataType | None:
         return None
 
 
-def _batch_fits(names: Sequence[str], most_keys: float, batch: Batch) -> dict[str, list[Fit]]:
+def _batch_fits(names: Sequence[str], limit: _KeyLimit, batch: Batch) -> dict[str, list[Fit]]:
     """Return, for each named column, a fit for each kind of value that the batch has in it."""
     source = batch.source
     own = [name for name in names if name not in source.hive]
@@ -193,13 +214,13 @@ def _batch_fits(names: Sequence[str], most_keys: float, batch: Batch) -> dict[st
         fits |= {name: [Fit(with_wide_codes(source.types[name]))] for name in own}
     elif isinstance(batch, JsonBatch):
         for name, tokens in zip(own, batch.tokens(own), strict=True):
-            fits[name] = _json_fits(tokens, source.name, most_keys)
+            fits[name] = _json_fits(tokens, limit)
     else:
         fits |= {name: [fit] for name, fit in zip(own, text_fits(batch.stored(own)), strict=True)}
     return fits
 
 
-def _json_fits(tokens: pa.Array, file_name: str, most_keys: float) -> list[Fit]:
+def _json_fits(tokens: pa.Array, limit: _KeyLimit) -> list[Fit]:
     """Return a fit for each kind of value in a column of JSON texts."""
     tokens = as_text(tokens)
     data, offsets = offsets_of(tokens)
@@ -208,7 +229,7 @@ def _json_fits(tokens: pa.Array, file_name: str, most_keys: float) -> list[Fit]:
     def starting_with(characters: bytes) -> pa.Array:
         return keep(tokens, np.isin(first_bytes, tuple(characters)))
 
-    kinds = []
+    kinds, objects = [], 0
     if len(starting_with(b'"')):
         kinds.append(pa.string())
     if len(starting_with(b"tf")):
@@ -217,7 +238,9 @@ def _json_fits(tokens: pa.Array, file_name: str, most_keys: float) -> list[Fit]:
         try:
             values = [json.loads(token) for token in nested.to_pylist()]
             kind = pa.infer_type(values)
-            _limit_keys(file_name, leaf_count(kind), most_keys)
+            objects = int(to_numpy(pc.count_substring_regex(nested, r"[\[,]\s*\{")).sum())
+            limit.require(leaf_count(kind))
+            limit.require_in_lists(kind, objects)
             pa.array(values, kind)  # raises if a value does not fit
             kinds.append(kind)
         except UnicodeError:
@@ -227,7 +250,8 @@ def _json_fits(tokens: pa.Array, file_name: str, most_keys: float) -> list[Fit]:
             ) from None
         except (pa.ArrowException, OverflowError):
             kinds += [pa.string(), pa.list_(pa.null())]  # no type holds both
-    return [*map(Fit, kinds), *text_fits([starting_with(b"-0123456789NI")], are_numbers=True)]
+    (numbers,) = text_fits([starting_with(b"-0123456789NI")], are_numbers=True)
+    return [*map(Fit, kinds), numbers._replace(listed_objects=objects)]
 
 
 def text_fits(columns: Sequence[pa.Array], are_numbers: bool = False) -> list[Fit]:

@@ -175,9 +175,7 @@ class RecordIndex:
             if self.syntax.delimiter is not None:
                 is_mark |= self.data[span] == self.syntax.delimiter
             found = np.flatnonzero(is_mark)
-            new = marks[count : count + len(found)]
-            new[:] = found
-            new += start
+            np.add(found, start, out=marks[count : count + len(found)], casting="unsafe")
             count += len(found)
         return marks[:count], self.lines
 

@@ -183,13 +183,14 @@ class _Suspects:
         self, table: Table, names: Sequence[str], rules: Sequence[CopyRule], probe: Probe | None
     ) -> None:
         self.table, self.rules = table, list(rules)
-        always = [name for name in names if all(_without([name], rule) for rule in rules)]
+        left_out = {name for rule in rules for name in (*rule.row_ids, *rule.target)}
+        always = [name for name in names if name not in left_out]
         if probe is None or not set(probe.columns) <= set(always):
             probe = choose_probe(table, _loosely(table, always))
             table.scan([probe.reader if probe else None])
         self.rows = probe.suspects() if probe else np.arange(table.rows, dtype=np.int32)
 
-        sometimes = [name for name in names if name not in always]
+        sometimes = [name for name in names if name in left_out]
         blocks = [always, *([name] for name in sometimes)]
         comparisons = []
         for rule in rules:

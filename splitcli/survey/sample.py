@@ -22,7 +22,7 @@ _BLOCK_ROWS = 100
 _LARGE_TABLE_ROWS, _RUNS_IF_LARGE = 250_000, 20
 _PILOT_ROWS = 32
 _MOST_COLUMNS, _MOST_CELLS = 60, 300_000
-_LONG_CELL_BYTES, _MOST_COLUMN_BYTES = 200, 5 << 20
+LONG_CELL_BYTES, _MOST_COLUMN_BYTES = 200, 5 << 20
 _KEY_NAME = re.compile(r"(?i)id$|name|date|time|subj|user|patient|text")
 
 
@@ -49,7 +49,7 @@ def is_opaque(kind: pa.DataType | None) -> bool:
     return has_times or any(map(is_bytes, inside))
 
 
-def _is_blob(kind: pa.DataType | None, is_long: bool) -> bool:
+def is_blob(kind: pa.DataType | None, is_long: bool) -> bool:
     """Whether a column is not worth reading as text, as an image or a vector of numbers is not."""
     if kind is None:
         return False
@@ -83,10 +83,10 @@ class Sample:
         self.rows = blocks(table.rows, count)
         self._spread: dict[str, Profile] = {}
 
-        self.cell_bytes = self._cell_bytes(names)
-        self.long = [name for name in names if self.cell_bytes[name] > _LONG_CELL_BYTES]
+        self.cell_bytes = cell_bytes(table, names)
+        self.long = [name for name in names if self.cell_bytes[name] > LONG_CELL_BYTES]
         types = table.sources[0].types
-        self.blobs = [name for name in names if _is_blob(types.get(name), name in self.long)]
+        self.blobs = [name for name in names if is_blob(types.get(name), name in self.long)]
         short = [name for name in names if name not in (*self.long, *self.blobs)]
         found: dict[str, Profile] = {}
         if table.rows > count and short:
@@ -97,12 +97,6 @@ class Sample:
             if name not in self.blobs:
                 found |= profiles(table, [name], np.arange(self.affordable_rows([name])))
         self.columns = {name: found[name] for name in names if name in found}
-
-    def _cell_bytes(self, names: Sequence[str]) -> dict[str, float]:
-        rows = np.arange(min(_PILOT_ROWS, self.table.rows))
-        batches = self.table.read(names, methodcaller("columns", names), rows)
-        sizes = np.sum([[_value_bytes(cells) for cells in batch] for batch in batches], axis=0)
-        return dict(zip(names, (sizes / len(rows)).tolist(), strict=True))
 
     def affordable_rows(self, names: Sequence[str]) -> int:
         """How many rows of these columns a sample may hold, rounded down to a power of two."""
@@ -119,6 +113,14 @@ class Sample:
 
     def is_spread(self, name: str) -> bool:
         return name in self._spread
+
+
+def cell_bytes(table: Table, names: Sequence[str]) -> dict[str, float]:
+    """The mean size of each column's cells in the first rows."""
+    rows = np.arange(min(_PILOT_ROWS, table.rows))
+    batches = table.read(names, methodcaller("columns", names), rows)
+    sizes = np.sum([[_value_bytes(cells) for cells in batch] for batch in batches], axis=0)
+    return dict(zip(names, (sizes / len(rows)).tolist(), strict=True))
 
 
 def _value_bytes(cells: pa.Array) -> int:

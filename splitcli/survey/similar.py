@@ -2,11 +2,13 @@
 
 from collections.abc import Sequence
 from math import log2
+from operator import methodcaller
 
 import numpy as np
 import pyarrow as pa
 
 from splitcli.arrays.sorting import merge_components
+from splitcli.arrays.text import is_bytes
 from splitcli.arrays.types import RowIds
 from splitcli.columns.free_text import LEAST_WORDS, folded, near_among, near_texts, sketch_reader
 from splitcli.columns.identity import Repeats, collision_entropy, loosely
@@ -15,27 +17,55 @@ from splitcli.engine.seeded import sample_of
 from splitcli.formats.table import Table
 from splitcli.inferred import SimilarityRule
 from splitcli.survey.copies import is_unique_wording
+from splitcli.survey.sample import LONG_CELL_BYTES, cell_bytes, is_blob
 
 _TEMPLATE_SAMPLE = 2000
 
 
 def choose_similarity(table: Table, names: Sequence[str], target: Sequence[str]) -> SimilarityRule:
     """Choose what to compare. Ids and the target are left out if the rest can't match by chance."""
-    columns = profiles(table, names, sample_of(table.rows, sample_size(table), seed=0))
+    blobs = _blobs(table, names)
+    spelled = [name for name in names if name not in blobs]
+    rows = sample_of(table.rows, sample_size(table), seed=0)
+    columns = profiles(table, spelled, rows) if spelled else {}
     ids = {name for name, column in columns.items() if column.is_id}
     named_ids = {name for name in ids if columns[name].is_named_id}
     entropy = {
         name: float("inf") if is_unique_wording(column) else collision_entropy(column.hashes())
         for name, column in columns.items()
     }
-    compared = list(columns)
+    entropy |= dict.fromkeys(blobs, float("inf"))
+    compared = list(names)
     for left_out in (ids | set(target), named_ids | set(target), named_ids):
-        rest = [name for name in columns if name not in left_out]
+        rest = [name for name in names if name not in left_out]
         if sum(entropy[name] for name in rest) >= 2 * log2(table.rows) + 7:
             compared = rest
             break
-    texts = [name for name in compared if name not in target and _is_free_text(columns[name])]
-    return SimilarityRule(tuple(compared), tuple(texts))
+    features = [name for name in compared if name in columns and name not in target]
+    texts = [name for name in features if _is_free_text(columns[name])]
+    return SimilarityRule(tuple(compared), tuple(texts), tuple(blobs))
+
+
+def _blobs(table: Table, names: Sequence[str]) -> list[str]:
+    """The columns of images, vectors and the like, which every file stores in one type."""
+    types = table.sources[0].types
+    names = [name for name in names if len({one.types.get(name) for one in table.sources}) == 1]
+    names = [name for name in names if name in types and not pa.types.is_primitive(types[name])]
+    sizes = cell_bytes(table, names) if names else {}
+    blobs = [name for name in names if is_blob(types[name], sizes[name] > LONG_CELL_BYTES)]
+    return [name for name in blobs if not _is_text_in_bytes(table, name)]
+
+
+def _is_text_in_bytes(table: Table, name: str) -> bool:
+    """Some writers store strings without saying that they are."""
+    if not is_bytes(table.sources[0].types[name]):
+        return False
+    (cells,) = table.read([name], methodcaller("columns", [name]), np.arange(min(8, table.rows)))[0]
+    try:
+        cells.cast(pa.string())
+    except pa.ArrowInvalid:
+        return False
+    return True
 
 
 def _is_free_text(column: Profile) -> bool:
@@ -48,7 +78,10 @@ def _is_free_text(column: Profile) -> bool:
 
 def similar_rows(table: Table, rule: SimilarityRule) -> RowIds | None:
     """For each row, the first in its set of near copies. None if there are none."""
-    repeats = Repeats(table, loosely(table, rule.columns))
+    comparison = loosely(table, rule.columns)
+    repeats = Repeats(
+        table, comparison._replace(as_stored={*comparison.as_stored, *rule.as_stored})
+    )
     sketches = sketch_reader(rule.text) if rule.text else None
     table.scan([repeats.reader, sketches])
     if sketches is None:

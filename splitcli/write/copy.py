@@ -104,6 +104,8 @@ class Copy:
         if by_columns := self._by_columns(is_reordered=True):
             by_columns.preload(has_plan)
             return replace(self, preloaded=by_columns)
+        if any(chunk.is_cached for chunk in self.chunks):  # reading would take it from the survey
+            return self
         return replace(self, preloaded=self._preloaded_rows(threads, stop))
 
     def _preloaded_rows(self, threads: Threads, stop: Event) -> ChunkReader:

@@ -82,6 +82,7 @@ def test_a_split_imports_neither_pandas_nor_scikit_learn(line):
     command, name, *options = line.split()
     modules = imported_by(command, SAMPLES / name, *options)
     assert "numpy" in modules and not modules & {"pandas", "sklearn", "fsspec"}
+    assert ("pyarrow.parquet" in modules) == ("parquet" in line)
 
 
 @pytest.mark.parametrize("line", ["--help", "--version", "stratify -h"])

@@ -27,6 +27,22 @@ def test_a_key_of_its_own_in_every_row_is_refused(cli, shape):
     assert not Path("splits").exists()
 
 
+@pytest.mark.parametrize("rows", [2, 200])  # the keys show within one chunk, or only together
+def test_a_key_of_its_own_in_every_object_of_a_list_is_refused(cli, limits, rows):
+    limits(always_converted_cells=0, text_chunk_bytes=256)
+    lists = [[{f"k{row}_{at}": at} for at in range(2400 // rows)] for row in range(rows)]
+    source = write_lines({"id": row, "meta": {"items": own}} for row, own in enumerate(lists))
+    result = cli(f"random {source} --format parquet --independent --duplicates spread", status=2)
+    assert "most objects lack most of them" in result.err
+
+
+def test_listed_objects_with_many_keys_are_converted_if_they_have_them(cli, limits):
+    limits(always_converted_cells=0)
+    rows = [{"items": [{f"k{key}": n + key for key in range(1100)}] * 3} for n in range(5)]
+    cli("random --format parquet --duplicates spread", write_lines(rows))
+    assert pq.read_table("splits/test.parquet").to_pylist()[0] in rows
+
+
 def test_rare_keys_are_converted_in_a_small_table(cli):
     cli("random --format parquet", write_lines(map(RARE_KEYS["nested"], range(50))))
     for row in pq.read_table("splits/test.parquet").to_pylist():

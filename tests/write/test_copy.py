@@ -11,7 +11,8 @@ import pyarrow.parquet as pq
 import pytest
 
 from splitcli.formats.parquet.reader import ParquetChunk
-from splitcli.write.buckets import Buckets
+from splitcli.write import copy
+from splitcli.write.in_memory import LinesInMemory, preload
 from splitcli.write.memory import Room
 from tests.helpers import homes, manifest, parts, read, records, snapshot, write
 
@@ -24,13 +25,13 @@ def many_buckets(tiny_chunks, limits):
 
 def before_sorting(monkeypatch, action):
     """Runs `action` in the middle of a shuffle: the input is read, and no part is written."""
-    fill = Buckets.fill
+    begin = LinesInMemory.__init__
 
-    def fill_then_act(*arguments):
-        fill(*arguments)
+    def act_then_begin(*arguments):
         action()
+        begin(*arguments)
 
-    monkeypatch.setattr(Buckets, "fill", fill_then_act)
+    monkeypatch.setattr(LinesInMemory, "__init__", act_then_begin)
 
 
 def long_texts(count=300):
@@ -58,6 +59,24 @@ def test_text_is_the_same_bytes_in_memory_and_spilled(
         limits(memory_budget=budget)
         cli(command, "data.csv.zst", "--force")
         assert spills and snapshot() == in_memory
+
+
+@pytest.mark.parametrize("target", ["csv", "jsonl"])
+def test_a_conversion_that_outgrows_its_memory_gives_the_same_bytes(
+    cli, many_buckets, monkeypatch, limits, target
+):
+    source = write(
+        "data.parquet", [{"n": n, "share": n / 7e9, "is_odd": n % 2 > 0} for n in range(900)]
+    )
+    cli(f"random {source} --format {target}")
+    in_memory, preloads = snapshot(), []
+    monkeypatch.setattr(
+        copy, "preload", lambda *given: preloads.append(preload(*given)) or preloads[-1]
+    )
+    limits(memory_budget=45_000)  # enough for the numbers, but not for their text
+    cli(f"random {source} --format {target} --force")
+    assert snapshot() == in_memory
+    assert [reader.lines for reader in preloads] == [None]
 
 
 @pytest.mark.parametrize("change", [lambda b: b[:-1], lambda b: b.replace(b"\n7,", b"\n\n7,")])

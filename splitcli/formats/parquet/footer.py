@@ -10,12 +10,14 @@ https://github.com/apache/parquet-format/blob/master/src/main/thrift/parquet.thr
 """
 
 from collections.abc import Iterator, Mapping
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 
-from splitcli.formats.parquet import thrift
+from splitcli.formats.parquet import arrow_parquet, thrift
+
+if TYPE_CHECKING:
+    import pyarrow.parquet as pq
 
 MAGIC = b"PAR1"
 _TRAILER_BYTES = 8  # a file ends with its footer's length, and the magic number
@@ -176,9 +178,9 @@ def _annotation_kind(element: thrift.Struct) -> str | None:
     return None
 
 
-def read_annotations(footer: pq.FileMetaData, with_timestamps: bool = False) -> Annotations:
+def read_annotations(footer: "pq.FileMetaData", with_timestamps: bool = False) -> Annotations:
     """Return a file's ENUM, BSON and VARIANT annotations and, if asked, its TIMESTAMP ones."""
-    described = str(pq.ParquetSchema(footer))
+    described = str(arrow_parquet().ParquetSchema(footer))
     if not with_timestamps and not any(kind in described for kind in ("Enum", "BSON", "Variant")):
         return {}
     stream = pa.BufferOutputStream()

@@ -4,11 +4,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import accumulate
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from splitcli.arrays.interop import encode, present, to_numpy
 from splitcli.arrays.types import Array, RowIds
@@ -18,9 +17,13 @@ from splitcli.formats.arrow import ArrowBatch, leaf_count, leaves, selected, tak
 from splitcli.formats.base import Batch, Chunk, Source, distinct_names
 from splitcli.formats.file_source import FileSource, limit_columns
 from splitcli.formats.files import File
+from splitcli.formats.parquet import arrow_parquet
 from splitcli.formats.table import MOST_ROWS
 from splitcli.limits import LIMITS
 from splitcli.recipe import Dialect
+
+if TYPE_CHECKING:
+    import pyarrow.parquet as pq
 
 CACHE_BYTES = 640 << 20
 _LEAST_CACHED_ROW_BYTES = 256
@@ -66,7 +69,7 @@ class ParquetSource(FileSource):
     """An opened Parquet file. `like` is its table's first file, whose findings it reuses."""
 
     layout: SchemaLayout
-    _footer: pq.FileMetaData | None = None
+    _footer: "pq.FileMetaData | None" = None
     int96_unit = "ns"
     dictionary_columns: Sequence[str] = ()  # text of few values, which is cheaper to move as codes
     widths: Sequence[int] = ()  # each column's decoded bytes per row
@@ -88,7 +91,9 @@ class ParquetSource(FileSource):
         self.metadata: dict[bytes, bytes] = (self.schema.metadata or {}) | (footer.metadata or {})
         if first and first.metadata == self.metadata:
             self.metadata = first.metadata  # one copy serves a thousand shards
-        stored = pq.ParquetSchema(footer)  # `footer.schema` makes a cycle, which keeps it in memory
+        stored = arrow_parquet().ParquetSchema(
+            footer
+        )  # `footer.schema` makes a cycle, which keeps it in memory
         self.geometry_types = _geometry_types(stored)
         self.int96 = [at for at in range(len(stored)) if stored.column(at).physical_type == "INT96"]
         if self.int96:
@@ -173,7 +178,7 @@ class ParquetSource(FileSource):
         ]
 
     @property
-    def footer(self) -> pq.FileMetaData:
+    def footer(self) -> "pq.FileMetaData":
         if self._footer is not None:
             return self._footer
         with self.reader(is_head=True) as reader:
@@ -187,10 +192,10 @@ class ParquetSource(FileSource):
     @contextmanager
     def reader(
         self, int96_unit: str | None = None, is_head: bool = False
-    ) -> Iterator[pq.ParquetReader]:
+    ) -> "Iterator[pq.ParquetReader]":
         """Open the file. `is_head` says that little will be read, so little is buffered."""
         place = self.file.plain
-        reader = pq.ParquetReader()
+        reader = arrow_parquet().ParquetReader()
         try:
             with place.open() if place.remote else pa.OSFile(place.path) as stream:
                 reader.open(
@@ -241,7 +246,7 @@ class ParquetSource(FileSource):
         return [chunk for chunk in chunks if chunk.rows]
 
 
-def _geometry_types(stored: pq.ParquetSchema) -> dict[str, str]:
+def _geometry_types(stored: "pq.ParquetSchema") -> dict[str, str]:
     """Return the geometry columns' logical types, with their reference systems, by path."""
     if "(Geo" not in str(stored):
         return {}
@@ -379,6 +384,10 @@ class ParquetChunk(Chunk):
             done += batch.num_rows
             all_names = batch.column_names + cached.column_names
             yield from pa.Table.from_arrays(batch.columns + cached.columns, all_names).to_batches()
+
+    @property
+    def is_cached(self) -> bool:
+        return self._cache is not None
 
     def release(self) -> None:
         self._cache = self._head = None
