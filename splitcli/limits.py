@@ -15,6 +15,7 @@ class Limits:
     search_slice_bytes: int = 1 << 19  # likewise, when benchmark items are searched for
     most_record_bytes: int = 64 << 20
     readers_bytes: int = 320 << 20  # the memory that readers may take, on all threads together
+    stream_readers_bytes: int = 100 << 20  # likewise, for text that keeps its order
     most_kept_column_chunks: int = 1 << 15  # of 1 KB each; past this, footers are read again
     least_coded_rows: int = 1 << 13  # a batch ends with each row group that has its own dictionary
     least_probed_rows: int = 20_000  # a smaller table is hashed whole at once

@@ -54,6 +54,7 @@ class Dialect(NamedTuple):
     header_rows: int | None = None
     no_quotes: bool = False
     keep_empty_rows: bool = False
+    is_streamed: bool = False  # the rows keep their order, so little memory must do
     is_part: bool = False  # splitcli wrote the file, so it has no footer or junk to leave out
     algorithm: int = ALGORITHM_VERSION
 
@@ -105,6 +106,7 @@ class Recipe(
         given = {name: value for name, value in self.given().items() if name in Dialect._fields}
         # pandas counts a row of empty cells, and scikit-learn's draw depends on the count.
         reading = Dialect(**given, keep_empty_rows=self.like_sklearn, algorithm=self.algorithm)
+        reading = reading._replace(is_streamed=self.row_order == "input")
         return reading._replace(**to_builtins(known.reading)) if known else reading
 
     def size(self, option: str) -> Size | None:

@@ -25,6 +25,7 @@ class FileSource(Source):
         self.file = file
         self.name = file.name
         self.algorithm = reading.algorithm
+        self.is_streamed = reading.is_streamed
 
     @staticmethod
     @abstractmethod

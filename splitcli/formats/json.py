@@ -135,15 +135,27 @@ class JsonLines(JsonSource, LineSource):
         self.first_line = 1 + count_lines(file.head[: self.start])
         self.line_end = b"\r\n" if b"\r\n" in file.head else b"\n"
         chunks, previous = self.chunks(), None
-        # Other threads read and index, since the decoder holds the GIL.
-        with closing(Threads().each(_records_or_flaw, chunks, "")) as results:
-            for chunk, records in zip(chunks, results, strict=True):
-                chunk.follows(previous)
-                if isinstance(records, Flaw):
-                    raise chunk.blame(records)
-                for some in records:
-                    self.learn_keys(chunk, some)
+        for chunk in chunks[:1]:
+            self._learn_from(chunk, previous)
+            previous = chunk
+        # Most files have no other keys than their first lines, which threads can confirm.
+        threads = Threads().at_most(chunks[0].most_readers() if chunks else 1)
+        confirm = partial(_has_only, tuple(self.names))
+        with closing(threads.each(confirm, chunks[1:], "")) as confirmations:
+            for chunk, is_confirmed in zip(chunks[1:], confirmations, strict=True):
+                if is_confirmed:
+                    chunk.follows(previous)
+                else:
+                    self._learn_from(chunk, previous)
                 previous = chunk
+
+    def _learn_from(self, chunk: Chunk, previous: Chunk | None) -> None:
+        chunk.follows(previous)
+        try:
+            for records in _records_of(chunk):
+                self.learn_keys(chunk, records)
+        except Flaw as flaw:
+            raise chunk.blame(flaw) from None
 
     def batch(self, index: RecordIndex, records: RowIds | slice) -> Batch:
         lines = index.records()
@@ -162,11 +174,19 @@ class JsonLines(JsonSource, LineSource):
         return LineOutput(name, b"", partial(converted_records, cls.record_end), compression)
 
 
-def _records_or_flaw(chunk: Chunk) -> list[pa.Array] | Flaw:
+def _records_of(chunk: Chunk) -> list[pa.Array]:
+    return [batch.records for batch in chunk.batches([]) if isinstance(batch, JsonBatch)]
+
+
+def _has_only(keys: tuple[str, ...], chunk: Chunk) -> bool:
+    """Whether each of a chunk's lines is one object, with no other keys than these."""
     try:
-        return [batch.records for batch in chunk.batches([]) if isinstance(batch, JsonBatch)]
-    except Flaw as flaw:
-        return flaw
+        decoder = _decoder_for(keys, closed=True)
+        return all(
+            len(_decode(offsets_of(own)[0], decoder)) == len(own) for own in _records_of(chunk)
+        )
+    except (Flaw, ValueError, RecursionError):
+        return False
 
 
 class JsonBatch(Batch):

@@ -26,6 +26,7 @@ from splitcli.storage.checksums import HashingWriter
 
 _CHUNK_ROWS = 30_000
 _REMOTE_CHUNK_BYTES = 16 << 20
+_READER_BYTES_PER_BYTE = 8  # with a chunk's index, and the cells that are cut from it
 _WINDOW_BYTES = 1 << 13
 _SEEK_BYTES = 1 << 16  # a shorter gap is read, since that is cheaper than another request
 _TAIL_BYTES = 1 << 16
@@ -67,9 +68,8 @@ class LineSource(FileSource):
         # A chunk has a fixed cost, and a large one falls out of the cache. Rows set the balance.
         head = self.file.head
         row_bytes = len(head) // (head.count(self.line_end) + 1)
-        step = max(
-            LIMITS.text_chunk_bytes, min(row_bytes * _CHUNK_ROWS, 8 * LIMITS.text_chunk_bytes)
-        )
+        longest = (4 if self.is_streamed else 8) * LIMITS.text_chunk_bytes
+        step = max(LIMITS.text_chunk_bytes, min(row_bytes * _CHUNK_ROWS, longest))
         step = _REMOTE_CHUNK_BYTES if self.file.plain.remote else step
         cuts = [self.start]
         while cuts[-1] + step < self.stop:
@@ -126,6 +126,10 @@ class LineChunk(TextChunk):
         stop = self.stop if end is None else min(self.start + end, self.stop)
         raw = self.source.file.read(self.start + begin, stop)
         return raw + self.source.line_end if raw and raw[-1] not in b"\r\n" else raw
+
+    def most_readers(self, names: Sequence[str] | None = None) -> int:
+        budget = LIMITS.stream_readers_bytes if self.source.is_streamed else LIMITS.readers_bytes
+        return max(2, budget // (_READER_BYTES_PER_BYTE * self.size + 1))
 
     def _index(self, raw: bytes) -> RecordIndex:
         return RecordIndex(raw, self.source.syntax, len(self.source.names))

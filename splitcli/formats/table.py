@@ -122,7 +122,7 @@ class Table:
         work = partial(_run_task, names, [reader.reduce for reader in wanted])
         is_first = not len(self.starts)
         tasks = self._tasks(rows) if wanted or is_first else []
-        heaviest = max(self.chunks, key=attrgetter("reader_bytes"), default=None)
+        heaviest = max(self.chunks, key=attrgetter("reader_bytes", "size"), default=None)
         executor = self.executor.at_most(heaviest.most_readers(names) if heaviest else 1)
         with closing(executor.each(work, tasks, "Reading")) as finished:
             for at, scanned in enumerate(chain.from_iterable(finished)):

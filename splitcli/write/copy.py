@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from splitcli.arrays.interop import running_total, take
 from splitcli.arrays.types import Array
-from splitcli.executors import Threads
+from splitcli.executors import Threads, thread_count
 from splitcli.formats.base import Batch, Chunk
 from splitcli.formats.writing import Columns, Edit, Output
 from splitcli.limits import LIMITS
@@ -23,6 +23,10 @@ from splitcli.write.in_memory import fits_in, preload
 from splitcli.write.memory import room_for
 from splitcli.write.order import Order
 from splitcli.write.sinks import Destination, Selection, Write, Written, write_selections
+
+# A thread that decodes or edits rows holds them in several forms. The budget allows for two.
+_DECODING_THREAD_BYTES = 128 << 20
+_MOST_DECODING_THREADS = 6
 
 
 class Mark(NamedTuple):
@@ -87,7 +91,15 @@ class Copy:
     @property
     def room(self) -> int:
         """The bytes of memory for rows that wait to be reordered."""
-        return room_for(self.chunks) - self.output.writer_bytes
+        room = room_for(self.chunks) - self.output.writer_bytes
+        if not self._decodes:
+            return room
+        threads = min(thread_count(), self._readers(Threads()).most)
+        return room - max(0, threads - 2) * _DECODING_THREAD_BYTES
+
+    @property
+    def _decodes(self) -> bool:
+        return bool(self.edits) or self.output.is_columnar
 
     def run(self, selections: Iterable[Selection], scratch: Location, threads: Threads) -> Written:
         """Write the parts, and return their files. `scratch` is a local folder to spill to."""
@@ -115,6 +127,7 @@ class Copy:
         return preload(reader, self.output.is_columnar, self.room, self._readers(threads), stop)
 
     def _readers(self, threads: Threads) -> Threads:
+        threads = threads.at_most(_MOST_DECODING_THREADS) if self._decodes else threads
         return threads.at_most(min(chunk.most_readers() for chunk in self.chunks))
 
     def _by_columns(self, is_reordered: bool) -> ByColumns | None:
