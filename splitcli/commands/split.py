@@ -101,11 +101,12 @@ def split_table_into(source: Input, rerun: Rerun, settings: Settings, space: Wor
         manifest = rerun.verified(manifest, plan, table, recipe, space.scratch)
         warnings = [*rerun.notices, *manifest.notices]
         refuse_warnings(settings, warnings)
+        if stage and rerun.extension and pins:
+            manifest.ledger = save_ledger(rerun.extension, pins, plan, stage)
+        del pins  # the copy needs the memory of their hashes
         if not settings.dry_run:
             written = write_parts(table, recipe, known, plan, stage, space.scratch, prefetch)
             manifest = with_files(manifest, written)
-        if stage and rerun.extension and pins:
-            manifest.ledger = save_ledger(rerun.extension, pins, plan, stage)
         if not (settings.quiet or settings.json):
             remarks += split_hints(table, recipe)
     manifest.inputs = [
