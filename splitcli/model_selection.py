@@ -24,6 +24,7 @@ from splitcli.arrays.types import Array, RowIds
 from splitcli.commands.split import decide
 from splitcli.errors import UsageError
 from splitcli.inferred import Inferred
+from splitcli.parts import Part
 from splitcli.recipe import Recipe
 
 __all__ = ["KFold", "LeakWarning", "TimeSeriesSplit", "train_test_split"]
@@ -110,10 +111,13 @@ class KFold(model_selection.KFold):  # type: ignore[misc]
         if self.shuffle:
             seed = _seed(self.random_state)
             parts = _draw(units, target, command="kfold", folds=folds, seed=seed, order="input")
-            tests = [parts[f"fold-{fold + 1}/val"] for fold in range(folds)]
+            tests = [parts[Part.of_fold(fold + 1, "val")] for fold in range(folds)]
         else:
             parts = _cut(units, folds=folds - 1)
-            tests = [parts["fold-1/train"], *(parts[f"fold-{at}/val"] for at in range(1, folds))]
+            tests = [
+                parts[Part.of_fold(1, "train")],
+                *(parts[Part.of_fold(at, "val")] for at in range(1, folds)),
+            ]
         for test in tests:
             yield np.delete(np.arange(rows), test), test
 
@@ -138,10 +142,10 @@ class TimeSeriesSplit(model_selection.TimeSeriesSplit):  # type: ignore[misc]
             "gap": self.gap or None,
             "window": self.max_train_size + self.gap if self.max_train_size else None,
         }
-        first = None if groups is None else equal_rows(groups, missing_is_a_value=False)
-        parts = _walk_forward(rows, {"groups": first, "copies of a row": copies}, options)
+        group_ids = None if groups is None else equal_rows(groups, missing_is_a_value=False)
+        parts = _walk_forward(rows, {"groups": group_ids, "copies of a row": copies}, options)
         for fold in range(1, self.n_splits + 1):
-            yield parts[f"fold-{fold}/train"], parts[f"fold-{fold}/val"]
+            yield parts[Part.of_fold(fold, "train")], parts[Part.of_fold(fold, "val")]
 
 
 def _length(array: Any) -> int:
@@ -177,33 +181,37 @@ def _warn(message: str) -> None:
 
 def _units(rows: int, found: Found, groups: Any, parts: int, is_shuffled: bool) -> _Units:
     """`groups` always stay whole, and what the survey found does if the parts can be filled."""
-    first = None
+    component_ids = None
     if groups is not None:
-        first = equal_rows(groups, missing_is_a_value=False)
-        if not can_fill(first, None, parts):
-            raise ValueError(f"Cannot fill {parts} parts with {len(np.unique(first))} groups.")
+        component_ids = equal_rows(groups, missing_is_a_value=False)
+        if not can_fill(component_ids, None, parts):
+            raise ValueError(
+                f"Cannot fill {parts} parts with {len(np.unique(component_ids))} groups."
+            )
     elif found.entities is not None and can_fill(found.entities, None, parts):
-        first = found.entities
+        component_ids = found.entities
     elif found.entities is not None:
         _warn(f"{found.entity_names} has too few values to fill {parts} parts, so they are parted.")
-    are_groups = first is not None
+    are_groups = component_ids is not None
 
     if found.copies is not None:
-        both = merge_components(first, found.copies)
-        if both is not None and can_fill(both, first, parts):
-            first = both
+        both = merge_components(component_ids, found.copies)
+        if both is not None and can_fill(both, component_ids, parts):
+            component_ids = both
         elif are_groups:
             _warn("Copies of rows link too many groups to keep together, so some are parted.")
         else:
             _warn(f"Too few rows are distinct to fill {parts} parts, so copies are parted.")
     elif found.repeats is not None and is_shuffled and not are_groups:
-        first = found.repeats if can_fill(found.repeats, None, parts) else None
+        component_ids = found.repeats if can_fill(found.repeats, None, parts) else None
     if found.series:
         _warn(
             f"Rows that follow each other in {found.series!r} have nearly the same target, so a "
             "shuffle leaks. Sort by it, and give shuffle=False or use TimeSeriesSplit."
         )
-    return _Units(np.arange(rows, dtype=np.int32) if first is None else first, are_groups)
+    return _Units(
+        np.arange(rows, dtype=np.int32) if component_ids is None else component_ids, are_groups
+    )
 
 
 def _decide(columns: Mapping[str, Any], **options: Any) -> dict[str, Array]:
@@ -240,7 +248,7 @@ def _walk_forward(
 ) -> dict[str, Array]:
     """Folds by position, which honour as many of the `ties` as leave rows to test on."""
     positions = np.arange(rows, dtype=np.int32)
-    kept = {what: first for what, first in ties.items() if first is not None}
+    kept = {what: sets for what, sets in ties.items() if sets is not None}
     while True:
         columns = {"position": positions, "set": kept.get("copies of a row", positions)}
         grouping = {}

@@ -23,10 +23,20 @@ class Part(str):
     def of(cls, fold: str | None, role: str) -> "Part":
         return cls(f"{fold}/{role}" if fold else role)
 
+    @classmethod
+    def of_fold(cls, number: int, role: str) -> "Part":
+        """A part of the fold with this number, from 1."""
+        return cls(f"fold-{number}/{role}")
+
     @property
     def fold(self) -> str | None:
         """The fold's folder, such as `fold-1`, or None for a part that all folds share."""
         return self.rpartition("/")[0] or None
+
+    @property
+    def mark(self) -> str:
+        """What stands for it in a marked table: a fold's number for its val, or else its name."""
+        return self.fold.removeprefix("fold-") if self.fold and self.role == "val" else self
 
     @property
     def role(self) -> str:

@@ -111,7 +111,7 @@ def part_positions(recipe: Recipe, plan: Plan, rows: int) -> dict[str, RowIds]:
     return {
         str(name): ordered[each.codes[ordered] == code]
         for each in plan.rounds()
-        for name, code in each.parts().items()
+        for name, code in each.parts.items()
     }
 
 

@@ -170,11 +170,11 @@ def target_column(y: Any, as_classes: bool) -> pa.Array | pa.ChunkedArray:
     is_numeric = matrix.shape[1] == 1 and matrix.dtype.kind in "iuf"
     if is_numeric and not as_classes:
         return as_column(matrix[:, 0].astype(np.float64))
-    first = equal_rows(matrix)
+    component_ids = equal_rows(matrix)
     if is_numeric and matrix.dtype.kind == "f":
         numbers = matrix[np.isfinite(matrix)]
-        if (numbers % 1 != 0).any() and (np.bincount(first) == 1).any():
+        if (numbers % 1 != 0).any() and (np.bincount(component_ids) == 1).any():
             return as_column(matrix[:, 0].astype(np.float64))
-    codes, classes = pd.factorize(first)
+    codes, classes = pd.factorize(component_ids)
     names = pa.array([f"class {code}" for code in range(len(classes))])
     return pa.DictionaryArray.from_arrays(codes.astype(np.int32), names)

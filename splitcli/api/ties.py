@@ -64,19 +64,19 @@ def survey_arrays(
 def _copies_and_repeats(survey: Survey) -> tuple[RowIds | None, RowIds | None]:
     """Equal rows, as the first of the pair if chance can't explain them, or else as the second."""
     rule, copies = survey.copies(None)
-    first = copies.near
-    if first is None:
+    component_ids = copies.near
+    if component_ids is None:
         return None, None
-    rows, sizes = len(first), np.bincount(first)
-    is_chance = _chance_explains(first, survey, rule)
-    if is_chance or too_many_repeats(first):
-        is_common = sizes[first] >= max(4, _COMMON_SHARE * rows)
-        first = np.where(is_common, np.arange(rows, dtype=np.int32), first)
+    rows, sizes = len(component_ids), np.bincount(component_ids)
+    is_chance = _chance_explains(component_ids, survey, rule)
+    if is_chance or too_many_repeats(component_ids):
+        is_common = sizes[component_ids] >= max(4, _COMMON_SHARE * rows)
+        component_ids = np.where(is_common, np.arange(rows, dtype=np.int32), component_ids)
     if not is_chance:
-        return first, None
+        return component_ids, None
     # Single rows must be left to make the sizes and the strata exact.
     are_few = 2 * np.count_nonzero(sizes == 1) > rows
-    return None, first if are_few else None
+    return None, component_ids if are_few else None
 
 
 def _chance_explains(component_ids: RowIds, survey: Survey, rule: CopyRule) -> bool:

@@ -15,9 +15,10 @@ from splitcli.errors import InputError, quote
 from splitcli.expressions import stored_columns
 from splitcli.inferred import CopyRule, Inferred, SurveyRules
 from splitcli.options import Policy
+from splitcli.pipeline.find_parts import names_the_part
 from splitcli.pipeline.scan import scan_key_columns
 from splitcli.recipe import Recipe
-from splitcli.stored import OpenParts, names_the_part
+from splitcli.stored import OpenParts
 from splitcli.survey.copies import guess_probe
 from splitcli.survey.survey import Survey, Ties, ties_by_rules
 

@@ -48,7 +48,7 @@ class Structure(NamedTuple):
         return options
 
 
-def _follow_each_other(times: Array, codes: Array, per: Array | None = None) -> bool:
+def _follow_each_other(times: Array, codes: Codes, per: Array | None = None) -> bool:
     """Whether no part begins before the one before it ends, in the table or in each series."""
     known = np.flatnonzero(~np.isnan(times) & (codes >= 0))
     series = np.zeros(len(known), np.intp) if per is None else per[known]
@@ -66,7 +66,7 @@ def _read_times(table: Table, name: str) -> Times | None:
     return read_column_times(Profile.of(name, cells, table.rows))
 
 
-def _filled(times: Times | None, codes: Array) -> Times | None:
+def _filled(times: Times | None, codes: Codes) -> Times | None:
     """A column's times for every row. A row with none is put where it breaks no order."""
     if times is None:
         return None
@@ -80,7 +80,7 @@ def _filled(times: Times | None, codes: Array) -> Times | None:
     return times._replace(values=values if times.per_second is None else values.astype(np.int64))
 
 
-def _crosses(key: KeyColumn, codes: Array) -> bool:
+def _crosses(key: KeyColumn, codes: Codes) -> bool:
     return bool((codes[key.component_ids] != codes).any())
 
 

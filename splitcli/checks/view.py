@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from splitcli.arrays.sorting import distinct
-from splitcli.arrays.types import Array, RowIds
+from splitcli.arrays.types import Counts, Mask, RowIds
 from splitcli.checks.findings import Finding, NotChecked, Plot, RowPair
 from splitcli.checks.scanned import ScannedTable
 from splitcli.checks.suggestions import Suggestions
@@ -31,8 +31,8 @@ class Crossing(NamedTuple):
     """Rows of a later part, each with a row of an earlier part that it is tied to."""
 
     pair: tuple[int, int]
-    rows: Array
-    twins: Array
+    rows: RowIds
+    twins: RowIds
 
 
 class Check(NamedTuple):
@@ -120,7 +120,7 @@ class SplitView:
         share = 100 * rows / self.sizes[part]
         return f"{rows:,} of the {self.sizes[part]:,} rows of {self.names[part]} ({share:.3g}%)"
 
-    def crossings(self, component_ids: Array | None) -> Iterator[Crossing]:
+    def crossings(self, component_ids: RowIds | None) -> Iterator[Crossing]:
         """A crossing for each two parts that share a set. `component_ids` names each row's set."""
         if component_ids is None:
             return
@@ -137,7 +137,7 @@ class SplitView:
                 yield Crossing((earlier, later), tied, twin[component_ids[tied]])
 
     def examples(
-        self, rows: Array, columns: Sequence[str], twins: Array | None = None
+        self, rows: RowIds, columns: Sequence[str], twins: RowIds | None = None
     ) -> list[str]:
         """The first rows' places and cells, and their twins' where those differ."""
         if not self.shows_details:
@@ -185,7 +185,7 @@ class SplitView:
         return pairs
 
     @cached_property
-    def class_counts(self) -> Array | None:
+    def class_counts(self) -> Counts | None:
         """Rows by class and part. A part that ships without its target has none."""
         if (labels := self.keys.labels) is None:
             return None
@@ -204,7 +204,7 @@ class SplitView:
         return labelled
 
     @cached_property
-    def sample(self) -> Array:
+    def sample(self) -> RowIds:
         """Ascending rows, as many from each part as there is room for.
 
         Folds of one table share a sample of it, if that has enough rows of each part.
@@ -239,7 +239,7 @@ class SplitView:
     def dates(self) -> list[Profile]:
         return [column for column in self._candidates() if column.is_date]
 
-    def rows_in_classes(self, flagged: Array, part: int) -> Array:
+    def rows_in_classes(self, flagged: Mask, part: int) -> RowIds:
         """The rows of a part whose class is set in `flagged`, of shape (classes,)."""
         assert self.keys.labels
         strata = self.keys.labels.strata

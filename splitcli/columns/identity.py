@@ -306,7 +306,7 @@ def choose_probe(
 
 
 class Repeats:
-    """Finds equal rows. Scan the table with `reader`, then ask for `first`."""
+    """Finds equal rows. Scan the table with `reader`, then ask for `component_ids`."""
 
     def __init__(self, table: Table, comparison: Comparison) -> None:
         self.table, self.comparison = table, comparison

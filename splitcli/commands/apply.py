@@ -129,7 +129,7 @@ def _plan(stored: StoredSplit, codes_by_round: Sequence[Codes]) -> Plan:
     for at, (names, codes) in enumerate(zip(stored.rounds(), codes_by_round, strict=True)):
         is_last = at == len(codes_by_round) - 1
         written = {str(name): code for code, name in enumerate(names) if name.fold or is_last}
-        rounds.append(Round("", codes, written))
+        rounds.append(Round(codes, written))
     return Plan.of(rounds)
 
 

@@ -201,12 +201,12 @@ class _Cleaner:
             copied = None
             if is_whole and (inferred.verbatim or parts.stored.manifest):
                 copied = copy_files(table, name, self.folder, inferred.sharded)
-            self.written |= copied or write(table, Plan.of([Round("", own, {name: at})]))
+            self.written |= copied or write(table, Plan.of([Round(own, {name: at})]))
         return self.written
 
 
 def _plan(names: Sequence[str], codes: Codes) -> Plan:
-    return Plan.of([Round("", codes, {name: at for at, name in enumerate(names)})])
+    return Plan.of([Round(codes, {name: at for at, name in enumerate(names)})])
 
 
 def _require_rows(parts: OpenParts, codes: Codes) -> None:

@@ -1,4 +1,4 @@
-"""What `clean` and `apply` share: each makes a new split from a stored one."""
+"""What the commands share that make a new split from a stored one."""
 
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
@@ -14,6 +14,7 @@ from splitcli.formats.table import Table
 from splitcli.inferred import Inferred
 from splitcli.manifest import Derivation, Manifest, RecordedWarning, recorded_options
 from splitcli.options import Settings
+from splitcli.parts import Part
 from splitcli.pipeline.describe import describe
 from splitcli.pipeline.scan import KeyColumns
 from splitcli.pipeline.write import input_entries
@@ -76,7 +77,7 @@ def merge_rounds(manifests: Sequence[Manifest]) -> Manifest:
     fingerprints = " ".join(manifest.fingerprint for manifest in manifests)
     return replace(
         manifests[-1],
-        parts=dict(sorted(parts.items(), key=lambda item: "/" not in item[0])),
+        parts=dict(sorted(parts.items(), key=lambda item: Part(item[0]).fold is None)),
         dropped={why: rows for manifest in manifests for why, rows in manifest.dropped.items()},
         fingerprint=xxhash.xxh3_128_hexdigest(fingerprints.encode()),
         warnings=list({w.code: w for manifest in manifests for w in manifest.warnings}.values()),

@@ -14,11 +14,11 @@ from splitcli.inferred import Inferred
 from splitcli.options import Settings
 from splitcli.pipeline.command_line import command_words
 from splitcli.pipeline.evidence import Observation, observations
+from splitcli.pipeline.hints import with_label_lists
 from splitcli.pipeline.recommend import (
     groups_to_keep,
     has_scattered_classes,
     recommend,
-    with_label_lists,
 )
 from splitcli.pipeline.scan import scan_key_columns
 from splitcli.pipeline.split_scores import Score, compare_splits

@@ -17,6 +17,7 @@ from splitcli.columns.names import compared_columns, find_columns, with_real_nam
 from splitcli.columns.numbers import float_blocks, read_floats
 from splitcli.columns.profile import Profile, profiles, sample_size
 from splitcli.columns.time_parser import try_parse_times
+from splitcli.commands.derived import relative
 from splitcli.commit import Outcome, Workspace, refuse_warnings, shown_destination, workspace
 from splitcli.engine.seeded import sample_of
 from splitcli.errors import InputError, Notice, UsageError, quote
@@ -37,12 +38,13 @@ from splitcli.manifest import (
 )
 from splitcli.options import Scaling, Settings
 from splitcli.parts import Part
+from splitcli.pipeline.find_parts import find_stored
 from splitcli.pipeline.write import MARKED
 from splitcli.recipe import Recipe
 from splitcli.storage.checksums import FileEntry, differs, digest_of
 from splitcli.storage.inputs import location_of, resolve
 from splitcli.storage.locations import Location
-from splitcli.stored import OpenParts, StoredSplit, find_stored, open_parts
+from splitcli.stored import OpenParts, StoredSplit, open_parts
 from splitcli.survey.entities import name_rank
 from splitcli.version import VERSION
 from splitcli.write.copy import Copy, Edits
@@ -81,7 +83,7 @@ def scale(
             method=scaling.method or "standard",
             impute=scaling.impute,
             column=scaling.column,
-            sources=tuple(location_of(address).relative_to(space.out) for address in addresses),
+            sources=relative(addresses, space.out),
             split_command=stored.recipe.command,
             given=given.given(),
         )

@@ -28,13 +28,13 @@ from splitcli.pipeline.assign import assign_parts, units_of
 from splitcli.pipeline.command_line import DependentRows
 from splitcli.pipeline.dependence import copy_finder, find_dependence
 from splitcli.pipeline.describe import describe, why_sizes_give_way
+from splitcli.pipeline.hints import split_hints
 from splitcli.pipeline.scan import scan_key_columns
 from splitcli.pipeline.write import (
     Prefetch,
     input_entries,
     is_conversion,
     require_free_mark,
-    split_hints,
     with_files,
     write_parts,
 )

@@ -19,7 +19,7 @@ from splitcli.engine.nested import nested_subset
 from splitcli.engine.plan import DROPS, Plan, Round, fold_round
 from splitcli.engine.seeded import Use, derive_seed
 from splitcli.errors import UsageError
-from splitcli.parts import MOST_PARTS, ROLES
+from splitcli.parts import MOST_PARTS, ROLES, Part
 from splitcli.recipe import DEFAULT_FOLDS, MOST_FOLDS, Recipe
 from splitcli.sizes import TEST, apportion_nonempty, codes_for_parts, exact_rows
 
@@ -96,7 +96,7 @@ def folds(recipe: Recipe, rows: Rows) -> Plan:
             codes += (marks == 0).view(np.int8) * TEST
             yield fold_round(at + 1, total, codes, has_test=recipe.test_size is not None)
 
-    return Plan(rounds, asked, marks=repeats[0])
+    return Plan(rounds, total, asked, marks=repeats[0])
 
 
 def _by_hash(hashes: Hashes, weights: Sequence[Fraction]) -> Codes:
@@ -136,7 +136,7 @@ def _draw_marks(recipe: Recipe, rows: Rows) -> tuple[list[Codes], dict[str, int]
 
     sizes = apportion_nonempty([1] * count, rows.total - test_rows)
     repeats = recipe.repeats or 1
-    asked |= {f"fold-{at + 1}/val": size for at, size in enumerate(sizes * repeats)}
+    asked |= {Part.of_fold(at + 1, "val"): size for at, size in enumerate(sizes * repeats)}
     if test_rows and recipe.group:  # drawn as a hold-out of its own, test favours no kind of group
         first = _folds_within(recipe, rows, _outside_test(recipe, rows, test_rows), 0)
     else:

@@ -14,6 +14,7 @@ from splitcli.arrays.types import Array, Codes, Mask, RowIds
 from splitcli.engine.plan import DROPS, Plan, Round, fold_round
 from splitcli.engine.timeline import Series, Times
 from splitcli.errors import Notice, UsageError, counted, quote
+from splitcli.parts import Part
 from splitcli.recipe import Recipe
 from splitcli.sizes import (
     TEST,
@@ -57,7 +58,7 @@ def split_by_time(recipe: Recipe, rows: Timeline) -> Plan:
         sizes = sizes | {first: None}
     splitter = _Splitter(recipe, rows, list(sizes.values()), train_size if is_limited else None)
     if recipe.folds:
-        plan = Plan(splitter.fold_rounds)
+        plan = Plan(splitter.fold_rounds, recipe.folds)
     else:
         plan = Plan.hold_out(splitter.codes(codes_for_parts(sizes), range(len(sizes) - 1)), sizes)
     plan.order = splitter.series.time_order
@@ -86,7 +87,7 @@ def _walk_forward_sizes(recipe: Recipe, folds: int) -> dict[str, Size | None]:
     val, test = recipe.size("val_size") or recipe.size("step"), recipe.size("test_size")
     if val is None and test and test.is_span:
         val = test
-    sizes = {"": None} | {f"fold-{fold + 1}/val": val for fold in range(folds)}
+    sizes = {"": None} | {Part.of_fold(fold + 1, "val"): val for fold in range(folds)}
     return sizes | {"test": test} if test else sizes
 
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from splitcli.arrays.types import Codes, Mask, RowIds
 from splitcli.errors import Notice
+from splitcli.parts import Part
 from splitcli.sizes import TEST, TRAIN, VAL, codes_for_parts
 
 DROPS = {
@@ -32,22 +33,16 @@ DROPS = {
 class Round(NamedTuple):
     """A hold-out, or one fold."""
 
-    prefix: str  # "fold-1/", or empty in a hold-out
     codes: Codes  # int8 (rows,): each row's part, or one of DROPS
-    code_by_part: dict[str, int]
-
-    def parts(self) -> dict[str, int]:
-        """The code of each part that this round writes, by the part's full name, in order."""
-        return self.code_by_part
+    parts: dict[str, int]  # the code of each part that this round writes, by its name, in order
 
 
 def fold_round(number: int, count: int, codes: Codes, has_test: bool) -> Round:
     """Fold `number` of `count`, from 1. The folds share one test part, which the last writes."""
-    prefix = f"fold-{number}/"
-    parts = {f"{prefix}train": TRAIN, f"{prefix}val": VAL}
+    parts: dict[str, int] = {Part.of_fold(number, "train"): TRAIN, Part.of_fold(number, "val"): VAL}
     if has_test and number == count:
         parts["test"] = TEST
-    return Round(prefix, codes, parts)
+    return Round(codes, parts)
 
 
 @dataclass
@@ -55,6 +50,7 @@ class Plan:
     """The rounds of a split, and how they compare with what was asked."""
 
     rounds: Callable[[], Iterator[Round]]  # lazy, since a thousand folds don't fit in memory
+    count: int  # of the rounds
     asked: dict[str, int] = field(default_factory=dict)  # rows wanted, by part
     before_drops: dict[str, int] = field(default_factory=dict)  # rows given, dropped ones too
     marks: Codes | None = None  # with folds: each row's fold from 1, 0 in test, or one of DROPS
@@ -63,12 +59,12 @@ class Plan:
 
     @classmethod
     def of(cls, rounds: Sequence[Round]) -> "Plan":
-        return cls(lambda: iter(rounds))
+        return cls(lambda: iter(rounds), len(rounds))
 
     @classmethod
     def hold_out(cls, codes: Codes, names: Iterable[str]) -> "Plan":
         """A plan of one round. `codes` are those that `codes_for_parts` gives for the names."""
-        return cls.of([Round("", codes, codes_for_parts(names))])
+        return cls.of([Round(codes, codes_for_parts(names))])
 
     def over(self, kept: Mask, others: Codes, other_marks: Codes) -> "Plan":
         """Widen a plan for the `kept` rows to all rows. The others take these codes and marks.
@@ -100,9 +96,9 @@ class Plan:
             for each in earlier:
                 yield last
                 last = each
-            written = last.parts() | dict(parts)
+            written = last.parts | dict(parts)
             if "val" in parts and "test" in written:  # test is the later of the two
                 written["test"] = written.pop("test")
-            yield last._replace(code_by_part=written)
+            yield last._replace(parts=written)
 
         return replace(self, rounds=rounds)

@@ -10,6 +10,7 @@ import os
 import re
 import stat
 from collections.abc import Callable, Collection, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache, partial
 from hashlib import file_digest
 from math import factorial, pi
@@ -124,8 +125,6 @@ def _match(call: Call, columns: Sequence[pa.Array]) -> pa.Array:
 
 def _contents(folders: Sequence[str], call: Call, columns: Sequence[pa.Array]) -> pa.Array:
     """The first 128 bits of the SHA-256 of the file that each cell names, in hexadecimal."""
-    from concurrent.futures import ThreadPoolExecutor
-
     codes, distinct = encode(trimmed(columns[0]))
     paths = distinct.to_pylist()
     digests: list[str] = []

@@ -118,8 +118,8 @@ def _with_held_parts(
     codes = np.where(drops < 0, drops, np.array(list(parts.values()), np.int8)[held])
     marks = codes
     if plan.marks is not None:
-        count = sum(1 for _ in plan.rounds())
-        marks = np.where(drops < 0, drops, np.array(_held_marks(recipe, count), np.int16)[held])
+        held_marks = np.array(_held_marks(recipe, plan.count), np.int16)
+        marks = np.where(drops < 0, drops, held_marks[held])
     plan = plan.over(is_free, codes, marks).sharing(parts)
     if keys.times:
         plan.order = np.argsort(keys.times.values, kind="stable")

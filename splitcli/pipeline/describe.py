@@ -103,7 +103,7 @@ def describe(
     fingerprint = xxhash.xxh3_128()
     for each in plan.rounds():
         fingerprint.update(np.maximum(each.codes, -1).astype(np.int8, copy=False).data)
-        names = {Part(name): code for name, code in each.parts().items()}
+        names = {Part(name): code for name, code in each.parts.items()}
         if classes:
             counts = classes.labels.strata.table(
                 each.codes, max(int(each.codes.max()), *names.values()) + 1
@@ -154,7 +154,7 @@ def _name_held_out_groups(
     columns = table.texts([column.name for column in keys.group_columns], rows[order])
     values = zip(*(column.to_pylist() for column in columns), strict=True)
     for number, cells in zip(numbers[order].tolist(), values, strict=True):
-        if part := parts.get(f"fold-{number}/val"):
+        if part := parts.get(Part.of_fold(number, "val")):
             part.held_out = ", ".join((cell or "").strip() for cell in cells)
 
 

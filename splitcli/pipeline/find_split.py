@@ -10,10 +10,11 @@ from splitcli.errors import InputError, SplitError, listing, quote
 from splitcli.executors import Threads
 from splitcli.formats.opening import open_table
 from splitcli.parts import ROLES, Part, require_part_names
+from splitcli.pipeline.find_parts import find_stored, roles_named
 from splitcli.recipe import MOST_FOLDS, Recipe
 from splitcli.storage.inputs import MANIFEST, find_inputs, location_of
 from splitcli.storage.locations import Location
-from splitcli.stored import MarkedTable, StoredSplit, find_stored, roles_named
+from splitcli.stored import MarkedTable, StoredSplit
 
 _FOLD_NUMBER = re.compile(r"(?:k?fold[-_ ]?)?0*(\d{1,9})(?:\.0+)?")
 _TRUE, _FALSE = {"true", "yes", "1", "1.0"}, {"false", "no", "0", "0.0"}
@@ -100,5 +101,5 @@ def _parts(column: str, marks: Sequence[str]) -> list[Part]:
     names.sort(key=lambda name: (name != "train", name == "test", name != "val", name))
     if not folds:
         return list(map(Part, names))
-    in_folds = [Part.of(f"fold-{fold}", role) for fold in folds for role in ("train", "val")]
+    in_folds = [Part.of_fold(int(fold), role) for fold in folds for role in ("train", "val")]
     return in_folds + [Part(name) for name in names if name != "train"]

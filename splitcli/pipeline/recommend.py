@@ -8,10 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from splitcli.arrays.interop import matches
 from splitcli.arrays.sorting import tally
 from splitcli.columns.names import with_real_names
-from splitcli.columns.profile import Profile
 from splitcli.errors import Notice, SplitError, UsageError
 from splitcli.expressions import Argument, Call
 from splitcli.formats.table import Table
@@ -44,26 +42,6 @@ class Recommendation(NamedTuple):
     def groups(self) -> list[str]:
         """The columns that the split groups by, whether or not its recipe names them."""
         return [column.name for column in self.keys.group_columns]
-
-
-def with_label_lists(table: Table, recipe: Recipe) -> Recipe:
-    """Add --multilabel if the first rows show that the target holds lists of labels."""
-    if len(recipe.target) != 1 or recipe.multilabel or table.head is None:
-        return recipe
-    (name,) = recipe.target
-    column = Profile.of(name, table.head.columns([name])[0][:2000], table.expected_rows)
-    if not column.filled or column.is_vector or column.mean_bytes > 200:
-        return recipe
-    if matches(column.values, r"\[[^{\[]*\]")[column.codes][~column.missing].all():
-        return recipe.updated(multilabel=True)
-    cells = [[label.strip() for label in cell.split(",")] for cell in column.values.to_pylist()]
-    alone = {labels[0] for labels in cells if len(labels) == 1}
-    listed = [label for labels in cells if len(labels) > 1 for label in labels]
-    # Pairs of numbers could be decimal commas.
-    could_be_decimals = max(map(len, cells)) == 2 and all(label.isdigit() for label in listed)
-    if not listed or could_be_decimals or np.mean([label in alone for label in listed]) < 0.8:
-        return recipe
-    return recipe.updated(multilabel=True)
 
 
 def has_scattered_classes(keys: KeyColumns) -> bool:

@@ -147,12 +147,12 @@ def _shuffled_candidates(
         ways.append(("duplicates", None, sets))
     if _within(groups, rows) is not None:
         ways.append(("group", group_name, _within(merge_components(groups, copies), rows)))
-    for split, column, first in ways:
-        clusters = np.arange(len(rows)) if first is None else first
+    for split, column, sets in ways:
+        clusters = np.arange(len(rows)) if sets is None else sets
         count = min(DEFAULT_FOLDS, len(np.unique(clusters)))
         if count > 1:
             recipe = Recipe(command="kfold", folds=count, group=(column,) if column else ())
-            yield _Candidate(split, column, folds(recipe, Rows(len(rows), strata, first)), clusters)
+            yield _Candidate(split, column, folds(recipe, Rows(len(rows), strata, sets)), clusters)
 
 
 def _by_time(column: str | None, times: Times) -> list[_Candidate]:

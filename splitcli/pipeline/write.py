@@ -1,4 +1,4 @@
-"""From a plan to files: the format of the parts, the copy, and hints about the result."""
+"""From a plan to files: the format of the parts, and the copy."""
 
 import dataclasses
 from collections.abc import Iterable, Mapping
@@ -11,13 +11,10 @@ import pyarrow as pa
 from msgspec.structs import replace
 
 from splitcli.arrays.interop import from_strings, to_arrow
-from splitcli.arrays.text import as_text
-from splitcli.columns.numbers import read_numbers
 from splitcli.engine.plan import Plan
-from splitcli.errors import InputError, UsageError, listing, quote
+from splitcli.errors import UsageError, quote
 from splitcli.executors import Threads
-from splitcli.formats.base import Batch
-from splitcli.formats.convert import conversion, hive_schema, text_fits, typed
+from splitcli.formats.convert import conversion, hive_schema, typed
 from splitcli.formats.file_source import FileSource
 from splitcli.formats.files import File
 from splitcli.formats.table import Table
@@ -36,7 +33,6 @@ from splitcli.write.order import Order
 from splitcli.write.sinks import Selection, Written
 
 MARKED = "data"
-_ROWS, _LEAST_ROWS, _MOST_COLUMNS = 1000, 30, 40  # that hints look at
 
 
 def is_conversion(table: Table, recipe: Recipe) -> bool:
@@ -61,10 +57,10 @@ def _mark(recipe: Recipe, plan: Plan) -> Mark | None:
         return None
     if plan.marks is None:
         only = next(plan.rounds())
-        names = {code: name for name, code in only.parts().items()}
+        names = {code: name for name, code in only.parts.items()}
         return Mark(recipe.mark, only.codes, _by_code(names))
     numbers = np.arange(int(plan.marks.max()) + 1)
-    shared = recipe.shared_marks(folds=sum(1 for _ in plan.rounds()))
+    shared = recipe.shared_marks(folds=plan.count)
     if not shared:
         return Mark(recipe.mark, plan.marks, to_arrow(numbers))
     names = {number: str(number) for number in numbers.tolist()}
@@ -170,7 +166,7 @@ def write_parts(
     selections: Iterable[Selection] = (
         Selection(name, each.codes, code)
         for each in plan.rounds()
-        for name, code in each.parts().items()
+        for name, code in each.parts.items()
     )
     if mark:
         selections = [Selection(MARKED, mark.codes, None)]
@@ -224,50 +220,3 @@ def input_entries(table: Table, out: Location) -> list[FileEntry]:
         FileEntry(path, *file.checksummed())
         for path, file in zip(input_paths(table, out), table.files, strict=True)
     ]
-
-
-def split_hints(table: Table, recipe: Recipe) -> list[str]:
-    """Hints that the split may not be what was meant, judged from the first rows."""
-    hints = _label_lists(table, recipe), _numbers_as_text(table, recipe)
-    return [f"Hint: {hint}" for hint in hints if hint]
-
-
-def _cells(values: pa.Array) -> list[str]:
-    try:
-        return [cell or "" for cell in as_text(values[:_ROWS]).to_pylist()]
-    except InputError:  # no hint is worth a failure
-        return [""]
-
-
-def _head(table: Table) -> Batch | None:
-    return table.head if table.head and table.head.rows >= _LEAST_ROWS else None
-
-
-def _label_lists(table: Table, recipe: Recipe) -> str | None:
-    """Labels that also occur alone, so they are not the halves of a decimal."""
-    if len(recipe.target) != 1 or recipe.multilabel or not (head := _head(table)):
-        return None
-    lists = [cell.split(",") for cell in set(_cells(head.columns(recipe.target)[0]))]
-    alone = {labels[0].strip() for labels in lists if len(labels) == 1}
-    joined = [label.strip() for labels in lists if len(labels) > 1 for label in labels]
-    if max(map(len, lists)) < 3 or sum(label in alone for label in joined) < 0.8 * len(joined):
-        return None
-    return f"{recipe.target[0]!r} looks like lists of labels. To balance each, add: --multilabel"
-
-
-def _numbers_as_text(table: Table, recipe: Recipe) -> str | None:
-    head = _head(table) if recipe.format in ("parquet", "jsonl", "json") else None
-    if head is None or head.source.format not in ("csv", "tsv"):
-        return None
-
-    names = head.source.names[:_MOST_COLUMNS]
-    columns = [values[:_ROWS] for values in head.columns(names)]
-    kept = [
-        name
-        for name, values, fit in zip(names, columns, text_fits(columns), strict=True)
-        if fit.kind == pa.string()
-        and not (read := read_numbers(values, recipe.decimal)).unread.any()
-        if not read.missing.all()
-    ]
-    told = "to keep cells such as NA, 007 or 1,5 as they are. Cast after loading, if you need to."
-    return f"{listing(kept)} stayed text, {told}" if kept else None

@@ -11,12 +11,12 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 from splitcli.checks.findings import Finding, Report
 from splitcli.errors import OutputError, SplitError, UsageError, quote, without_secrets
 from splitcli.formats.table import Lines
+from splitcli.pipeline.find_parts import find_stored
 from splitcli.reports.html import as_html
 from splitcli.reports.text import visible
 from splitcli.reports.verdict import footnotes, headline
 from splitcli.storage.inputs import find_inputs, location_of
 from splitcli.storage.locations import Location, blaming
-from splitcli.stored import find_stored
 
 _ENTITIES = {"<": "&lt;", ">": "&gt;", "&": "&amp;"}
 

@@ -202,7 +202,7 @@ def _require_train_stays(
     """Refuse a new cut by time that would test on rows that a model was trained on."""
     current = None
     for each in plan.rounds():
-        first, code = next(iter(each.parts().items()))
+        first, code = next(iter(each.parts.items()))
         train = Part(first)
         later = [
             name for name in now.part_names if name != train and name.fold in (train.fold, None)

@@ -56,8 +56,8 @@ def part_codes(recipe: Recipe) -> dict[Part, int]:
     if not recipe.has_folds:
         return {Part(name): code for name, code in codes_for_parts(recipe.part_names).items()}
     folds = recipe.folds or DEFAULT_FOLDS
-    marks = {f"fold-{fold}/val": fold for fold in range(1, folds + 1)} | recipe.shared_marks(folds)
-    return {Part(name): mark for name, mark in marks.items()}
+    vals = {Part.of_fold(fold, "val"): fold for fold in range(1, folds + 1)}
+    return vals | {Part(name): mark for name, mark in recipe.shared_marks(folds).items()}
 
 
 def require_same_parts(previous: PreviousSplit, recipe: Recipe) -> None:

@@ -16,7 +16,7 @@ import pyarrow as pa
 
 from splitcli.arrays.hashing import combine, mix
 from splitcli.arrays.sorting import components_by_hash, merge_components, run_starts, tied_rows
-from splitcli.arrays.types import Array
+from splitcli.arrays.types import Array, RowIds
 from splitcli.columns.identity import Comparison, Probe, choose_probe, identical, loosely
 from splitcli.columns.profile import Profile
 from splitcli.formats.base import Batch
@@ -33,9 +33,9 @@ _FALSE_ALARMS = 0.01
 class Copies(NamedTuple):
     """Sets of rows. Each is the first row of every row's set, or None if all rows are alone."""
 
-    identical: Array | None = None  # cell for cell
-    but_for_ids: Array | None = None
-    near: Array | None = None  # whatever the spelling; it holds the other two
+    identical: RowIds | None = None  # cell for cell
+    but_for_ids: RowIds | None = None
+    near: RowIds | None = None  # whatever the spelling; it holds the other two
 
 
 def is_row_id(column: Profile) -> bool:
@@ -116,7 +116,7 @@ def _is_beyond_chance(pairs: int, sample: Sample, names: Sequence[str]) -> bool:
     return tail < _FALSE_ALARMS
 
 
-def repeat_by_chance(sample: Sample, names: Sequence[str], component_ids: Array) -> bool:
+def repeat_by_chance(sample: Sample, names: Sequence[str], component_ids: RowIds) -> bool:
     """Whether chance explains the rows that are equal in these columns, as in a few categories."""
     return not _is_beyond_chance(_equal_pairs(component_ids), sample, names)
 
@@ -206,7 +206,7 @@ class _Suspects:
         """uint64 of shape (suspects, 2): each row's loose and exact hash under the rule."""
         return self.hashes[:, 2 * self.rules.index(rule) :][:, :2]
 
-    def sets(self, rule: CopyRule, exactly_by: CopyRule | None = None) -> Array | None:
+    def sets(self, rule: CopyRule, exactly_by: CopyRule | None = None) -> RowIds | None:
         """Each row's first equal row, by the rule or else by the exact cells under a stricter one.
 
         Rows that the rule puts in too large a set share a common value, and are not tied.
@@ -248,8 +248,8 @@ def find_copies(
     rules = plausible_rules(sample, names, target)
     suspects = _Suspects(sample.table, names, _with_stricter(rules), probe)
     for rule in rules[:-1]:
-        first = suspects.sets(rule)
-        if first is None or _is_beyond_chance(_equal_pairs(first), sample, _without(names, rule)):
+        sets = suspects.sets(rule)
+        if sets is None or _is_beyond_chance(_equal_pairs(sets), sample, _without(names, rule)):
             return rule, suspects.copies(rule)
     return CopyRule(), suspects.copies(CopyRule())
 

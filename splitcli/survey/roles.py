@@ -8,8 +8,8 @@ import numpy as np
 from splitcli.arrays.interop import matches
 from splitcli.columns.profile import Profile
 from splitcli.expressions import stored_columns
-from splitcli.survey.coordinates import find_coordinates
 from splitcli.survey.copies import is_row_id
+from splitcli.survey.places import find_coordinates
 from splitcli.survey.survey import Survey
 from splitcli.survey.texts import holds_free_text
 

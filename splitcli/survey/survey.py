@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from splitcli.arrays.sorting import merge_components
-from splitcli.arrays.types import Array
+from splitcli.arrays.types import RowIds
 from splitcli.columns.identity import Probe
 from splitcli.columns.keys import KeyColumn
 from splitcli.columns.names import compared_columns
@@ -18,10 +18,9 @@ from splitcli.inferred import CopyRule, SurveyRules, TextRule
 from splitcli.recipe import Recipe
 from splitcli.survey import entities, series
 from splitcli.survey.agreement import GIVES_AWAY, Target
-from splitcli.survey.coordinates import find_coordinates
 from splitcli.survey.copies import Copies, copies_by_rule, find_copies, is_row_id, repeat_by_chance
 from splitcli.survey.entities import Entity
-from splitcli.survey.places import Places, shared_places
+from splitcli.survey.places import Places, find_coordinates, shared_places
 from splitcli.survey.sample import Sample
 from splitcli.survey.series import Series
 from splitcli.survey.texts import TextSets, find_texts, texts_by_rule
@@ -37,7 +36,7 @@ class Ties(NamedTuple):
     text_rule: TextRule | None = None
     texts: TextSets = TextSets()
 
-    def all_sets(self) -> Array | None:
+    def all_sets(self) -> RowIds | None:
         """int32 of shape (rows,): the first row of each row's set. None if all rows are alone."""
         return merge_components(self.copies.near, self.texts.edited)
 
@@ -157,8 +156,8 @@ class Survey:
         return {name: found[name] for name in finest[:_MOST_TIME_COLUMNS]}
 
     def _along_time(self, name: str, followed: Sequence[Target]) -> list[Series]:
-        firsts = [key.component_ids for _, key in self.named_entities]
-        groups = reduce(merge_components, firsts, None)
+        entity_ids = [key.component_ids for _, key in self.named_entities]
+        groups = reduce(merge_components, entity_ids, None)
         in_sample = None if groups is None else groups[self.sample.rows]
         times = self.time_columns[name].values
         return series.scored_series(name, times, self._candidates, followed, in_sample)

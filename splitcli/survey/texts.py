@@ -58,8 +58,8 @@ _PROMPT_NAME = re.compile(r"question|prompt|query|context|passage|tweet|premise|
 class TextSets(NamedTuple):
     """Sets of rows. Each is the first row of every row's set, or None if all rows are alone."""
 
-    shared: Array | None = None
-    edited: Array | None = None  # it holds the shared texts too
+    shared: RowIds | None = None
+    edited: RowIds | None = None  # it holds the shared texts too
 
 
 def holds_free_text(column: Profile) -> bool:
@@ -180,7 +180,7 @@ class _TableTexts:
         some = Texts(texts.rows[found], texts.columns[found], take(texts.values, found))
         return _comparable(self.rule, self.boilerplate, some)
 
-    def _rows_tied_by(self, component_ids: Array, rule: TextRule) -> Array | None:
+    def _rows_tied_by(self, component_ids: RowIds, rule: TextRule) -> RowIds | None:
         """From each text's first equal text to each row's first tied row."""
         is_rare = (
             np.bincount(component_ids, minlength=len(component_ids))[component_ids]

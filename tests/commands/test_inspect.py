@@ -11,9 +11,10 @@ from splitcli.checks.scores import leak_score
 from splitcli.commands.check import view_of
 from splitcli.executors import Threads
 from splitcli.options import Policy
+from splitcli.pipeline.find_parts import find_stored
 from splitcli.recipe import Recipe
 from splitcli.storage.locations import temporary_folder
-from splitcli.stored import find_stored, open_parts
+from splitcli.stored import open_parts
 from tests.helpers import REAL, SHARED, needs_shared, sizes, write
 from tests.survey import tables
 

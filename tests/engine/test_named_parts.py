@@ -30,7 +30,7 @@ class Named(Recipe):
 
 def rows_by_part(plan):
     (only,) = plan.rounds()
-    return {name: np.flatnonzero(only.codes == code) for name, code in only.parts().items()}
+    return {name: np.flatnonzero(only.codes == code) for name, code in only.parts.items()}
 
 
 def test_roles_keep_their_codes_and_other_names_follow():
@@ -40,7 +40,7 @@ def test_roles_keep_their_codes_and_other_names_follow():
 
 def test_the_last_fold_writes_test():
     plan = folds(Recipe(command="kfold", folds=2, test_size="2"), Rows(10, Strata.single(10)))
-    assert [each.parts() for each in plan.rounds()] == [
+    assert [each.parts for each in plan.rounds()] == [
         {"fold-1/train": 0, "fold-1/val": 1},
         {"fold-2/train": 0, "fold-2/val": 1, "test": 2},
     ]
@@ -69,7 +69,7 @@ def test_each_of_many_parts_rounds_its_own_share():
 def test_pinned_rows_keep_their_codes():
     pinned = np.r_[np.tile([0, 1, 2, 3], 50), np.full(800, UNPLACED)]
     plan = hold_out(Named(), Rows(1000, Strata.single(1000), pinned=pinned))
-    assert next(plan.rounds()).parts() == CODES
+    assert next(plan.rounds()).parts == CODES
     assert (next(plan.rounds()).codes[:200] == pinned[:200]).all()
     assert {name: len(rows) for name, rows in rows_by_part(plan).items()} == plan.asked == ROWS
 
