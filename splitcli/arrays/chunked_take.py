@@ -21,6 +21,7 @@ _VIEWS = {
     pa.large_binary().id: pa.binary_view(),
 }
 _VIEW = pa.binary(16)
+_MOST_INLINE_BYTES = 12
 
 
 def is_text(kind: pa.DataType) -> bool:
@@ -68,6 +69,24 @@ def _from_view(column: pa.Array, kind: pa.DataType) -> pa.Array:
 def as_views(batch: pa.RecordBatch) -> list[pa.Array]:
     """Return a batch's columns with text and lists of numbers as views, without a copy."""
     return list(map(_to_view, batch.columns))
+
+
+def concat_as_views(arrays: Sequence[pa.Array]) -> pa.Array:
+    """Concatenate binary arrays with no nulls as views. Arrow would need all the views twice."""
+    rows = sum(map(len, arrays))
+    memory = pa.allocate_buffer(_VIEW.byte_width * rows)
+    # A view is a length, four bytes, a buffer's number and an offset. Or a short value itself.
+    views = np.frombuffer(memory, np.int32).reshape(rows, 4)
+    buffers: list[pa.Buffer] = []
+    done = 0
+    for array in map(_to_view, arrays):
+        _, own_views, *data = array.buffers()
+        own = views[done : done + len(array)]
+        own[:] = np.frombuffer(own_views, np.int32).reshape(-1, 4)[array.offset :][: len(array)]
+        own[:, 2] += (own[:, 0] > _MOST_INLINE_BYTES) * np.int32(len(buffers))
+        buffers += [buffer for buffer in data if buffer is not None]
+        done += len(array)
+    return pa.Array.from_buffers(pa.binary_view(), rows, [None, memory, *buffers])
 
 
 def _concat_column(kind: pa.DataType, arrays: Sequence[pa.Array]) -> pa.Array:

@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 
 from splitcli.arrays.types import Array, Codes, Counts, Mask, RowIds
 
-_CELLS_PER_CALL = 1 << 16
+_CELLS_PER_CALL = 1 << 14
 _CELL_BYTES = 64  # a longer cell counts as several
 
 

@@ -94,6 +94,7 @@ def _false_matches(hashes: Hashes, rows: RowIds, component_ids: RowIds) -> RowId
 
 def components_by_hash(hashes: Hashes) -> RowIds:
     """Return component ids that group equal rows of `hashes`, uint64 of shape (rows, lanes)."""
+    hashes = np.ascontiguousarray(hashes)  # or each `take` from it would make a copy
     count = len(hashes)
     bits = count.bit_length()
     packed = _sorted_with_positions(hashes[:, 0], bits, bits)

@@ -123,8 +123,9 @@ def without_spaces(text: pa.Array) -> pa.Array:
     """The strings without their spaces and control characters. A null becomes a string."""
     data, offsets = offsets_of(text)
     is_kept = data > ord(" ")
-    offsets = bitmaps.rank(bitmaps.pack(is_kept), offsets)
-    return from_offsets(data.compress(is_kept), offsets).view(pa.string())
+    if not is_kept.all():
+        data, offsets = data.compress(is_kept), bitmaps.rank(bitmaps.pack(is_kept), offsets)
+    return from_offsets(data, offsets).view(pa.string())
 
 
 def is_undecoded(text: str) -> bool:

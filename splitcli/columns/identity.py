@@ -24,10 +24,11 @@ from splitcli.arrays.interop import (
     present,
     replace_where,
     scalar,
+    take,
     to_numpy,
 )
 from splitcli.arrays.sorting import components_by_hash, run_starts, shared_hashes, tied_rows
-from splitcli.arrays.text import MISSING, as_text, is_ascii, plain, without_spaces
+from splitcli.arrays.text import MISSING, as_text, has_any, is_ascii, plain, without_spaces
 from splitcli.arrays.types import Array, Hashes, Mask, RowIds
 from splitcli.formats.base import Batch
 from splitcli.formats.file_source import FileSource
@@ -80,6 +81,8 @@ def _loosened(text: pa.Array) -> pa.Array:
         folded = pc.utf8_lower(pc.utf8_normalize(keep(text, is_short), "NFKC"))
         text = replace_where(text, is_short, folded)
     text = without_spaces(text)
+    if not has_any(text, b","):
+        return text
     has_comma = matches(text, r"[-+]?\d+,\d+")
     return replace_where(text, has_comma, pc.replace_substring(keep(text, has_comma), ",", "."))
 
@@ -101,10 +104,13 @@ def _hash_text(text: pa.Array, lanes: int, loose: bool) -> Hashes:
     if not len(data):
         data = np.zeros(1, np.uint8)
     # Patterns are slow, so a few bytes of each cell rule most of them out.
-    first, fifth, eleventh = (data.take(offsets[:-1] + at, mode="clip") for at in (0, 4, 10))
+    first, fourth, fifth, eleventh = (
+        data.take(offsets[:-1] + at, mode="clip") for at in (0, 3, 4, 10)
+    )
     has_date = (lengths >= 19) & (fifth == ord("-"))
     is_usual = has_date & (lengths == 19) & (eleventh == ord(" "))
-    is_number = matches(text, _NUMBER, among=_BEGINS_NUMBER.take(first) & ~is_usual)
+    has_year = (lengths > 4) & (fifth == ord("-")) & (fourth <= ord("9"))  # unlike 123e-5
+    is_number = matches(text, _NUMBER, among=_BEGINS_NUMBER.take(first) & ~(has_year | is_usual))
     if is_number.any():
         is_number[is_number] = ~_are_codes(keep(text, is_number), loose)
     if is_usual.any():
@@ -153,7 +159,8 @@ def hash_by_value(array: pa.Array, lanes: int, loose: bool = False) -> Hashes:
     # Bytes that spell numbers are ASCII, so they need no check that they are UTF-8.
     cells = array if array.type == pa.binary() else as_text(array)
     try:
-        cells[:16].cast(pa.float64())  # a failed cast is slow on many values
+        # A failed cast is slow on many values.
+        take(cells, np.arange(0, len(cells), len(cells) // 16 + 1)).cast(pa.float64())
         if not cells.null_count and not _are_codes(cells, loose).any():
             return _hash_numbers(to_numpy(cells.cast(pa.float64())), lanes)
     except pa.ArrowInvalid:

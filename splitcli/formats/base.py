@@ -112,6 +112,7 @@ class Chunk(ABC):
     rows: int  # for text, 0 until the first scan
     size: int  # about how many bytes its rows take in memory
     reader_bytes = 0  # and how many more it takes to read them
+    joins_rows = False  # whether `rows_with` gives one batch, and so saves time
 
     @abstractmethod
     def batches(self, names: Sequence[str], rows: RowIds | None = None) -> Iterator[Batch]:
@@ -140,6 +141,13 @@ class Chunk(ABC):
     def batch_with(self, others: Sequence["Chunk"], names: Sequence[str]) -> Batch | None:
         """All rows of this and the following small chunks, if they can be read as one."""
         return None
+
+    def rows_with(
+        self, others: Sequence["Chunk"], names: Sequence[str], rows: Sequence[RowIds]
+    ) -> Iterator[Batch]:
+        """Read some ascending rows of this chunk, and of each of the `others` of its file."""
+        for chunk, own in zip((self, *others), rows, strict=True):
+            yield from chunk.batches(names, own)
 
     def head(self, rows: int) -> Batch | None:
         """About that many of the first rows."""

@@ -110,6 +110,7 @@ class LineChunk(TextChunk):
     """The records between two byte offsets. The first reading finds where each one starts."""
 
     source: LineSource
+    joins_rows = True
 
     def __init__(self, source: LineSource, start: int, stop: int) -> None:
         self.source = source
@@ -136,13 +137,20 @@ class LineChunk(TextChunk):
 
     def batches(self, names: Sequence[str], rows: RowIds | None = None) -> Iterator[Batch]:
         if rows is not None:
-            yield self.source.batch(self._index(self._load_rows(rows)), slice(None))
+            yield from self.rows_with([], names, [rows])
             return
         index = self._index(self._load())
         if self.offsets is None:
             self._learn_records(index)
         if self.rows:
             yield self.source.batch(index, slice(None) if self.kept is None else self.kept)
+
+    def rows_with(
+        self, others: Sequence[Chunk], names: Sequence[str], rows: Sequence[RowIds]
+    ) -> Iterator[Batch]:
+        chunks = [chunk for chunk in (self, *others) if isinstance(chunk, LineChunk)]
+        raw = b"".join(map(LineChunk._load_rows, chunks, rows))
+        yield self.source.batch(self._index(raw), slice(None))
 
     def _load_rows(self, rows: RowIds) -> bytes:
         """The bytes of some ascending rows. Long stretches between them are not read."""

@@ -27,6 +27,7 @@ Reduced = TypeVar("Reduced")
 MOST_ROWS = 2**31 - 1
 HEAD_ROWS = 1 << 14
 _TASK_BYTES = 2 << 20
+_MOST_TASK_CHUNKS = 16
 _ODDITIES = {
     "blank-skipped": "Skipped {lines} with no values",
     "header-skipped": "Skipped {lines} repeating the header",
@@ -61,10 +62,10 @@ class Lines(NamedTuple):
 
 
 class _Task(NamedTuple):
-    """One worker's share of a scan: several whole chunks, or one chunk and some of its rows."""
+    """One worker's share of a scan: some chunks, and each one's `rows` unless all are read."""
 
     chunks: list[Chunk]
-    rows: RowIds | None = None
+    rows: list[RowIds] | None = None
 
 
 class _Scanned(NamedTuple):
@@ -145,10 +146,9 @@ class Table:
         if rows is None:
             return _whole_chunk_tasks(self.chunks)
         cuts = np.searchsorted(rows, self.starts)
-        return [
-            _Task([self.chunks[at]], rows[cuts[at] : cuts[at + 1]] - self.starts[at])
-            for at in np.flatnonzero(np.diff(cuts))
-        ]
+        wanted = np.flatnonzero(np.diff(cuts))
+        own = [rows[cuts[at] : cuts[at + 1]] - self.starts[at] for at in wanted]
+        return _some_rows_tasks([self.chunks[at] for at in wanted], own)
 
     def _align(
         self, at: int, scanned: _Scanned, work: Callable[[_Task], list[_Scanned]]
@@ -250,6 +250,24 @@ def _whole_chunk_tasks(chunks: list[Chunk]) -> list[_Task]:
     return tasks
 
 
+def _some_rows_tasks(chunks: list[Chunk], rows: list[RowIds]) -> list[_Task]:
+    """A task for each chunk's rows. Where those are few, chunks of one file may share a task."""
+    tasks: list[_Task] = []
+    size = 0
+    for chunk, own in zip(chunks, rows, strict=True):
+        own_size = max(chunk.size * len(own) // chunk.rows, _TASK_BYTES // _MOST_TASK_CHUNKS)
+        size += own_size
+        is_same_file = bool(tasks) and tasks[-1].chunks[0].source is chunk.source
+        if size > _TASK_BYTES or not (is_same_file and chunk.joins_rows):
+            tasks.append(_Task([], []))
+            size = own_size
+        chunks_so_far, rows_so_far = tasks[-1]
+        assert rows_so_far is not None
+        chunks_so_far.append(chunk)
+        rows_so_far.append(own)
+    return tasks
+
+
 def _can_share(first: Chunk, second: Chunk) -> bool:
     one, other = first.source, second.source
     return one is not other and one.form == other.form and one.hive == other.hive
@@ -268,7 +286,9 @@ def _run_task(
 
     first, *others = task.chunks
     names = stored_columns(names, first.source.column_set)
+    if task.rows is not None:
+        return [scanned(first, first.rows_with(others, names, task.rows))]
     with suppress(Flaw):  # it is met again below, in the chunk that has it
         if others and (batch := first.batch_with(others, names)):
             return [scanned(first, [batch]), *(_Scanned(chunk, []) for chunk in others)]
-    return [scanned(chunk, chunk.batches(names, task.rows)) for chunk in task.chunks]
+    return [scanned(chunk, chunk.batches(names)) for chunk in task.chunks]

@@ -56,6 +56,11 @@ def _equal_pairs(values: Array) -> int:
     return int(counts @ (counts - 1)) // 2
 
 
+def _pairs_within(component_ids: RowIds) -> int:
+    sizes = np.bincount(component_ids)
+    return int(sizes @ (sizes - 1)) // 2
+
+
 def is_unique_wording(column: Profile) -> bool:
     """Whether it holds texts or words so varied that two rows never share one by chance."""
     is_wording = column.numbers is None and not column.is_date
@@ -118,7 +123,7 @@ def _is_beyond_chance(pairs: int, sample: Sample, names: Sequence[str]) -> bool:
 
 def repeat_by_chance(sample: Sample, names: Sequence[str], component_ids: RowIds) -> bool:
     """Whether chance explains the rows that are equal in these columns, as in a few categories."""
-    return not _is_beyond_chance(_equal_pairs(component_ids), sample, names)
+    return not _is_beyond_chance(_pairs_within(component_ids), sample, names)
 
 
 def _without(names: Sequence[str], rule: CopyRule) -> list[str]:
@@ -182,7 +187,7 @@ class _Suspects:
     def __init__(
         self, table: Table, names: Sequence[str], rules: Sequence[CopyRule], probe: Probe | None
     ) -> None:
-        self.table, self.rules = table, list(rules)
+        self.table = table
         left_out = {name for rule in rules for name in (*rule.row_ids, *rule.target)}
         always = [name for name in names if name not in left_out]
         if probe is None or not set(probe.columns) <= set(always):
@@ -197,14 +202,18 @@ class _Suspects:
             kept = [block for block in blocks if _without(block, rule)]
             comparisons.append([_loosely(table, block) for block in kept])
             comparisons.append([identical(table, block) for block in kept])
-        self.hashes = np.zeros((0, len(comparisons)), np.uint64)
+        batches = []
         if len(self.rows):
             rows = self.rows if probe else None
-            self.hashes = np.concatenate(table.read(names, partial(_row_hashes, comparisons), rows))
-
-    def _lanes(self, rule: CopyRule) -> Array:
-        """uint64 of shape (suspects, 2): each row's loose and exact hash under the rule."""
-        return self.hashes[:, 2 * self.rules.index(rule) :][:, :2]
+            batches = table.read(names, partial(_row_hashes, comparisons), rows)
+        # For each rule, the suspects' component ids by their loose hash, and then by both hashes.
+        self._loose: dict[CopyRule, RowIds] = {}
+        self._exact: dict[CopyRule, RowIds] = {}
+        for at, rule in enumerate(rules if batches else ()):
+            hashes = np.concatenate([batch[:, 2 * at : 2 * at + 2] for batch in batches])
+            self._loose[rule] = loose = components_by_hash(hashes[:, :1])
+            is_exact = np.array_equal(hashes[loose, 1], hashes[:, 1])
+            self._exact[rule] = loose if is_exact else components_by_hash(hashes)
 
     def sets(self, rule: CopyRule, exactly_by: CopyRule | None = None) -> RowIds | None:
         """Each row's first equal row, by the rule or else by the exact cells under a stricter one.
@@ -213,12 +222,13 @@ class _Suspects:
         """
         if not len(self.rows):
             return None
-        component_ids = components_by_hash(self._lanes(rule)[:, :1])
-        is_common = np.bincount(component_ids)[component_ids] > largest_set(self.table.rows)
-        if exactly_by is not None:
-            component_ids = components_by_hash(self._lanes(exactly_by))
+        loose = self._loose[rule]
+        component_ids = loose if exactly_by is None else self._exact[exactly_by]
         if rule != CopyRule():
-            component_ids[is_common] = np.flatnonzero(is_common)
+            is_common = (np.bincount(loose) > largest_set(self.table.rows))[loose]
+            component_ids = np.where(
+                is_common, np.arange(len(loose), dtype=np.int32), component_ids
+            )
         if not tied_rows(component_ids).any():
             return None
         in_table = np.arange(self.table.rows, dtype=np.int32)
@@ -249,7 +259,7 @@ def find_copies(
     suspects = _Suspects(sample.table, names, _with_stricter(rules), probe)
     for rule in rules[:-1]:
         sets = suspects.sets(rule)
-        if sets is None or _is_beyond_chance(_equal_pairs(sets), sample, _without(names, rule)):
+        if sets is None or _is_beyond_chance(_pairs_within(sets), sample, _without(names, rule)):
             return rule, suspects.copies(rule)
     return CopyRule(), suspects.copies(CopyRule())
 

@@ -7,7 +7,7 @@ from threading import Event
 import numpy as np
 import pyarrow as pa
 
-from splitcli.arrays.chunked_take import ChunkedTake, as_views
+from splitcli.arrays.chunked_take import ChunkedTake, concat_as_views
 from splitcli.executors import Threads
 from splitcli.limits import LIMITS
 from splitcli.write.buckets import ChunkReader, SortedBucket, bucket_count, group_by_size
@@ -50,7 +50,8 @@ def preload(
     if is_columnar or stop.is_set():
         return reader._replace(read=read)
     batches = [batch for own in loaded for batch in own]
-    lines = ChunkedTake(batches[0].schema, list(map(as_views, batches)))
+    views = concat_as_views([batch.column(0) for batch in batches])
+    lines = ChunkedTake(batches[0].schema, [[views]])
     return reader._replace(read=read, lines=lines)
 
 

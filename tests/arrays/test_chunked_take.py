@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from splitcli.arrays.chunked_take import ChunkedTake, as_views
+from splitcli.arrays.chunked_take import ChunkedTake, as_views, concat_as_views
 
 KINDS = [
     pa.list_(pa.int64()),
@@ -40,3 +40,11 @@ def test_lists_with_gaps_in_some_batches(kind, seed):
     taken = ChunkedTake(table.schema, list(map(as_views, batches))).take(rows)
     taken.validate(full=True)
     assert pa.Table.from_batches([taken]).equals(table.take(rows), check_metadata=True)
+
+
+def test_views_of_long_and_inline_values_are_concatenated():
+    values = [[b"x" * size for size in range(30)], [b"", b"ab"], [], [b"y" * 13, b"z" * 12] * 3]
+    arrays = [pa.array([b"sliced off, and long", *own], pa.binary())[1:] for own in values]
+    views = concat_as_views(arrays)
+    views.validate(full=True)
+    assert views.to_pylist() == [value for own in values for value in own]
