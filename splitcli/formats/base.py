@@ -149,6 +149,11 @@ class Chunk(ABC):
         for chunk, own in zip((self, *others), rows, strict=True):
             yield from chunk.batches(names, own)
 
+    @property
+    def head_size(self) -> int:
+        """For a chunk whose rows are not yet counted: the part of its `size` that `head` reads."""
+        return self.size
+
     def head(self, rows: int) -> Batch | None:
         """About that many of the first rows."""
         return next(self.batches(self.source.columns), None)

@@ -68,16 +68,16 @@ class LineSource(FileSource):
         # A chunk has a fixed cost, and a large one falls out of the cache. Rows set the balance.
         head = self.file.head
         row_bytes = len(head) // (head.count(self.line_end) + 1)
-        longest = (4 if self.is_streamed else 8) * LIMITS.text_chunk_bytes
+        longest = (4 if self.is_streamed else 6) * LIMITS.text_chunk_bytes
         step = max(LIMITS.text_chunk_bytes, min(row_bytes * _CHUNK_ROWS, longest))
         step = _REMOTE_CHUNK_BYTES if self.file.plain.remote else step
         cuts = [self.start]
         while cuts[-1] + step < self.stop:
-            cuts.append(self._guess_record_start(cuts[-1] + step))
+            cuts.append(self.guess_record_start(cuts[-1] + step))
         spans = pairwise([*cuts, self.stop])
         return [LineChunk(self, start, stop) for start, stop in spans if start < stop]
 
-    def _guess_record_start(self, position: int) -> int:
+    def guess_record_start(self, position: int) -> int:
         """The offset of a likely start of a record, at or after `position`."""
         size = _WINDOW_BYTES
         limit = position + LIMITS.most_record_bytes
@@ -198,8 +198,16 @@ class LineChunk(TextChunk):
                 chunk.lines = count_lines(raw)
         return self.source.batch(index, slice(None))
 
+    @property
+    def head_size(self) -> int:
+        if self.size <= 2 * LIMITS.text_chunk_bytes:
+            return self.size
+        stop = self.source.guess_record_start(self.start + LIMITS.text_chunk_bytes)
+        return min(stop - self.start, self.size)
+
     def head(self, rows: int) -> Batch | None:
-        return next(LineChunk(self.source, self.start, self.start + self.size).batches([]), None)
+        head = LineChunk(self.source, self.start, self.start + self.head_size)
+        return next(head.batches([]), None)
 
     def _learn_records(self, index: RecordIndex) -> None:
         """Check the chunk's records, and note where they are and which of them are rows."""

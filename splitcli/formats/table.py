@@ -112,7 +112,7 @@ class Table:
         if rows := sum(chunk.rows for chunk in self.chunks):
             return rows
         size = sum(chunk.size for chunk in self.chunks)
-        return self.head.rows * size // self.chunks[0].size if self.head else 0
+        return self.head.rows * size // self.chunks[0].head_size if self.head else 0
 
     def scan(
         self, readers: Sequence[ColumnReducer[Any] | None], rows: RowIds | None = None
