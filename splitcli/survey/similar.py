@@ -1,17 +1,18 @@
 """`--duplicates similar`: rows that are loosely equal, or whose joined texts are near copies."""
 
 from collections.abc import Sequence
+from functools import partial
 from math import log2
 from operator import methodcaller
 
 import numpy as np
 import pyarrow as pa
 
-from splitcli.arrays.sorting import merge_components
+from splitcli.arrays.sorting import distinct, merge_components
 from splitcli.arrays.text import is_bytes
 from splitcli.arrays.types import RowIds
 from splitcli.columns.free_text import LEAST_WORDS, folded, near_among, near_texts, sketch_reader
-from splitcli.columns.identity import Repeats, collision_entropy, loosely
+from splitcli.columns.identity import Repeats, collision_entropy, identical, loosely
 from splitcli.columns.profile import Profile, profiles, rows_at_once, sample_size
 from splitcli.engine.seeded import sample_of
 from splitcli.formats.table import Table
@@ -34,7 +35,7 @@ def choose_similarity(table: Table, names: Sequence[str], target: Sequence[str])
         name: float("inf") if is_unique_wording(column) else collision_entropy(column.hashes())
         for name, column in columns.items()
     }
-    entropy |= dict.fromkeys(blobs, float("inf"))
+    entropy |= {name: _blob_entropy(table, name, rows) for name in blobs}
     compared = list(names)
     for left_out in (ids | set(target), named_ids | set(target), named_ids):
         rest = [name for name in names if name not in left_out]
@@ -54,6 +55,13 @@ def _blobs(table: Table, names: Sequence[str]) -> list[str]:
     sizes = cell_bytes(table, names) if names else {}
     blobs = [name for name in names if is_blob(types[name], sizes[name] > LONG_CELL_BYTES)]
     return [name for name in blobs if not _is_text_in_bytes(table, name)]
+
+
+def _blob_entropy(table: Table, name: str, rows: RowIds) -> float:
+    """Two images are never equal by chance, unless the column has only a few, as a category has."""
+    hashes = np.concatenate(table.read([name], partial(identical(table, [name]).hashes, 1), rows))
+    is_varied = 10 * len(distinct(hashes[:, 0])) > len(hashes)
+    return float("inf") if is_varied else collision_entropy(hashes[:, 0])
 
 
 def _is_text_in_bytes(table: Table, name: str) -> bool:

@@ -31,6 +31,12 @@ def test_images_are_compared_as_bytes(cli, wrap):
     cli("replay splits -o again")
 
 
+def test_a_few_images_that_every_row_draws_from_tie_no_rows(cli):
+    logos = [random.Random(seed).randbytes(500) for seed in range(2)]
+    rule, _ = split_similar(cli, logos * 40)
+    assert rule["columns"] == ["id", "cell"]
+
+
 def test_text_that_is_stored_as_bytes_is_still_text(cli):
     texts = [sentence(random.Random(seed), 60) for seed in range(40)]
     edited = [f"{text.upper()} indeed" for text in texts]
