@@ -60,8 +60,11 @@ def _hash_numbers(values: Array, lanes: int) -> Hashes:
     return hashes
 
 
-def _are_codes(text: pa.Array, loose: bool) -> Mask:
-    """Flag digits that a float would spoil: long ids and, unless `loose`, the likes of `007`."""
+def _are_codes(text: pa.Array, numbers: Array, loose: bool) -> Mask:
+    """Flag digits that a float would spoil: long ids and, unless `loose`, the likes of `007`.
+
+    `numbers` has each cell as a float.
+    """
     data, offsets = offsets_of(text)
     lengths = np.diff(offsets)
     maybe = lengths > 15
@@ -69,7 +72,42 @@ def _are_codes(text: pa.Array, loose: bool) -> Mask:
         zeros = np.flatnonzero(data.take(offsets[:-1], mode="clip") == ord("0"))
         second = data.take(offsets[zeros] + 1, mode="clip")
         maybe[zeros[(lengths[zeros] > 1) & (second != ord("."))]] = True
+    if maybe.any():
+        maybe &= numbers == np.trunc(numbers)
     return matches(text, r"-?\d+", among=maybe)
+
+
+def _are_missing(text: pa.Array) -> Mask:
+    """Flag the cells that are null, empty or a word for a missing value, with no spaces around."""
+    data, offsets = offsets_of(text)
+    lengths = np.diff(offsets)
+    is_missing: Mask = lengths == 0
+    short = np.flatnonzero((lengths < 5) ^ is_missing)
+    first = data.take(offsets.take(short))
+    maybe = short[_BEGINS_MISSING.take(first) & ((first != ord("-")) | (lengths.take(short) == 1))]
+    if len(maybe):
+        is_missing[maybe] = matches(take(text, maybe), MISSING)
+    return is_missing | ~present(text) if text.null_count else is_missing
+
+
+def _as_numbers(cells: pa.Array, loose: bool) -> Array | None:
+    """The cells as floats, NaN where missing. None unless all the others are plain numbers."""
+    # A failed cast is slow on many values, so a few are tried first.
+    few = take(cells, np.arange(0, len(cells), len(cells) // 16 + 1))
+    try:
+        keep(few, ~_are_missing(few)).cast(pa.float64())
+        is_missing = _are_missing(cells)
+        filled = keep(cells, ~is_missing) if is_missing.any() else cells
+        numbers = to_numpy(filled.cast(pa.float64()))
+    except pa.ArrowInvalid:
+        return None
+    if len(filled) and _are_codes(filled, numbers, loose).any():
+        return None
+    if len(filled) == len(cells):
+        return numbers
+    with_gaps = np.full(len(cells), np.nan)
+    with_gaps[~is_missing] = numbers
+    return with_gaps
 
 
 def _loosened(text: pa.Array) -> pa.Array:
@@ -77,9 +115,9 @@ def _loosened(text: pa.Array) -> pa.Array:
     text = pc.ascii_lower(pc.coalesce(text, scalar("")))
     if not is_ascii(text):
         # Unicode folding is slow, and long texts are also compared word by word.
-        is_short = np.diff(offsets_of(text)[1]) < 256
-        folded = pc.utf8_lower(pc.utf8_normalize(keep(text, is_short), "NFKC"))
-        text = replace_where(text, is_short, folded)
+        is_folded = (np.diff(offsets_of(text)[1]) < 256) & ~to_numpy(pc.string_is_ascii(text))
+        folded = pc.utf8_lower(pc.utf8_normalize(keep(text, is_folded), "NFKC"))
+        text = replace_where(text, is_folded, folded)
     text = without_spaces(text)
     if not has_any(text, b","):
         return text
@@ -111,16 +149,19 @@ def _hash_text(text: pa.Array, lanes: int, loose: bool) -> Hashes:
     is_usual = has_date & (lengths == 19) & (eleventh == ord(" "))
     has_year = (lengths > 4) & (fifth == ord("-")) & (fourth <= ord("9"))  # unlike 123e-5
     is_number = matches(text, _NUMBER, among=_BEGINS_NUMBER.take(first) & ~(has_year | is_usual))
+    numbers = np.zeros(0)
     if is_number.any():
-        is_number[is_number] = ~_are_codes(keep(text, is_number), loose)
+        digits = keep(text, is_number)
+        numbers = to_numpy(digits.cast(pa.float64()))
+        is_code = _are_codes(digits, numbers, loose)
+        is_number[is_number], numbers = ~is_code, numbers[~is_code]
     if is_usual.any():
         has_date &= ~is_usual | to_numpy(pc.ends_with(text, "00:00:00"))
     spelled = _respelled(text, matches(text, _TIME, among=has_date), _TIME_RULES)
     is_flag = matches(text, "(?i)true|false", among=(lengths < 7) & _BEGINS_FLAG.take(first))
     hashes = hash_values(_respelled(spelled, is_flag, _FLAG_RULES), lanes)
-    hashes[:, is_number] = _hash_numbers(to_numpy(keep(text, is_number).cast(pa.float64())), lanes)
-    is_missing = matches(text, MISSING, among=(lengths < 5) & _BEGINS_MISSING.take(first))
-    hashes[:, is_missing | (lengths == 0) | ~present(text)] = _MISSING_HASH
+    hashes[:, is_number] = _hash_numbers(numbers, lanes)
+    hashes[:, _are_missing(text)] = _MISSING_HASH
     return hashes
 
 
@@ -145,6 +186,12 @@ def hash_by_value(array: pa.Array, lanes: int, loose: bool = False) -> Hashes:
 
     `loose` also ignores case and spaces. Returns uint64 of shape (lanes, cells).
     """
+    if pa.types.is_dictionary(array.type) and 0 < len(array.dictionary) < len(array):
+        by_code = hash_by_value(array.dictionary, lanes, loose)
+        hashes = by_code.take(to_numpy(array.indices), axis=1, mode="clip")
+        if array.null_count:
+            hashes[:, ~present(array)] = _MISSING_HASH
+        return hashes
     array = plain(array)
     if pa.types.is_float64(array.type) or pa.types.is_integer(array.type):
         values = to_numpy(array)
@@ -158,13 +205,8 @@ def hash_by_value(array: pa.Array, lanes: int, loose: bool = False) -> Hashes:
             array = _in_seconds_if_whole(array)
     # Bytes that spell numbers are ASCII, so they need no check that they are UTF-8.
     cells = array if array.type == pa.binary() else as_text(array)
-    try:
-        # A failed cast is slow on many values.
-        take(cells, np.arange(0, len(cells), len(cells) // 16 + 1)).cast(pa.float64())
-        if not cells.null_count and not _are_codes(cells, loose).any():
-            return _hash_numbers(to_numpy(cells.cast(pa.float64())), lanes)
-    except pa.ArrowInvalid:
-        pass
+    if (numbers := _as_numbers(cells, loose)) is not None:
+        return _hash_numbers(numbers, lanes)
     codes = None
     if not _mostly_differ(cells):
         codes, cells = encode(cells)
@@ -260,12 +302,18 @@ def collision_entropy(hashes: Hashes) -> float:
     return log2((len(hashes) * (len(hashes) - 1) + 2) / (int(counts @ (counts - 1)) + 2))
 
 
+def _candidates(columns: Sequence[str]) -> list[str]:
+    """The first columns, and some from all over a wide table: an image's first pixels are blank."""
+    first, rest = columns[: _MOST_PROBED // 4], columns[_MOST_PROBED // 4 :]
+    return [*first, *rest[:: len(rest) // _MOST_PROBED + 1]]
+
+
 def _choose_columns(
     head: Batch, truncated: Comparison, needed: float, is_usable: Callable[[str], bool]
 ) -> tuple[Comparison, float]:
     """Pick the cheapest columns with `needed` bits of entropy. Also returns the bits lacking."""
     options: list[tuple[float, float, str]] = []
-    for name in filter(is_usable, truncated.columns[:_MOST_PROBED]):
+    for name in filter(is_usable, _candidates(truncated.columns)):
         bits = collision_entropy(truncated._replace(columns=[name]).hashes(1, head)[:, 0])
         options.append((bits / (16 + head.columns([name])[0].nbytes / head.rows), bits, name))
         if sum(bits for _, bits, _ in options) > 2 * needed:

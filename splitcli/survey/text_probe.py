@@ -35,7 +35,7 @@ from splitcli.formats.table import ColumnReducer, Table
 from splitcli.limits import LIMITS
 from splitcli.survey.sample import is_opaque
 
-_LEAST_ROW_BYTES = 200  # of text; shorter rows are as fast with any probe
+_LEAST_ROW_BYTES = 40  # of text; shorter rows are as fast with any probe
 _MOST_COLUMNS = 48
 _HEAD_ROWS = 200
 _PROBED_BYTES = 32
