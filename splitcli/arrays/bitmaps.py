@@ -48,6 +48,13 @@ def after(words: Array) -> Array:
     return moved
 
 
+def before(words: Array) -> Array:
+    """Move every bit to the previous position."""
+    moved = words >> 1
+    moved[:-1] |= words[1:] << 63
+    return moved
+
+
 def between(toggles: Array) -> Array:
     """Prefix XOR: set the bits from each opening toggle up to, but excluding, its closing one."""
     inside = toggles.copy()

@@ -7,7 +7,7 @@ import codecs
 import json
 import re
 from collections.abc import Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from functools import cached_property, lru_cache, partial
 from operator import attrgetter
 from typing import Any
@@ -31,6 +31,7 @@ from splitcli.arrays.interop import (
     to_arrow,
     to_numpy,
 )
+from splitcli.arrays.sorting import row_slices
 from splitcli.arrays.text import as_json
 from splitcli.arrays.types import Hashes, RowIds
 from splitcli.errors import InputError
@@ -58,6 +59,7 @@ _NON_FINITE = re.compile(rb'("(?:[^"\\]|\\.)*")|-?Infinity|NaN')
 _ESCAPE = re.compile(rb"(?i)\\(?:ud[89ab]\w\w\\ud[c-f]\w\w|u(d[89a-f][0-9a-f]{2})|.)")
 _WRAPPED_HALF = rb"\u0000half"
 _ESCAPED_NUL = int.from_bytes(rb"\u0000", "little")  # with which both wrappings begin
+_DECODED_ROWS = 1 << 10  # at a time, so that their objects stay in the CPU's cache
 _TOO_DEEP = "a value is nested too deeply: keep it under 900 levels."
 # The canonical spelling of a nested value. Ledgers store hashes of it, so it must never change.
 _dump = json.JSONEncoder(sort_keys=True).encode
@@ -87,16 +89,14 @@ class JsonSource(FileSource):
 
     def learn_keys(self, chunk: Chunk, records: pa.Array) -> None:
         """Add the new keys of a chunk's records to `names`. Raise unless each is one object."""
-        for keys in (tuple(self.names), None):  # the first is faster, and fails on a new key
-            try:
-                objects = _decode(offsets_of(records)[0], _decoder_for(keys, closed=True))
-            except (ValueError, RecursionError):
-                continue
+        if _are_objects_with(tuple(self.names), records):  # which is faster than finding the keys
+            return
+        with suppress(ValueError, RecursionError):
+            objects = _decode(_text_of(records), _decoder_for(None))
             if len(objects) == len(records):
-                if keys is None:
-                    found = (key for row in objects for key in row)
-                    self.names = list(dict.fromkeys([*self.names, *found]))
-                    limit_columns(self.file, len(self.names))
+                found = (key for row in objects for key in row)
+                self.names = list(dict.fromkeys([*self.names, *found]))
+                limit_columns(self.file, len(self.names))
                 return
         for row, record in enumerate(records.to_pylist()):
             if fault := _fault(record):
@@ -181,12 +181,24 @@ def _records_of(chunk: Chunk) -> list[pa.Array]:
 def _has_only(keys: tuple[str, ...], chunk: Chunk) -> bool:
     """Whether each of a chunk's lines is one object, with no other keys than these."""
     try:
-        decoder = _decoder_for(keys, closed=True)
-        return all(
-            len(_decode(offsets_of(own)[0], decoder)) == len(own) for own in _records_of(chunk)
-        )
-    except (Flaw, ValueError, RecursionError):
+        return all(_are_objects_with(keys, records) for records in _records_of(chunk))
+    except Flaw:
         return False
+
+
+def _are_objects_with(keys: tuple[str, ...], records: pa.Array) -> bool:
+    """Whether each record is one object, with no other keys than these."""
+    try:
+        decoder = _decoder_for(keys, closed=True)
+        slices = (records[rows] for rows in row_slices(len(records), _DECODED_ROWS))
+        return all(len(_decode(_text_of(some), decoder)) == len(some) for some in slices)
+    except (ValueError, RecursionError):
+        return False
+
+
+def _text_of(records: pa.Array) -> memoryview:
+    """The records' bytes. Each decoded value takes a view, which an array is slow to give."""
+    return offsets_of(records)[0].data
 
 
 class JsonBatch(Batch):
@@ -203,14 +215,14 @@ class JsonBatch(Batch):
 
     @cached_property
     def _objects(self) -> list[dict[str, Any]]:
-        return _decode(offsets_of(self.records)[0], _decoder_for(None))
+        return _decode(_text_of(self.records), _decoder_for(None))
 
     def tokens(self, names: Sequence[str]) -> list[pa.Array]:
         """Each column's values as the file spells them, with `null` where a row lacks the key."""
         if re.search(r'[\\"\x00-\x1f]', "".join(names)):  # no field can be so named
             return [_unwrapped([row.get(name, b"null") for row in self._objects]) for name in names]
         fields = {name: f"key{at}" for at, name in enumerate(dict.fromkeys(names))}
-        text, decoder = offsets_of(self.records)[0], _decoder_for(tuple(fields))
+        text, decoder = _text_of(self.records), _decoder_for(tuple(fields))
         try:
             rows, as_array = decoder.decode_lines(text), from_bytes
         except ValueError:

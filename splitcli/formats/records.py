@@ -120,9 +120,16 @@ class RecordIndex:
 
     def _marks_outside_quotes(self) -> tuple[Array, int]:
         """The separators and line ends, and how many of them are line ends."""
-        ends = bitmaps.pack(self._line_ends(slice(0, len(self.data))))
-        marks = ends | bitmaps.pack(self.data == self.syntax.delimiter)
-        outside, self.left_open = _outside_quotes(self.data, marks, self.syntax.spaced)
+        ends = bitmaps.pack(self.data == LF)
+        followers = ends  # the bytes that may follow a closing quote
+        if self.has_returns:
+            returns = bitmaps.pack(self.data == CR)
+            ends, followers = ends | returns & ~bitmaps.before(ends), ends | returns
+        separators = bitmaps.pack(self.data == self.syntax.delimiter)
+        marks = ends | separators
+        outside, self.left_open = _outside_quotes(
+            self.data, followers | separators, self.syntax.spaced
+        )
         self.lines = bitmaps.count(ends)
         return bitmaps.positions(marks & outside), bitmaps.count(ends & outside)
 
@@ -209,10 +216,12 @@ class RecordIndex:
 
         The cells come column after column, or with `by_row` row after row.
         """
-        if self.stride and isinstance(records, slice) and len(columns) == 1:
-            at = columns[0]
-            starts = self.marks[at - 1 :: self.stride] + 1 if at else self.offsets[:-1].copy()
-            return starts, self.content_ends(self.marks[at :: self.stride])
+        if self.stride and isinstance(records, slice) and not by_row:
+            by_column = self.marks.reshape(-1, self.stride).T
+            starts = by_column[np.array(columns) - 1]
+            starts += 1
+            starts[np.array(columns) == 0] = self.offsets[:-1]
+            return starts.ravel(), self.content_ends(by_column[list(columns)].ravel())
         last = self.last[records]
         first = last - self.widths[records] + 1
         wanted = np.array(columns, np.intp)
