@@ -160,7 +160,8 @@ def as_json(array: pa.Array, name: str = "") -> pa.Array:
         special = np.zeros(len(text), bool)
         if has_any(text, b'"\\' + bytes(range(32))):
             special = to_numpy(pc.match_substring_regex(text, r'["\\\x00-\x1f]'))
-        escaped = [json.dumps(cell, ensure_ascii=False) for cell in keep(text, special).to_pylist()]
+        escape = json.JSONEncoder(ensure_ascii=False).encode
+        escaped = list(map(escape, keep(text, special).to_pylist()))
         text = pc.binary_join_element_wise(scalar('"'), text, scalar('"'), scalar(""))
         text = replace_where(text, special, from_strings(escaped))
     return pc.coalesce(text, scalar("null"))

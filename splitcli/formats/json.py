@@ -1,15 +1,11 @@
-"""Rows that are JSON objects, whose keys are the columns, and JSON Lines, which has one a line.
-
-Values are decoded no further than their JSON text, so that no number is rounded.
-"""
+"""Rows that are JSON objects, whose keys are the columns, and JSON Lines, which has one a line."""
 
 import codecs
 import json
 import re
 from collections.abc import Sequence
 from contextlib import closing, suppress
-from functools import cached_property, lru_cache, partial
-from operator import attrgetter
+from functools import cached_property, partial
 from typing import Any
 
 import msgspec
@@ -17,21 +13,17 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from splitcli.arrays.hashing import combine, first_bytes, hash_values
+from splitcli.arrays.hashing import combine, hash_values
 from splitcli.arrays.interop import (
-    from_bytes,
     from_spans,
     keep,
     map_columns,
     matches,
     offsets_of,
-    replace_where,
     scalar,
     take,
     to_arrow,
-    to_numpy,
 )
-from splitcli.arrays.sorting import row_slices
 from splitcli.arrays.text import as_json
 from splitcli.arrays.types import Hashes, RowIds
 from splitcli.errors import InputError
@@ -39,6 +31,16 @@ from splitcli.executors import Threads
 from splitcli.formats.base import Batch, Chunk, Flaw, Source
 from splitcli.formats.file_source import FileSource, limit_columns
 from splitcli.formats.files import File
+from splitcli.formats.json_cells import (
+    TOO_DEEP,
+    are_objects_with,
+    fault_of,
+    marked_cells,
+    objects_of,
+    tokens_of,
+    unmarked,
+    unwrapped,
+)
 from splitcli.formats.lines import (
     OPENING_FENCE,
     LineOutput,
@@ -51,21 +53,6 @@ from splitcli.formats.records import RecordIndex, Syntax, count_lines
 from splitcli.formats.writing import Columns, Output
 from splitcli.inferred import TextLayout
 from splitcli.recipe import Dialect
-
-# Python writes NaN and Infinity bare. JSON has neither, so they pass the decoder as odd strings.
-_WRAPPED = rb'"\u0000bare%s"'
-_NON_FINITE = re.compile(rb'("(?:[^"\\]|\\.)*")|-?Infinity|NaN')
-# So does half of a surrogate pair, which JSON allows and the decoder doesn't.
-_ESCAPE = re.compile(rb"(?i)\\(?:ud[89ab]\w\w\\ud[c-f]\w\w|u(d[89a-f][0-9a-f]{2})|.)")
-_WRAPPED_HALF = rb"\u0000half"
-_ESCAPED_NUL = int.from_bytes(rb"\u0000", "little")  # with which both wrappings begin
-_DECODED_ROWS = 1 << 10  # at a time, so that their objects stay in the CPU's cache
-_TOO_DEEP = "a value is nested too deeply: keep it under 900 levels."
-# The canonical spelling of a nested value. Ledgers store hashes of it, so it must never change.
-_dump = json.JSONEncoder(sort_keys=True).encode
-_encode_sorted = msgspec.json.Encoder(order="sorted").encode
-_ASTRAL_ESCAPE = re.compile(rb"\\U([0-9a-f]{8})")
-_WHOLE_NUMBERS = r"\[(0|-?[1-9]\d*)(, (0|-?[1-9]\d*))*\]"  # in that spelling already
 
 
 class JsonSource(FileSource):
@@ -89,17 +76,17 @@ class JsonSource(FileSource):
 
     def learn_keys(self, chunk: Chunk, records: pa.Array) -> None:
         """Add the new keys of a chunk's records to `names`. Raise unless each is one object."""
-        if _are_objects_with(tuple(self.names), records):  # which is faster than finding the keys
+        if are_objects_with(tuple(self.names), records):  # which is faster than finding the keys
             return
         with suppress(ValueError, RecursionError):
-            objects = _decode(_text_of(records), _decoder_for(None))
+            objects = objects_of(records)
             if len(objects) == len(records):
                 found = (key for row in objects for key in row)
                 self.names = list(dict.fromkeys([*self.names, *found]))
                 limit_columns(self.file, len(self.names))
                 return
         for row, record in enumerate(records.to_pylist()):
-            if fault := _fault(record):
+            if fault := fault_of(record):
                 raise InputError(f"{self.name}, {chunk.position(row)}: {fault}")
 
 
@@ -181,24 +168,9 @@ def _records_of(chunk: Chunk) -> list[pa.Array]:
 def _has_only(keys: tuple[str, ...], chunk: Chunk) -> bool:
     """Whether each of a chunk's lines is one object, with no other keys than these."""
     try:
-        return all(_are_objects_with(keys, records) for records in _records_of(chunk))
+        return all(are_objects_with(keys, records) for records in _records_of(chunk))
     except Flaw:
         return False
-
-
-def _are_objects_with(keys: tuple[str, ...], records: pa.Array) -> bool:
-    """Whether each record is one object, with no other keys than these."""
-    try:
-        decoder = _decoder_for(keys, closed=True)
-        slices = (records[rows] for rows in row_slices(len(records), _DECODED_ROWS))
-        return all(len(_decode(_text_of(some), decoder)) == len(some) for some in slices)
-    except (ValueError, RecursionError):
-        return False
-
-
-def _text_of(records: pa.Array) -> memoryview:
-    """The records' bytes. Each decoded value takes a view, which an array is slow to give."""
-    return offsets_of(records)[0].data
 
 
 class JsonBatch(Batch):
@@ -210,27 +182,21 @@ class JsonBatch(Batch):
         self.source = source
         self.records = records
         self.rows = len(records)
-        self._cells: dict[str, pa.Array] = {}  # from `_as_cells`, as several readers may ask
+        self._cells: dict[str, pa.Array] = {}  # from `marked_cells`, as several readers may ask
         self._without_strings: set[str] = set()  # among the columns of `raw_columns`
 
     @cached_property
     def _objects(self) -> list[dict[str, Any]]:
-        return _decode(_text_of(self.records), _decoder_for(None))
+        return objects_of(self.records)
 
     def tokens(self, names: Sequence[str]) -> list[pa.Array]:
         """Each column's values as the file spells them, with `null` where a row lacks the key."""
         if re.search(r'[\\"\x00-\x1f]', "".join(names)):  # no field can be so named
-            return [_unwrapped([row.get(name, b"null") for row in self._objects]) for name in names]
-        fields = {name: f"key{at}" for at, name in enumerate(dict.fromkeys(names))}
-        text, decoder = _text_of(self.records), _decoder_for(tuple(fields))
-        try:
-            rows, as_array = decoder.decode_lines(text), from_bytes
-        except ValueError:
-            rows, as_array = _decode(text, decoder), _unwrapped
-        return [as_array(list(map(attrgetter(fields[name]), rows))) for name in names]
+            return [unwrapped([row.get(name, b"null") for row in self._objects]) for name in names]
+        return tokens_of(self.records, names)
 
     def stored(self, names: Sequence[str]) -> list[pa.Array]:
-        return map_columns(lambda cells, _: _unmarked(cells), self._marked_cells(names))
+        return map_columns(lambda cells, _: unmarked(cells), self._marked_cells(names))
 
     def raw_columns(self, names: Sequence[str]) -> list[pa.Array]:
         if not names or not all(name in self.source.positions for name in names):
@@ -239,7 +205,7 @@ class JsonBatch(Batch):
         for name, own in zip(names, tokens, strict=True):
             if not pc.starts_with(own, '"').true_count:
                 self._without_strings.add(name)
-        return map_columns(lambda own, _: _unmarked(_as_cells(own, is_canonical=False)), tokens)
+        return map_columns(lambda own, _: unmarked(marked_cells(own, is_canonical=False)), tokens)
 
     def has_valid_json(self, name: str) -> bool:
         return name in self._without_strings
@@ -253,9 +219,9 @@ class JsonBatch(Batch):
     def _marked_cells(self, names: Sequence[str]) -> list[pa.Array]:
         if unread := [name for name in names if name not in self._cells]:
             try:
-                cells = map_columns(lambda tokens, _: _as_cells(tokens), self.tokens(unread))
+                cells = map_columns(lambda tokens, _: marked_cells(tokens), self.tokens(unread))
             except RecursionError:
-                raise InputError(f"{self.source.name}: {_TOO_DEEP}") from None
+                raise InputError(f"{self.source.name}: {TOO_DEEP}") from None
             self._cells.update(zip(unread, cells, strict=True))
         return [self._cells[name] for name in names]
 
@@ -271,7 +237,7 @@ class JsonBatch(Batch):
                 for row, token in zip(np.flatnonzero(valid), tokens.to_pylist(), strict=True):
                     self._objects[row][name] = msgspec.Raw(token)
             end = self.source.record_end
-            records = _unwrapped([msgspec.json.encode(row) + end for row in self._objects])
+            records = unwrapped([msgspec.json.encode(row) + end for row in self._objects])
         if not added:
             return records
         opened = pc.replace_substring_regex(records, self.source.object_end, "")
@@ -279,126 +245,6 @@ class JsonBatch(Batch):
         data, offsets = offsets_of(records)
         endings = from_spans(data, offsets[:-1] + np.diff(offsets_of(opened)[1]), offsets[1:])
         return pc.binary_join_element_wise(opened, comma, *_members(added), endings, scalar(b""))
-
-
-@lru_cache(maxsize=16)
-def _decoder_for(names: tuple[str, ...] | None, closed: bool = False) -> Any:
-    """A decoder of objects to structs with the keys `names`, or to dicts if that is None.
-
-    Each value stays JSON text. A `closed` decoder refuses any other key.
-    """
-    if names is None:
-        return msgspec.json.Decoder(dict[str, msgspec.Raw])
-    keys = {f"key{at}": name for at, name in enumerate(names)}
-    fields = [(field, msgspec.Raw, msgspec.Raw(b"null")) for field in keys]
-    row = msgspec.defstruct("Row", fields, rename=keys, gc=False, forbid_unknown_fields=closed)
-    return msgspec.json.Decoder(row)
-
-
-def _decode(text: Any, decoder: Any) -> list[Any]:
-    """Decode the objects in `text`, wrapping what Python writes but the decoder refuses."""
-    try:
-        return list(decoder.decode_lines(text))
-    except ValueError:
-        wrapped = text = bytes(text)
-        if b"NaN" in text or b"Infinity" in text:
-            wrapped = _NON_FINITE.sub(lambda match: match[1] or _WRAPPED % match[0], wrapped)
-        if b"\\ud" in text or b"\\uD" in text:
-            wrapped = _ESCAPE.sub(_wrap_half, wrapped)
-        if wrapped == text:
-            raise
-        return list(decoder.decode_lines(wrapped))
-
-
-def _wrap_half(escape: re.Match[bytes]) -> bytes:
-    return _WRAPPED_HALF + escape[1] if escape[1] else escape[0]
-
-
-def _unwrapped(values: Sequence[Any]) -> pa.Array:
-    """JSON texts as a binary array, with what `_decode` wrapped put back as it was."""
-    text = from_bytes(values)
-    data = offsets_of(text)[0]
-    escapes = np.flatnonzero(data[:-5] == ord("\\"))
-    if not (first_bytes(data, escapes, np.full(len(escapes), 6)) == _ESCAPED_NUL).any():
-        return text
-    text = pc.replace_substring(text, _WRAPPED_HALF.decode(), r"\u")
-    return pc.replace_substring_regex(text, re.escape(_WRAPPED.decode()) % r"([-\w]+)", r"\1")
-
-
-def _fault(record: bytes) -> str | None:
-    """Why a record is not one JSON object, if it is not."""
-    try:
-        if len(_decode(record, _decoder_for(None))) > 1:
-            raise ValueError("there are several")
-    except RecursionError:
-        return _TOO_DEEP
-    except ValueError as error:
-        return f"this is not one JSON object: {error}."
-    return None
-
-
-def _as_cells(tokens: pa.Array, is_canonical: bool = True) -> pa.Array:
-    """JSON values as cells. A string is unescaped, and keeps its opening quote as a mark."""
-    data, offsets = offsets_of(tokens)
-    first = data[offsets[:-1]]
-    is_string = first == ord('"')
-    cells = from_spans(data, offsets[:-1], offsets[1:] - is_string) if is_string.any() else tokens
-    needs_decoding = np.zeros(len(tokens), bool)
-    if is_canonical:
-        is_nested = np.isin(first, tuple(b"[{"))
-        needs_decoding = is_nested & ~matches(tokens, _WHOLE_NUMBERS, among=is_nested)
-    if is_string.any():
-        backslashes = np.flatnonzero(data == ord("\\"))
-        needs_decoding |= is_string & (np.diff(np.searchsorted(backslashes, offsets)) > 0)
-    if needs_decoding.any():
-        array = b"[%s]" % b",".join(keep(tokens, needs_decoding).to_pylist())
-        cells = replace_where(cells, needs_decoding, from_bytes(_decoded_cells(array)))
-    is_null = first == ord("n")
-    if not is_null.any():
-        return cells
-    return pc.if_else(to_arrow(is_null), pa.nulls(len(cells), pa.binary()), cells)
-
-
-def _unmarked(cells: pa.Array) -> pa.Array:
-    """Cells from `_as_cells` without the quotes that mark strings."""
-    is_string = to_numpy(pc.starts_with(cells, '"'))
-    if not is_string.any():
-        return cells
-    data, offsets = offsets_of(cells)
-    plain = from_spans(data, offsets[:-1] + is_string, offsets[1:])
-    return pc.if_else(cells.is_valid(), plain, cells) if cells.null_count else plain
-
-
-def _decoded_cells(array: bytes) -> list[bytes]:
-    """The cell for each string or nested value in a JSON array."""
-    try:
-        values = msgspec.json.Decoder(float_hook=_python_float).decode(array)
-        return [
-            b'"' + value.encode() if isinstance(value, str) else _canonical(value)
-            for value in values
-        ]
-    except ValueError:  # NaN, infinity, half of a surrogate pair, or bytes that aren't UTF-8
-        values = json.loads(array.decode("utf-8", "surrogateescape"))
-        texts = ['"' + value if isinstance(value, str) else _dump(value) for value in values]
-        # Half of a surrogate pair becomes bytes that aren't UTF-8, so it is never converted.
-        return [text.encode("utf-8", "surrogatepass") for text in texts]
-
-
-def _python_float(text: str) -> float | msgspec.Raw:
-    """A number that msgspec will write as Python does. They differ only in exponents."""
-    number = float(text)
-    return number if 1e-4 <= abs(number) < 1e16 else msgspec.Raw(repr(number))
-
-
-def _canonical(value: object) -> bytes:
-    """What `_dump` gives, in less time."""
-    text = msgspec.json.format(_encode_sorted(value), indent=0).replace(b"\x7f", rb"\u007f")
-    if text.isascii():
-        return text
-    # Python's escapes are made into JSON's. Meanwhile NUL stands in for an escaped backslash.
-    text = text.replace(rb"\\", b"\0").decode().encode("ascii", "backslashreplace")
-    text = _ASTRAL_ESCAPE.sub(lambda code: _dump(chr(int(code[1], 16)))[1:-1].encode(), text)
-    return text.replace(rb"\x", rb"\u00").replace(b"\0", rb"\\")
 
 
 def _members(columns: Columns) -> list[Any]:
