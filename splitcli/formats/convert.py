@@ -26,6 +26,7 @@ from splitcli.arrays.interop import (
     to_numpy,
 )
 from splitcli.arrays.text import as_text, as_written, is_bytes, plain
+from splitcli.arrays.types import Mask
 from splitcli.errors import InputError, quote
 from splitcli.formats.arrow import leaf_count, with_wide_codes
 from splitcli.formats.base import Batch, Source
@@ -264,12 +265,14 @@ def text_fits(columns: Sequence[pa.Array], are_numbers: bool = False) -> list[Fi
     texts = [one if one.type == pa.binary() else as_text(one).view(pa.binary()) for one in columns]
     lengths = np.array([len(cells) for cells in texts])
     # One match for a whole column costs far less than one for each cell, and stops at a misfit.
-    joined = join_string_runs(pa.concat_arrays(texts), lengths, b"\xff")
+    all_cells = pa.concat_arrays(texts)
+    joined = join_string_runs(all_cells, lengths, b"\xff")
     is_empty = matches(joined, r"\xff*")
     is_boolean = matches(joined, _ALL_BOOLEAN)
     is_integer = matches(joined, _ALL_INTEGER)
     is_shortest = is_integer | matches(joined, _ALL_SHORTEST, among=~is_integer)
     is_fixed = matches(joined, _ALL_FIXED, among=~(is_integer | is_boolean))
+    is_risky = np.split(_may_not_fit(all_cells), np.cumsum(lengths)[:-1])
 
     def fit(at: int, cells: pa.Array) -> Fit:
         if is_empty[at]:
@@ -284,23 +287,29 @@ def text_fits(columns: Sequence[pa.Array], are_numbers: bool = False) -> list[Fi
             spellings.add(len(longest.partition(b".")[2]))
         if not (spellings or are_numbers):
             return _TEXT
-        kind = _exact_type(pa.int64() if is_integer[at] else pa.float64(), cells)
+        kind = pa.int64() if is_integer[at] else pa.float64()
+        if np.count_nonzero(is_risky[at]):
+            kind = _exact_type(kind, as_text(keep(cells, is_risky[at])))
         return Fit(kind) if are_numbers else Fit(kind, frozenset(spellings))
 
     return [fit(at, cells) for at, cells in enumerate(texts)]
 
 
-def _exact_type(kind: pa.DataType, numbers: pa.Array) -> pa.DataType:
-    """Return `kind`, int64 or float64, if it holds these numbers exactly, and else text."""
+def _may_not_fit(numbers: pa.Array) -> Mask:
+    """Flag the numbers that are long or have an exponent. A float holds any other."""
     data, offsets = offsets_of(numbers)
-    is_risky = np.diff(offsets) > _EXACT_CHARACTERS
-    letters = np.flatnonzero(data > ord("9"))  # of exponents
-    is_risky[np.searchsorted(offsets, letters, "right") - 1] = True
-    if not is_risky.any():
-        return kind
-    risky = as_text(keep(numbers, is_risky))
+    is_risky: Mask = np.diff(offsets) > _EXACT_CHARACTERS
+    letters = np.flatnonzero(data > ord("9"))
+    is_risky[np.searchsorted(offsets, letters.astype(offsets.dtype), "right") - 1] = True
+    return is_risky
+
+
+def _exact_type(kind: pa.DataType, risky: pa.Array) -> pa.DataType:
+    """Return `kind`, int64 or float64, if it holds these numbers exactly, and else text."""
     if kind == pa.float64():
-        same = pc.equal(_digits(risky), _digits(as_text(pc.cast(risky, kind))))
+        spelled = as_text(pc.cast(risky, kind))
+        differs = to_numpy(pc.not_equal(risky, spelled))  # few do, and the pattern is slow
+        same = pc.equal(_digits(keep(risky, differs)), _digits(keep(spelled, differs)))
         return pa.string() if same.false_count else kind
     try:
         pc.cast(risky, kind)
