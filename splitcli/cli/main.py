@@ -38,6 +38,9 @@ def run(arguments: list[str]) -> int:
 
 def _run_command(arguments: list[str]) -> int:
     # Imported here, so that a library that can't be loaded is reported like any other failure.
+    if len(arguments) > 1 and not {"-h", "--help"} & set(arguments):
+        # After Typer it takes half as long again, since typing_extensions slows down `typing`.
+        import numpy  # noqa: F401
     import typer
 
     from splitcli.cli.app import COMMANDS, build_command
