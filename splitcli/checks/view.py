@@ -63,7 +63,13 @@ class SplitView:
     Parts are known by their position in `names`, and train is 0. `codes` has each row's part.
     """
 
-    def __init__(self, parts: OpenParts, scanned: ScannedTable) -> None:
+    def __init__(
+        self,
+        parts: OpenParts,
+        scanned: ScannedTable,
+        is_sampled: bool = True,
+        shows_details: bool = True,
+    ) -> None:
         self.parts = parts
         self.scanned = scanned
         self.names = parts.names
@@ -82,8 +88,10 @@ class SplitView:
         # The chance of a false alarm that one check may take on one pair of parts.
         self.chance = FALSE_ALARMS / (parts.stored.round_count * (len(self.names) - 1))
         self.plots: list[Plot] = []
-        self.is_sampled = True  # whether the checks on a sample look at this round
-        self.shows_details = True  # examples and plots, which cost a read of the table each
+        self.is_sampled = is_sampled  # whether the checks on a sample look at this round
+        self.shows_details = (
+            shows_details  # examples and plots, which cost a read of the table each
+        )
 
     def _duplicates_for_a_fix(self) -> str | None:
         """The default keeps every kind of copy together, but asks where most rows repeat."""

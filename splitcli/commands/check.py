@@ -49,11 +49,11 @@ def check_files(
 ) -> Report:
     """Check the split that a folder holds, or that two or three files make."""
     given.validate_values()
-    audit = Audit(without_secrets(" ".join(addresses)), policy)
+    subject = without_secrets(" ".join(addresses))
+    audit = Audit(subject, policy, _clean_command(addresses, given, policy))
     with executor_for(settings.cluster, settings.progress) as executor, temporary_folder() as kept:
         stored = find_split(addresses, given, kept, executor, bool(policy.against))
         audit.report.warnings += stored.notices
-        audit.clean_command = _clean_command(addresses, given, policy)
         audit.run("integrity", INTEGRITY_WHY, partial(integrity, stored))
         is_damaged = bool(audit.report.findings)
         audit.sample_folds(stored.rounds())
@@ -107,13 +107,14 @@ def _clean_command(addresses: Sequence[str], given: Recipe, policy: Policy) -> s
 class Audit:
     """Call `examine` for each round of a split, and then `finish`."""
 
-    def __init__(self, subject: str, policy: Policy) -> None:
+    def __init__(self, subject: str, policy: Policy, clean_command: str | None = None) -> None:
+        """`clean_command` is offered as a fix. Tables in memory have none."""
         policy.validate()
         self.policy = policy
         self.report = Report(subject)
         if any(address.lower().endswith(".csv") for address in policy.report):
             self.report.rows = []
-        self.clean_command: str | None = None  # tables in memory have none
+        self.clean_command = clean_command
         self.unchecked = {"integrity": Unchecked("integrity", "tables in memory have no files")}
         self._detailed_folds = 0
 
@@ -153,7 +154,7 @@ class Audit:
             for one in rounds:
                 first_finding = len(report.findings)
                 if scanned:
-                    self._compare_parts(SplitView(one, scanned))
+                    self._compare_parts(one, scanned)
                 self.run("contamination", WHY, partial(contamination, one, found, fix))
                 for finding in report.findings[first_finding:]:
                     if report.rows is not None and finding.offenders:
@@ -186,10 +187,11 @@ class Audit:
                 if finding.check != "time-order" or finding.severity == "fail":
                     finding.fix, finding.alternative = self.clean_command, finding.fix
 
-    def _compare_parts(self, view: SplitView) -> None:
+    def _compare_parts(self, parts: OpenParts, scanned: ScannedTable) -> None:
         report, first_finding = self.report, len(self.report.findings)
-        view.is_sampled = not report.sampled_folds or view.names[0].fold in report.sampled_folds
-        view.shows_details = view.is_sampled or self._detailed_folds < _MOST_DETAILED_FOLDS
+        is_sampled = not report.sampled_folds or parts.names[0].fold in report.sampled_folds
+        shows_details = is_sampled or self._detailed_folds < _MOST_DETAILED_FOLDS
+        view = SplitView(parts, scanned, is_sampled, shows_details)
         for name in CHECKS:
             if name in REGISTRY and (view.is_sampled or not REGISTRY[name].is_sampled):
                 self.run(name, REGISTRY[name].why, partial(REGISTRY[name].run, view))
