@@ -183,6 +183,8 @@ def merge_components(component_ids: RowIds | None, other: RowIds | None) -> RowI
     """Join the components of two groupings of the same rows. None stands for no grouping."""
     if component_ids is None or other is None:
         return other if component_ids is None else component_ids
+    if np.array_equal(component_ids, other):
+        return component_ids
     tied = np.flatnonzero(other != np.arange(len(other), dtype=np.int32))
     return union_find(component_ids, tied, other[tied])
 

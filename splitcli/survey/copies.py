@@ -14,9 +14,9 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from splitcli.arrays.hashing import combine, mix
+from splitcli.arrays.hashing import combine, hash_words, mix
 from splitcli.arrays.sorting import components_by_hash, merge_components, run_starts, tied_rows
-from splitcli.arrays.types import Array, RowIds
+from splitcli.arrays.types import Array, Hashes, RowIds
 from splitcli.columns.identity import Comparison, Probe, choose_probe, identical, loosely
 from splitcli.columns.profile import Profile
 from splitcli.formats.base import Batch
@@ -168,52 +168,68 @@ def _loosely(table: Table, names: Sequence[str]) -> Comparison:
     return comparison._replace(as_stored={*comparison.as_stored, *opaque})
 
 
-def _row_hashes(comparisons: Sequence[Sequence[Comparison]], batch: Batch) -> Array:
-    """uint64 of shape (rows, comparisons): each hash combines a few sets of columns."""
-    known: dict[tuple[object, ...], Array] = {}
-    lanes = []
-    for parts in comparisons:
-        for part in parts:
-            key = (part.spelling, *part.columns)
-            if key not in known:
-                known[key] = part.hashes(1, batch)[:, 0]
-        lanes.append(combine(known[part.spelling, *part.columns].copy() for part in parts))
-    return np.column_stack(lanes)
+def _row_hashes(comparisons: Sequence[Comparison], batch: Batch) -> list[Hashes]:
+    """An array of shape (rows,) for each comparison: uint64 for the first, and uint32 for the rest.
+
+    The rest only tell apart rows that agree in the first, for which 32 bits are enough.
+    """
+    first, *rest = (
+        comparison.hashes(1, batch)[:, 0] if comparison.columns else np.zeros(batch.rows, np.uint64)
+        for comparison in comparisons
+    )
+    return [first, *((hashes >> 32).astype(np.uint32) for hashes in rest)]
+
+
+def _column_blocks(names: Sequence[str], rules: Sequence[CopyRule]) -> list[list[str]]:
+    """The columns in blocks that no rule parts. The first has those that every rule compares."""
+    blocks: dict[tuple[CopyRule, ...], list[str]] = {(): []}
+    for name in names:
+        left_out_by = tuple(rule for rule in rules if not _without([name], rule))
+        blocks.setdefault(left_out_by, []).append(name)
+    return list(blocks.values())
 
 
 class _Suspects:
-    """The rows that may be copies under the loosest rule, and their hashes under each rule."""
+    """The rows that may be copies under the loosest rule, and how they differ under the others.
+
+    The suspects are grouped once, by the columns that every rule compares. Any stricter
+    comparison can only divide those sets, and most divide none.
+    """
 
     def __init__(
         self, table: Table, names: Sequence[str], rules: Sequence[CopyRule], probe: Probe | None
     ) -> None:
         self.table = table
-        left_out = {name for rule in rules for name in (*rule.row_ids, *rule.target)}
-        always = [name for name in names if name not in left_out]
-        if probe is None or not set(probe.columns) <= set(always):
-            probe = choose_probe(table, _loosely(table, always))
+        blocks = _column_blocks(names, rules)
+        if probe is None or not set(probe.columns) <= set(blocks[0]):
+            probe = choose_probe(table, _loosely(table, blocks[0]))
             table.scan([probe.reader if probe else None])
         self.rows = probe.suspects() if probe else np.arange(table.rows, dtype=np.int32)
+        self._dividing: list[tuple[Comparison, Hashes]] = []
+        self._divided: dict[tuple[int, ...], RowIds] = {}  # by the positions in `_dividing`
+        if not len(self.rows):
+            return
 
-        sometimes = [name for name in names if name in left_out]
-        blocks = [always, *([name] for name in sometimes)]
-        comparisons = []
-        for rule in rules:
-            kept = [block for block in blocks if _without(block, rule)]
-            comparisons.append([_loosely(table, block) for block in kept])
-            comparisons.append([identical(table, block) for block in kept])
-        batches = []
-        if len(self.rows):
-            rows = self.rows if probe else None
-            batches = table.read(names, partial(_row_hashes, comparisons), rows)
-        # For each rule, the suspects' component ids by their loose hash, and then by both hashes.
-        self._loose: dict[CopyRule, RowIds] = {}
-        self._exact: dict[CopyRule, RowIds] = {}
-        for at, rule in enumerate(rules if batches else ()):
-            hashes = np.concatenate([batch[:, 2 * at : 2 * at + 2] for batch in batches])
-            self._loose[rule] = loose = components_by_hash(hashes[:, :1])
-            is_exact = np.array_equal(hashes[loose, 1], hashes[:, 1])
-            self._exact[rule] = loose if is_exact else components_by_hash(hashes)
+        comparisons = [_loosely(table, block) for block in blocks]
+        comparisons += [identical(table, block) for block in blocks]
+        batches = table.read(names, partial(_row_hashes, comparisons), self.rows if probe else None)
+        by_comparison = map(np.concatenate, zip(*batches, strict=True))
+        self._loosest = self._divided[()] = components_by_hash(next(by_comparison)[:, None])
+        for comparison, hashes in zip(comparisons[1:], by_comparison, strict=True):
+            if not np.array_equal(hashes.take(self._loosest), hashes):
+                self._dividing.append((comparison, hashes))
+
+    def _components(self, rule: CopyRule, is_exact: bool) -> RowIds:
+        """The suspects' component ids under a rule, by their loose or their exact cells."""
+        used = tuple(
+            at
+            for at, (comparison, _) in enumerate(self._dividing)
+            if _without(comparison.columns, rule) and (is_exact or comparison.spelling == "loose")
+        )
+        if used not in self._divided:
+            hashes = [hash_words(self._loosest)[0], *(self._dividing[at][1] for at in used)]
+            self._divided[used] = components_by_hash(combine(hashes)[:, None])
+        return self._divided[used]
 
     def sets(self, rule: CopyRule, exactly_by: CopyRule | None = None) -> RowIds | None:
         """Each row's first equal row, by the rule or else by the exact cells under a stricter one.
@@ -222,13 +238,13 @@ class _Suspects:
         """
         if not len(self.rows):
             return None
-        loose = self._loose[rule]
-        component_ids = loose if exactly_by is None else self._exact[exactly_by]
+        component_ids = self._components(exactly_by or rule, is_exact=exactly_by is not None)
         if rule != CopyRule():
-            is_common = (np.bincount(loose) > largest_set(self.table.rows))[loose]
-            component_ids = np.where(
-                is_common, np.arange(len(loose), dtype=np.int32), component_ids
-            )
+            loose = self._components(rule, is_exact=False)
+            is_common = np.bincount(loose) > largest_set(self.table.rows)
+            if is_common.any():
+                alone = np.arange(len(loose), dtype=np.int32)
+                component_ids = np.where(is_common[loose], alone, component_ids)
         if not tied_rows(component_ids).any():
             return None
         in_table = np.arange(self.table.rows, dtype=np.int32)

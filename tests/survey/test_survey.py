@@ -88,6 +88,18 @@ def test_any_kind_of_row_id_hides_no_copy(cli, name):
     assert train.merge(test).empty
 
 
+def test_copies_are_found_where_every_column_is_an_id_or_the_target(cli):
+    rng = random.Random(0)
+    rows = [{"code": f"{rng.getrandbits(64):x}", "y": sentence(rng)} for _ in range(300)]
+    write(
+        "data.csv",
+        rows + [{**row, "code": f"{at}-{row['code']}"} for at, row in enumerate(rows[:60])],
+    )
+    cli("random data.csv --target y")
+    train, test = parts().values()
+    assert train.merge(test, on="y").empty
+
+
 def test_rows_of_a_few_categories_are_no_copies(cli):
     rng = random.Random(0)
     rows = [{"age": rng.randrange(18, 70), "sex": rng.choice("mf")} for _ in range(3000)]
