@@ -65,6 +65,20 @@ def text(rng, first, rows):
     return {"text": sentences(rng, rows, 150), **keys(rng, rows)}
 
 
+def posts(rng, first, rows):
+    return {
+        "id": np.arange(first, first + rows),
+        "text": sentences(rng, rows, 14),
+        **keys(rng, rows),
+    }
+
+
+def gaps(rng, first, rows):
+    """Floats with all their digits, as pandas writes them, and 30% missing."""
+    columns = (pa.array(rng.normal(0, 1, rows), mask=rng.random(rows) < 0.3) for _ in range(8))
+    return {**{f"x{i}": column for i, column in enumerate(columns)}, **keys(rng, rows)}
+
+
 def narrow(rng, first, rows):
     return {"item": rng.integers(0, 100_000, rows), **keys(rng, rows)}
 
@@ -152,7 +166,7 @@ SHAPES = {
     shape.__name__: shape
     for shape in (
         *(tall, wide, text, narrow, repeats, classes, numbers, nested, mixed, vectors),
-        *(anonymous, chat, images, places),
+        *(anonymous, chat, images, places, posts, gaps),
     )
 }
 
@@ -202,7 +216,8 @@ def table_file(folder: Path, shape, rows, suffix="csv", additions=0):
         elif suffix == "jsonl":
             write_json_lines(chunks(shape, rows, additions), unfinished)
         else:
-            write(chunks(shape, rows, additions), unfinished, suffix, quoted=shape == "text")
+            quoted = shape in ("text", "posts")
+            write(chunks(shape, rows, additions), unfinished, suffix, quoted)
         unfinished.rename(path)
     return path
 

@@ -6,6 +6,8 @@ from pathlib import Path
 import pyarrow.parquet as pq
 import pytest
 
+from tests.helpers import write
+
 RARE_KEYS = {
     "nested": lambda n: {"id": n, "meta": {f"k{n}": n}},
     "in a list": lambda n: {"id": n, "meta": [{f"k{n}": n}]},
@@ -65,3 +67,13 @@ def test_types_come_from_every_row_and_not_only_the_first(cli):
     table = pq.read_table(["splits/train.parquet", "splits/test.parquet"]).sort_by("id")
     assert list(table.to_pylist()[-1].values()) == [300, "x", 0.5, "7", None, 0.5]
     assert list(table.to_pylist()[1].values()) == [1, "1", 1.0, "a1", 1.5, 1e20]
+
+
+@pytest.mark.parametrize(("last", "kind"), [("1e-07", "double"), ("0.10000000000000001", "string")])
+def test_long_numbers_become_floats_only_if_no_digit_is_lost(cli, last, kind):
+    numbers = [repr(1 / count) for count in range(3, 300)]
+    write(
+        "data.csv", [{"x": number, "y": number} for number in numbers] + [{"x": "0.5", "y": last}]
+    )
+    cli("random data.csv --format parquet")
+    assert list(map(str, pq.read_schema("splits/train.parquet").types)) == ["double", kind]
