@@ -95,7 +95,8 @@ class ParquetOutput(Output):
         self.options = options
         self.is_conversion = is_conversion
         self.index_column = index_column
-        self.writer_bytes = 4 * _group_bytes(len(schema))
+        # Two row groups that are filling, and two that are being encoded, with their pages.
+        self.writer_bytes = 7 * _group_bytes(len(schema))
 
     def payloads(self, chunk: Chunk, edit: Edit | None) -> Iterator[pa.RecordBatch]:
         names = [] if self.is_conversion else chunk.source.names
