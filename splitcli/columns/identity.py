@@ -1,7 +1,7 @@
 """Finding equal rows, for `--duplicates`, `--extend` and `check`.
 
 A probe, the 64-bit hash of a few high-entropy columns, shows most rows to be unique. Only rows
-that share it are read again, for a 128-bit hash of every compared column. Ledgers store the
+that share it are read again, for a hash of every compared column. Ledgers store the
 hashes, so the rules that normalise a cell here must never change.
 """
 
