@@ -67,9 +67,11 @@ def bar_chart(plot: Plot, title: str) -> str:
 
 
 def _instant(shown: str | float) -> float:
-    if isinstance(shown, str):
-        return float(np.datetime64(shown.removesuffix("+00:00"), "ms").astype(np.int64))
-    return shown
+    """A number that places one end of a `Period` on an axis."""
+    if not isinstance(shown, str):
+        return shown
+    stamp = shown if "T" in shown else f"1970-01-01T{shown}"  # a time of day has no date
+    return float(np.datetime64(stamp.removesuffix("+00:00"), "ms").astype(np.int64))
 
 
 def time_line(periods: Mapping[Part, Period]) -> str:
