@@ -43,8 +43,14 @@ class Carried(NamedTuple):
 
 
 def _from_lists(name: str, separator: str, batch: Batch) -> Carried:
-    (lists,) = batch.columns([name])
-    if not pa.types.is_nested((lists := plain(lists)).type):
+    lists = plain(batch.columns([name])[0])
+    if pa.types.is_struct(lists.type):
+        field = f"{name}.{lists.type.names[0]}"
+        raise InputError(
+            f"--multilabel needs lists of labels, and {quote(name)} holds records. If their fields "
+            f"are 0 or 1, give each as a --target, such as {quote(field)}."
+        )
+    if not pa.types.is_nested(lists.type):
         text = trimmed(lists)
         # Lists saved as text, by JSON or pandas: ["a", "b"].
         if pc.starts_with(text, "[").true_count:

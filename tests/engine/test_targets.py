@@ -137,6 +137,13 @@ def test_multilabel_in_every_spelling(cli):
         assert all(abs(held[t] - sum(flags[f"tag_{t}"]) / 5) < 1 for t in "pqr")
 
 
+def test_a_record_of_flags_is_named_field_by_field(cli):
+    source = numbered("data.parquet", tags=[{"p": at % 2, "q": at % 3 // 2} for at in range(30)])
+    assert "'tags.p'" in cli("stratify --multilabel --target tags", source, status=2).err
+    cli("stratify --multilabel --target tags.p --target tags.q", source)
+    assert counts()["tags.p"] == 3
+
+
 def test_multilabel_columns_must_be_flags(cli):
     source = numbered(p=[0, 1, 2, 1], q=[1, 0, 0, 1])
     assert "line 4" in cli("stratify --multilabel --target p --target q", source, status=2).err
