@@ -5,6 +5,7 @@ need no scaling, and run on one thread. Rows, columns, words and classes are all
 cost of a fit is too.
 """
 
+import warnings
 from collections.abc import Collection
 from math import hypot, sqrt
 from typing import Literal, NamedTuple
@@ -71,7 +72,10 @@ class Dataset(NamedTuple):
             max_features=min(count, max(_LEAST_TRIED_FEATURES, int(sqrt(count)))),
             random_state=0,
         )
-        model.fit(self.features[fitted], self.target[fitted])
+        with warnings.catch_warnings():
+            # The caller has settled that these are classes, however few rows each has.
+            warnings.filterwarnings("ignore", "The number of unique classes")
+            model.fit(self.features[fitted], self.target[fitted])
         return np.asarray(model.predict(self.features[scored]))
 
     def estimate(

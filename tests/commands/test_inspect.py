@@ -332,3 +332,11 @@ def test_deep_on_real_files(cli):
     penguins = scores(cli, "--target species", REAL / "penguins.csv")
     assert penguins["random"]["score"] > 0.95
     assert not any(has_gap(penguins, split) for split in penguins)
+
+
+@pytest.mark.filterwarnings("error")
+def test_many_small_classes_bring_no_warning_from_the_model(cli):
+    rng = random.Random(0)
+    rows = [tables.measurements(rng) | {"y": f"class {at // 2}"} for at in range(40)]
+    found = cli("inspect --target y --deep --json", write("data.csv", rows)).json
+    assert found["scores"][0]["metric"] != "r2"
