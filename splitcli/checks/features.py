@@ -16,7 +16,7 @@ from splitcli.arrays.types import Array
 from splitcli.checks.findings import Finding, NotChecked
 from splitcli.checks.plots import column_plot
 from splitcli.checks.view import SplitView, check
-from splitcli.columns.numbers import float_blocks
+from splitcli.columns.numbers import float_blocks, suit_statistics
 from splitcli.columns.profile import Profile
 from splitcli.engine.seeded import SeededPermutation, Use
 from splitcli.errors import listing, quote
@@ -229,7 +229,7 @@ def preprocessing(view: SplitView) -> Iterator[Finding]:
     decimals = {name: view.profiles[name].decimal for name in suspects}
     for names, block in float_blocks(view.table, decimals):
         for name, values in zip(names, block, strict=True):
-            known = np.isfinite(values)
+            known = suit_statistics(values)
             parts = [values[known & (view.codes == part)] for part in range(len(view.names))]
             if not all(map(len, parts)):
                 continue

@@ -52,6 +52,11 @@ class Numbers(NamedTuple):
         return np.where(self.missing | self.unread, np.nan, self.values)
 
 
+def suit_statistics(values: Floats) -> Mask:
+    """Flag the floats whose squares can be summed. Maps write -1.797e308 where they lack data."""
+    return np.asarray(np.abs(values) < 1e150)
+
+
 def _from_typed(array: pa.Array) -> Numbers:
     values = to_numpy(array)
     missing = ~present(array) | (values != values)

@@ -25,7 +25,7 @@ from splitcli.arrays.text import are_missing, as_text, plain, trimmed
 from splitcli.arrays.types import Array, Codes, Counts, Floats, Hashes, RowIds
 from splitcli.columns.coded import concat_or_spell, one_spelling
 from splitcli.columns.free_text import Texts, texts_in, word_counts
-from splitcli.columns.numbers import Numbers, read_numbers
+from splitcli.columns.numbers import Numbers, read_numbers, suit_statistics
 from splitcli.columns.time_parser import are_dates
 from splitcli.formats.base import Batch
 from splitcli.formats.table import Table
@@ -76,11 +76,11 @@ class Profile:
 
     @cached_property
     def numbers(self) -> Floats | None:
-        """Floats, NaN where missing. None if the column is not numeric."""
+        """Floats, NaN where missing or too large for statistics. None unless it is numeric."""
         if self.numeric_share < 0.99:
             return None
         floats = self._read.floats()[self.codes]
-        return np.where(np.isfinite(floats), floats, np.nan)
+        return np.where(suit_statistics(floats), floats, np.nan)
 
     @cached_property
     def is_date(self) -> bool:

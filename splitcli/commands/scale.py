@@ -12,7 +12,7 @@ import xxhash
 
 from splitcli.arrays.interop import keep, map_columns, matches, present, to_arrow
 from splitcli.arrays.text import are_missing, as_written
-from splitcli.arrays.types import Array, Floats, RowIds
+from splitcli.arrays.types import Array, Floats, Mask, RowIds
 from splitcli.columns.names import compared_columns, find_columns, with_real_names
 from splitcli.columns.numbers import float_blocks, read_floats
 from splitcli.columns.profile import Profile, profiles, sample_size
@@ -229,29 +229,45 @@ def _fit(table: Table, train: RowIds, decimals: Decimals, scaling: Scaling) -> F
         if (is_empty := np.isnan(values).all(axis=0)).any():
             name = quote(names[is_empty.argmax()])
             raise InputError(f"Column {name} has no numbers in train, so it can't be fitted.")
-        numbers = _fit_block(values, scaling)
+        with np.errstate(over="ignore", invalid="ignore"):
+            numbers, is_finite = _fit_block(values, scaling)
+        if not is_finite.all():
+            at = int(is_finite.argmin())
+            row = int(train[np.nanargmax(np.abs(values[:, at]))])
+            raise InputError(
+                f"{table.locate(row)}: {quote(table.cell(names[at], row))} in {quote(names[at])} "
+                "is too large to scale. If it stands for a missing value, leave the cell empty."
+            )
         for at, name in enumerate(names):
             fitted[name] = ColumnScaling(**{key: float(row[at]) for key, row in numbers.items()})
     return fitted
 
 
-def _fit_block(values: Floats, scaling: Scaling) -> dict[str, Array]:
-    """Fit on `values` of shape (rows, columns). Each field of `ColumnScaling` gets (columns,)."""
+def _fit_block(values: Floats, scaling: Scaling) -> tuple[dict[str, Array], Mask]:
+    """Fit on `values` of shape (rows, columns).
+
+    Returns each field of `ColumnScaling`, and whether nothing overflowed, in the shape (columns,).
+    """
     from sklearn.impute import SimpleImputer
     from sklearn.preprocessing import MinMaxScaler, StandardScaler
 
-    fitted = {}
+    fitted, is_finite = {}, np.ones(values.shape[1], bool)
     if scaling.impute:
-        imputer = SimpleImputer(strategy=scaling.impute, copy=False)
-        values = imputer.fit_transform(values)
+        imputer = SimpleImputer(strategy=scaling.impute, copy=False).fit(values)
         fitted["fill"] = imputer.statistics_
+        is_finite = np.isfinite(imputer.statistics_)
+        if not is_finite.all():
+            return fitted, is_finite
+        values = imputer.transform(values)
     if scaling.method == "minmax":
         ranged = MinMaxScaler().fit(values)
         fitted |= {"min": ranged.data_min_, "max": ranged.data_max_}
+        is_finite = np.isfinite(ranged.data_range_)
     elif scaling.method != "none":
         standard = StandardScaler().fit(values)
         fitted |= {"mean": standard.mean_, "std": standard.scale_}
-    return fitted
+        is_finite = np.isfinite(standard.var_)
+    return fitted, is_finite
 
 
 class _NotANumber(Exception):

@@ -1,6 +1,7 @@
 """What `check` reads and writes: folders, formats, options and reports."""
 
 import json
+import random
 import re
 from pathlib import Path
 from xml.etree import ElementTree
@@ -82,6 +83,23 @@ def test_cell_text_stays_text_everywhere(cli):
     assert "&lt;script&gt;" in page and "<script" not in page and "\x1b" not in page + markdown
     assert all(name in markdown for name in ("\\[red\\]x", "&lt;script&gt;", "a\\|b"))
     assert classes[3] in json.loads(cli(f"{line} --json", status=1).out)["findings"][0]["message"]
+
+
+def test_times_of_day_have_a_time_line(cli):
+    cli("timeseries --time t", numbered(t=[f"{hour:02}:00:00" for hour in range(20)]))
+    cli("check splits --report r.html")
+    page = Path("r.html").read_text("utf-8")
+    assert "16:00:00 to 19:00:00" in page and f"margin-left:{99 * 16 / 19:.2f}%" in page
+
+
+@pytest.mark.filterwarnings("error")
+def test_the_largest_float_as_a_mark_for_no_data(cli):
+    rng = random.Random(0)
+    cli(
+        "random",
+        numbered(x=[rng.random() if at % 20 else -1.7976931348623157e308 for at in range(400)]),
+    )
+    assert not findings(cli("check splits --json --report r.html"))
 
 
 def test_a_rare_json_key_need_not_reach_every_part(cli):

@@ -78,6 +78,23 @@ def test_refusals(cli):
     assert "-o" in cli("scale splits", status=2).err
 
 
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    ("large", "options"),
+    [
+        ([-1e200], ""),
+        ([-1.7e308, 1.7e308], "--method minmax"),
+        ([-1.7e308, -1.7e308], "--method none --impute mean"),
+    ],
+)
+def test_numbers_that_overflow_the_fit_are_refused(cli, large, options):
+    numbered("train.csv", x=[1.5, *large, 2.5])
+    numbered("test.csv", x=[1.5, 3.5])
+    error = cli(f"scale train.csv test.csv -o scaled {options}", status=2).err
+    assert "train.csv, line 3" in error and "too large" in error
+    assert not Path("scaled").exists()
+
+
 def test_a_dry_run_gives_the_fit_and_writes_nothing(cli):
     cli("random", with_gaps("csv"))
     planned = cli("scale splits -o scaled --impute mean --dry-run --json").json
