@@ -50,6 +50,9 @@ from splitcli.version import VERSION
 from splitcli.write.copy import Copy, Edits
 from splitcli.write.sinks import Selection
 
+_NOT_A_NUMBER = "is not a number. Correct it, or choose the columns with --column."
+_TOO_LARGE = "is too large to scale. If it stands for a missing value, leave the cell empty."
+
 Fitted = dict[str, ColumnScaling]  # by column
 Decimals = Mapping[str, str]  # the columns to scale, each with its decimal mark
 
@@ -234,10 +237,7 @@ def _fit(table: Table, train: RowIds, decimals: Decimals, scaling: Scaling) -> F
         if not is_finite.all():
             at = int(is_finite.argmin())
             row = int(train[np.nanargmax(np.abs(values[:, at]))])
-            raise InputError(
-                f"{table.locate(row)}: {quote(table.cell(names[at], row))} in {quote(names[at])} "
-                "is too large to scale. If it stands for a missing value, leave the cell empty."
-            )
+            raise _cell_error(table, row, names[at], _TOO_LARGE)
         for at, name in enumerate(names):
             fitted[name] = ColumnScaling(**{key: float(row[at]) for key, row in numbers.items()})
     return fitted
@@ -270,8 +270,13 @@ def _fit_block(values: Floats, scaling: Scaling) -> tuple[dict[str, Array], Mask
     return fitted, is_finite
 
 
-class _NotANumber(Exception):
-    """Its arguments are a row and a column."""
+class _BadCell(Exception):
+    """Its arguments are a row, a column, and what is wrong with the cell."""
+
+
+def _cell_error(table: Table, row: int, column: str, fault: str) -> InputError:
+    cell = quote(table.cell(column, row))
+    return InputError(f"{table.locate(row)}: {cell} in {quote(column)} {fault}")
 
 
 def _write(
@@ -289,12 +294,8 @@ def _write(
     try:
         everything = Selection(name, np.zeros(table.rows, np.int8), None)
         return copy.run([everything], space.scratch, space.executor)[name]
-    except _NotANumber as fault:
-        row, column = fault.args
-        raise InputError(
-            f"{table.locate(row)}: {quote(table.cell(column, row))} in {quote(column)} is not a "
-            "number. Correct it, or choose the columns with --column."
-        ) from None
+    except _BadCell as bad:
+        raise _cell_error(table, *bad.args) from None
 
 
 def _scaled(values: Floats, numbers: ColumnScaling) -> Floats:
@@ -314,9 +315,12 @@ def _transformed(fitted: Fitted, decimals: Decimals, batch: Batch, first_row: in
     read = read_floats(cells, [decimals[name] for name in names])
     for name, old, floats, is_word in zip(names, cells, *read, strict=True):
         if is_word.any():
-            raise _NotANumber(first_row + int(is_word.argmax()), name)
+            raise _BadCell(first_row + int(is_word.argmax()), name, _NOT_A_NUMBER)
         numbers = fitted[name]
-        values = _scaled(floats, numbers)
+        with np.errstate(over="ignore"):
+            values = _scaled(floats, numbers)
+        if (overflows := np.isinf(values) & np.isfinite(floats)).any():
+            raise _BadCell(first_row + int(overflows.argmax()), name, _TOO_LARGE)
         is_changed = ~np.isnan(values)
         if name in batch.source.types:
             is_changed |= present(old)

@@ -95,6 +95,14 @@ def test_numbers_that_overflow_the_fit_are_refused(cli, large, options):
     assert not Path("scaled").exists()
 
 
+@pytest.mark.filterwarnings("error")
+def test_a_number_that_would_be_scaled_to_infinity_is_refused(cli):
+    numbered("train.csv", x=[0.5, 0.6, 0.7])
+    numbered("test.csv", x=[0.5, -1.7e308])
+    error = cli("scale train.csv test.csv -o scaled", status=2).err
+    assert "test.csv, line 3" in error and "too large" in error
+
+
 def test_a_dry_run_gives_the_fit_and_writes_nothing(cli):
     cli("random", with_gaps("csv"))
     planned = cli("scale splits -o scaled --impute mean --dry-run --json").json
