@@ -106,7 +106,7 @@ def replace_where(values: pa.Array, flags: Mask, replacements: pa.Array) -> pa.A
     (data, offsets), (new_data, new_offsets) = offsets_of(values), offsets_of(replacements)
     at = np.flatnonzero(flags)
     starts, ends = np.empty((2, 2 * len(at) + 1), np.int64)
-    starts[::2], ends[::2] = np.append(0, offsets[at + 1]), np.append(offsets[at], len(data))
+    starts[::2], ends[::2] = np.r_[0, offsets[at + 1]], np.r_[offsets[at], len(data)]
     starts[1::2], ends[1::2] = new_offsets[:-1] + len(data), new_offsets[1:] + len(data)
     spliced = offsets_of(from_spans(np.concatenate([data, new_data]), starts, ends))[0]
     lengths = np.diff(offsets)

@@ -155,4 +155,4 @@ def _slices(cells: pa.Array) -> list[slice]:
     """Cut the cells into slices of about LIMITS.search_slice_bytes. No cell is cut."""
     offsets = offsets_of(cells)[1]
     cuts = np.searchsorted(offsets, np.arange(0, offsets[-1], LIMITS.search_slice_bytes))
-    return [slice(*ends) for ends in pairwise(distinct(np.append(cuts, len(cells))).tolist())]
+    return [slice(*ends) for ends in pairwise(distinct(np.r_[cuts, len(cells)]).tolist())]

@@ -169,7 +169,7 @@ def _fold_characters(data: Array, offsets: Array) -> tuple[Array, Array]:
     spellings, bounds = offsets_of(from_strings(list(map(_folded, to_numpy(used).tolist()))))
     # The result alternates between spans of the text and spans of the spellings put after it.
     spans = np.empty((2, 2 * len(starts) + 1), np.int64)
-    spans[:, ::2] = np.append(0, starts + lengths), np.append(starts, len(data))
+    spans[:, ::2] = np.r_[0, starts + lengths], np.r_[starts, len(data)]
     spans[:, 1::2] = len(data) + bounds[codes], len(data) + bounds[codes + 1]
     folded = offsets_of(from_spans(np.concatenate([data, spellings]), *spans))[0]
     growth = running_total(np.diff(bounds)[codes] - lengths)

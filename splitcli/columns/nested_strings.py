@@ -164,7 +164,7 @@ def _json_strings(cells: pa.Array, most: int | None) -> NestedStrings:
     values_at = np.delete(np.arange(len(starts)), keys)
     starts, ends = starts.take(values_at), ends.take(values_at)
     cuts = np.minimum(ends, starts + most) if most else ends
-    backslashes = np.append(index.backslashes, len(data))
+    backslashes = np.r_[index.backslashes, len(data)]
     has_escapes = backslashes[np.searchsorted(backslashes, starts)] < cuts
     values = from_spans(data, starts, cuts).view(pa.string())
     if has_escapes.any():

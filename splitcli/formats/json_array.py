@@ -97,7 +97,7 @@ class JsonArray(JsonSource):
     def _add_stretch(self, raw: bytes, starts: Array, ends: Array, offset: int, row: int) -> None:
         """Take in the elements of `raw`, a block that begins at `offset`, after `row` elements."""
         data = np.frombuffer(raw, np.uint8)
-        gaps = from_spans(data, np.append(0, ends[:-1]), starts)
+        gaps = from_spans(data, np.r_[0, ends[:-1]], starts)
         is_comma = matches(gaps, f"{_SPACE},{_SPACE}").copy()
         if row == 0:
             is_comma[0] = starts[0] == 0

@@ -282,7 +282,7 @@ class RecordIndex:
         owners = np.repeat(np.arange(len(counts)), counts)
         seconds = np.flatnonzero(ranges(np.zeros_like(counts), counts) & 1)
         twins = quotes[seconds]
-        kept = from_spans(text, np.append(0, twins + 1), np.append(twins, len(text)))
+        kept = from_spans(text, np.r_[0, twins + 1], np.r_[twins, len(text)])
         cells = from_offsets(offsets_of(kept)[0], offsets - running_total(counts // 2))
         # A quote without a twin closed the cell early, and what follows it is taken as it is.
         odd = counts % 2 == 1

@@ -240,7 +240,7 @@ class TextProbe(Probe):
         texts = TextHashes.concatenate([texts.within(is_wanted) for _, texts in self._batches])
         if self.is_exact:
             return texts
-        rows = distinct(np.append(_rows_sharing(texts), 0))  # so that there is a batch
+        rows = distinct(np.r_[_rows_sharing(texts), 0])  # so that there is a batch
         texts = TextHashes.concatenate(self.table.read(names, partial(_text_hashes, names), rows))
         return texts._replace(rows=rows[texts.rows], batch_rows=self.table.rows)
 
