@@ -20,7 +20,7 @@ from splitcli.arrays.sorting import components_by_hash
 from splitcli.arrays.types import Array, Hashes, RowIds
 
 _BLOCKS = 8
-_CHUNK_CELLS = 1 << 16  # hashed at a time, so that they stay in the processor's cache
+_HASHED_CELLS = 1 << 16  # hashed at a time, so that they stay in the processor's cache
 _MOST_NUMERIC_COLUMNS = 200  # of a pandas DataFrame; beyond that they are hashed like an array
 
 
@@ -41,7 +41,7 @@ def _dense_hashes(matrix: Array) -> Hashes:
     starts = np.unique(np.arange(_BLOCKS) * width // _BLOCKS)
     column_hashes = hash_words(np.arange(width))[0]
     hashes = np.empty((len(matrix), len(starts)), np.uint64)
-    step = max(1, _CHUNK_CELLS // width)
+    step = max(1, _HASHED_CELLS // width)
     for first in range(0, len(matrix), step):
         cells = _cell_hashes(matrix[first : first + step].reshape(-1, width), column_hashes)
         hashes[first : first + step] = np.add.reduceat(cells, starts, axis=1)
@@ -56,7 +56,7 @@ def _sparse_hashes(matrix: Any) -> Hashes:
         matrix.sum_duplicates()
     rows = matrix.shape[0]
     hashes = np.zeros(rows * _BLOCKS, np.uint64)
-    step = max(1, _CHUNK_CELLS * rows // max(1, matrix.nnz))
+    step = max(1, _HASHED_CELLS * rows // max(1, matrix.nnz))
     for first, last in pairwise([*range(0, rows, step), rows]):
         offsets = matrix.indptr[first : last + 1]
         values, columns = (of[offsets[0] : offsets[-1]] for of in (matrix.data, matrix.indices))

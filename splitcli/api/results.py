@@ -47,7 +47,7 @@ def lines_as_html(lines: Iterable[Line]) -> str:
         shown = escape(visible(text))
         return f'<span style="{css}">{shown}</span>' if css else shown
 
-    body = "\n".join("".join(span(*chunk) for chunk in line) for line in lines)
+    body = "\n".join("".join(span(*piece) for piece in line) for line in lines)
     return f'<pre style="line-height:1.3;white-space:pre-wrap">{body}</pre>'
 
 

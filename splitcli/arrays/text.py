@@ -191,8 +191,8 @@ def _with_python_encoding(text: pa.Array, values: pa.Array, flagged: Mask) -> pa
     return replace_where(text, flagged, _encode_in_python(keep(values, flagged)))
 
 
-def _concat_strings(*chunks: str | pa.Array) -> pa.Array:
-    texts = (scalar(chunk) if isinstance(chunk, str) else chunk for chunk in chunks)
+def _concat_strings(*pieces: str | pa.Array) -> pa.Array:
+    texts = (scalar(piece) if isinstance(piece, str) else piece for piece in pieces)
     return pc.binary_join_element_wise(*texts, scalar(""))
 
 

@@ -51,7 +51,7 @@ class _Lines(NamedTuple):
 
 @check(
     "interpolation",
-    why="Oversampling before the split puts chunks of the held-out rows into train.",
+    why="Oversampling before the split puts traces of the held-out rows into train.",
     is_sampled=True,
 )
 def interpolation(view: SplitView) -> Iterator[Finding]:

@@ -104,19 +104,19 @@ def _folded(code_point: int) -> str:
     if code_point > 0x10FFFF:
         return " "
     decomposed = unicodedata.normalize("NFKD", chr(code_point))
-    chunks = []
+    pieces = []
     for character in unicodedata.normalize("NFKD", decomposed.casefold()):
         category = unicodedata.category(character)
         is_variation_selector = "\ufe00" <= character <= "\ufe0f"
         if unicodedata.combining(character) or category == "Cf" or is_variation_selector:
             continue
         if category[0] not in "LMN" or character == "\u02bc":  # a letter used as an apostrophe
-            chunks.append(" ")
+            pieces.append(" ")
         elif UNSPACED.match(character):
-            chunks.append(f" {character} ")
+            pieces.append(f" {character} ")
         else:
-            chunks.append(character)
-    return "".join(chunks)
+            pieces.append(character)
+    return "".join(pieces)
 
 
 def _multibyte_characters(data: Array) -> _Characters:

@@ -58,9 +58,9 @@ class Strata(NamedTuple):
         parts = self.per_entry(parts)
         width = count + 1
         cells = np.empty(len(parts), np.min_scalar_type(-self.count * width - 1))
-        for chunk in row_slices(len(parts)):
-            columns = np.maximum(parts[chunk], -1) + 1
-            cells[chunk] = self.ids[chunk].astype(cells.dtype) * width + columns
+        for span in row_slices(len(parts)):
+            columns = np.maximum(parts[span], -1) + 1
+            cells[span] = self.ids[span].astype(cells.dtype) * width + columns
         return tally(cells, self.count * width).reshape(self.count, width)[:, 1:]
 
 
@@ -161,15 +161,15 @@ def _select_by_priority(quotas: Counts, ids: Codes, seed: int) -> Codes:
     strata, count = quotas.shape
     bits = max(1, 13 - strata.bit_length())
     buckets = np.empty(len(ids), np.min_scalar_type(strata << bits))
-    for chunk in row_slices(len(ids)):
-        priorities = permutation.of(np.arange(chunk.start, chunk.stop, dtype=np.uint32))
-        buckets[chunk] = priorities >> (32 - bits) | ids[chunk].astype(np.uint32) << bits
+    for span in row_slices(len(ids)):
+        priorities = permutation.of(np.arange(span.start, span.stop, dtype=np.uint32))
+        buckets[span] = priorities >> (32 - bits) | ids[span].astype(np.uint32) << bits
     starts = running_total(tally(buckets, strata << bits))
     cuts = np.cumsum(quotas)
     first_cell = np.searchsorted(cuts, starts[:-1], "right")
     last_cell = np.searchsorted(cuts, starts[1:] - 1, "right")
     by_bucket = narrowed(np.where(first_cell == last_cell, first_cell % count, UNPLACED), count)
-    parts = np.concatenate([by_bucket.take(buckets[chunk]) for chunk in row_slices(len(ids))])
+    parts = np.concatenate([by_bucket.take(buckets[span]) for span in row_slices(len(ids))])
     undecided = permutation.sort_within(np.flatnonzero(parts == UNPLACED), ids)
     ranks = starts[buckets[undecided]] + place_in_run(buckets[undecided])
     parts[undecided] = np.searchsorted(cuts, ranks, "right") % count

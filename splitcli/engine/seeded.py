@@ -67,8 +67,8 @@ class SeededPermutation:
     def ascending(self, count: int) -> Array:
         """The sorted uint32 priorities of `range(count)`."""
         priorities = np.arange(count, dtype=np.uint32)
-        for chunk in row_slices(count):
-            priorities[chunk] = self.of(priorities[chunk])
+        for rows in row_slices(count):
+            priorities[rows] = self.of(priorities[rows])
         priorities.sort()
         return priorities
 

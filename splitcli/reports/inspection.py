@@ -82,7 +82,7 @@ def _findings(findings: Sequence[Observation], room: int) -> list[Line]:
     for finding in findings:
         style = _STYLES.get(finding.kind, "bold yellow")
         lines += _labelled(finding.kind.replace("-", " "), style, finding.message, room)
-        if finding.option:  # in one chunk, to be copied
+        if finding.option:  # on one line, to be copied
             option = visible(shlex.join(finding.option))
             if width_of(f"{lines[-1][-1][0]} {option}") > room:
                 lines.append([(_INDENT, ""), (option, "green")])

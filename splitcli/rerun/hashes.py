@@ -43,11 +43,11 @@ class RowHashes:
         return cls(value, value, np.zeros_like(value), np.full_like(value, NO_VALUE))
 
     @classmethod
-    def concatenate(cls, chunks: Sequence["RowHashes"]) -> "RowHashes":
-        """The chunks in order. Only the first may have hashes that were put off."""
-        arrays = map(np.concatenate, zip(*(chunk.arrays() for chunk in chunks), strict=True))
+    def concatenate(cls, tables: Sequence["RowHashes"]) -> "RowHashes":
+        """Their rows in order. Only the first may have hashes that were put off."""
+        arrays = map(np.concatenate, zip(*(table.arrays() for table in tables), strict=True))
         exact, value, cells, ids = arrays
-        return cls(exact, value, cells, ids, chunks[0].table, chunks[0].key)
+        return cls(exact, value, cells, ids, tables[0].table, tables[0].key)
 
     def __len__(self) -> int:
         return len(self.exact)
