@@ -4,11 +4,10 @@ BIN := $(if $(filter Windows_NT,$(OS)),Scripts,bin)
 DEV := .venv/$(BIN)
 TOOLS := .venv-tools/$(BIN)
 BENCH := .venv-bench/$(BIN)
-NEWEST ?= .cache/python/bin/python
-DECON_PYTHON ?= python3.12
+DECON_PYTHON ?= python3.14
 DEMO := .cache/demo
 
-.PHONY: demo test test-lowest test-newest lint test-tools bench reference clean
+.PHONY: demo test test-lowest lint test-tools bench reference clean
 
 demo: .venv/ready
 	$(DEV)/splitcli inspect sample_data/visits.csv --target diagnosis
@@ -32,10 +31,6 @@ test: .venv/ready
 test-lowest: .venv-lowest/ready
 	.venv-lowest/$(BIN)/pytest -q -n auto --maxprocesses 4
 
-# The newest Python. Needs micromamba, or one of your own: make test-newest NEWEST=python3.15
-test-newest: .venv-newest/ready
-	.venv-newest/$(BIN)/pytest -q -n auto --maxprocesses 4
-
 lint: .venv/ready
 	$(DEV)/ruff check .
 	$(DEV)/ruff format --check .
@@ -43,7 +38,7 @@ lint: .venv/ready
 	$(DEV)/lint-imports
 
 # Real stores, a cluster, Spark, DVC, Hugging Face datasets and a browser.
-# Needs npm, Java and Chromium.
+# Needs Node.js 26, Java and Chromium.
 test-tools: .venv-tools/ready .venv-servers/ready .cache/azurite/ready
 	PATH="$$PATH:$(CURDIR)/.venv-servers/$(BIN):$(CURDIR)/.cache/azurite/node_modules/.bin" \
 		$(TOOLS)/pytest -q -m tools
@@ -58,7 +53,7 @@ reference: .venv/ready
 	$(DEV)/python -m tests.reference > docs/reference.md
 
 clean:
-	rm -rf .venv .venv-tools .venv-servers .venv-bench .venv-rivals .venv-decon .venv-lowest .venv-newest .cache
+	rm -rf .venv .venv-tools .venv-servers .venv-bench .venv-rivals .venv-decon .venv-lowest .cache
 
 .venv/ready: PACKAGES = -e '.[dev]'
 .venv-tools/ready: PACKAGES = -e '.[dev,s3,gcs,azure,sftp,cluster]' datasets duckdb pyspark
@@ -70,7 +65,7 @@ $(addsuffix /ready,.venv .venv-tools .venv-servers .venv-bench .venv-rivals): py
 	$(@D)/$(BIN)/python -m pip install --quiet $(PACKAGES)
 	touch $@
 
-# decon needs Python 3.12 or later: make bench DECON_PYTHON=python3.13
+# decon has no build for Python 3.15: make bench DECON_PYTHON=/path/to/python3.14
 .venv-decon/ready:
 	$(DECON_PYTHON) -m venv --clear $(@D)
 	$(@D)/$(BIN)/python -m pip install --quiet decontaminate
@@ -82,14 +77,6 @@ $(addsuffix /ready,.venv .venv-tools .venv-servers .venv-bench .venv-rivals): py
 	$(@D)/$(BIN)/uv pip install --quiet --python $(@D) --resolution lowest-direct \
 		-r pyproject.toml -e .
 	touch $@
-
-.venv-newest/ready: pyproject.toml | $(filter .cache/%,$(NEWEST))
-	$(NEWEST) -m venv --clear $(@D)
-	$(@D)/$(BIN)/python -m pip install --quiet -e . duckdb pytest pytest-xdist
-	touch $@
-
-.cache/python/bin/python:
-	micromamba create --yes --quiet --prefix $(CURDIR)/.cache/python --channel conda-forge python
 
 .cache/azurite/ready:
 	mkdir -p $(@D)

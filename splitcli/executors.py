@@ -11,14 +11,14 @@ from copy import copy
 from functools import cache, partial
 from itertools import islice
 from threading import Semaphore
-from typing import Any, TypeVar
+from typing import Any
+
+lazy from distributed import KilledWorker
+lazy from distributed.client import FutureCancelledError
 
 from splitcli.errors import SplitError, UsageError, missing_extra
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
-Work = Callable[[Item], Result]
-Results = Generator[Result, None, None]
+type Work[Item, Result] = Callable[[Item], Result]
 Progress = Callable[[str, int, int], None]
 
 MOST_THREADS = 8  # each holds a chunk in memory, and more would only wait for the disk
@@ -40,7 +40,7 @@ def _background_pool(threads: int, process: int) -> tuple[ThreadPoolExecutor, Se
     return ThreadPoolExecutor(threads), Semaphore(threads)
 
 
-def in_background(work: Callable[[], Result]) -> Future[Result]:
+def in_background[Result](work: Callable[[], Result]) -> Future[Result]:
     """Start work on a background thread. It waits for a free one, which bounds the memory held."""
     pool, free = _background_pool(thread_count(), os.getpid())
     free.acquire()
@@ -49,9 +49,9 @@ def in_background(work: Callable[[], Result]) -> Future[Result]:
     return future
 
 
-def _in_order(
+def _in_order[Result](
     futures: Iterator[Future[Result]], ahead: int, result_of: Callable[[Future[Result]], Result]
-) -> Results[Result]:
+) -> Generator[Result]:
     """Yield the results in order, drawing at most `ahead` futures before their turn.
 
     So an early error stops the work and frees its memory.
@@ -76,13 +76,15 @@ class Threads:
     def __init__(self, progress: Progress | None = None) -> None:
         self.progress = progress
 
-    def at_most(self, threads: int) -> "Threads":
+    def at_most(self, threads: int) -> Threads:
         """Return a copy that runs no more than so many items at once."""
         limited = copy(self)
         limited.most = min(threads, self.most)
         return limited
 
-    def each(self, work: Work[Item, Result], items: Sequence[Item], stage: str) -> Results[Result]:
+    def each[Item, Result](
+        self, work: Work[Item, Result], items: Sequence[Item], stage: str
+    ) -> Generator[Result]:
         """Yield each item's result. Progress is reported under the name `stage`, if it has one."""
         with closing(self._results(work, items)) as results:
             for done, result in enumerate(results, 1):
@@ -90,10 +92,14 @@ class Threads:
                     self.progress(stage, done, len(items))
                 yield result
 
-    def map(self, work: Work[Item, Result], items: Sequence[Item], stage: str = "") -> list[Result]:
+    def map[Item, Result](
+        self, work: Work[Item, Result], items: Sequence[Item], stage: str = ""
+    ) -> list[Result]:
         return list(self.each(work, items, stage))
 
-    def _results(self, work: Work[Item, Result], items: Sequence[Item]) -> Results[Result]:
+    def _results[Item, Result](
+        self, work: Work[Item, Result], items: Sequence[Item]
+    ) -> Generator[Result]:
         if len(items) <= 1 or self.most == 1:
             yield from map(work, items)
             return
@@ -113,10 +119,9 @@ class Cluster(Threads):
         super().__init__(progress)
         self.client = client
 
-    def _results(self, work: Work[Item, Result], items: Sequence[Item]) -> Results[Result]:
-        from distributed import KilledWorker
-        from distributed.client import FutureCancelledError
-
+    def _results[Item, Result](
+        self, work: Work[Item, Result], items: Sequence[Item]
+    ) -> Generator[Result]:
         # The partial hides the item from Dask, which would take tuples for tasks of its own.
         futures = (self.client.submit(partial(work, item), pure=False) for item in items)
         try:
@@ -124,7 +129,7 @@ class Cluster(Threads):
         except (KilledWorker, FutureCancelledError) as error:
             raise SplitError(f"The --cluster failed: {error}") from error
 
-    def _result_of(self, future: Future[Result]) -> Result:
+    def _result_of[Result](self, future: Future[Result]) -> Result:
         """Wait for a task. Having no workers is no error, since a cluster may scale on demand."""
         has_warned = False
         while not future.done():

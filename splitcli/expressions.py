@@ -93,7 +93,7 @@ def parse_call(text: str) -> Call | None:
     """The call that the text spells, or None if it is not one."""
     try:
         call, end = _read_call(text, 0)
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return None
     return call if end == len(text) else None
 

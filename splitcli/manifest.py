@@ -156,7 +156,7 @@ class Manifest(Struct, omit_defaults=True, kw_only=True, dict=True):
     def notices(self) -> list[Notice]:
         return [Notice(warning.code, warning.message) for warning in self.warnings]
 
-    def require_fingerprint_of(self, recorded: "Manifest") -> None:
+    def require_fingerprint_of(self, recorded: Manifest) -> None:
         """Refuse a replay that gives other rows than the split that was recorded."""
         if self.fingerprint != recorded.fingerprint:
             raise SplitError(

@@ -20,11 +20,11 @@ class Part(str):
     """A part's name, such as `train`, `test` or `fold-1/val`. It is also its path in the folder."""
 
     @classmethod
-    def of(cls, fold: str | None, role: str) -> "Part":
+    def of(cls, fold: str | None, role: str) -> Part:
         return cls(f"{fold}/{role}" if fold else role)
 
     @classmethod
-    def of_fold(cls, number: int, role: str) -> "Part":
+    def of_fold(cls, number: int, role: str) -> Part:
         """A part of the fold with this number, from 1."""
         return cls(f"fold-{number}/{role}")
 

@@ -67,12 +67,12 @@ class Recipe(
     # Whose rules apply. It is lower than the newest only when an older split is replayed.
     algorithm: int = ALGORITHM_VERSION
 
-    def updated(self, **options: Any) -> "Recipe":
+    def updated(self, **options: Any) -> Recipe:
         """A copy with other options, or another `command`. None takes an option away."""
         kept = {"command": self.command, "algorithm": self.algorithm}
         return Recipe.of({**self.given(), **kept, **options})
 
-    def without(self, *options: str) -> "Recipe":
+    def without(self, *options: str) -> Recipe:
         return self.updated(**dict.fromkeys(options))
 
     def key_columns(self, columns: Collection[str]) -> set[str]:

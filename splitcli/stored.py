@@ -145,7 +145,7 @@ class _Marks(NamedTuple):
     may_train: Mask  # (marks,): whether its rows are in the train of every fold but their own
 
     @classmethod
-    def of(cls, marks: Sequence[str], expand: Callable[[Array], Array]) -> "_Marks":
+    def of(cls, marks: Sequence[str], expand: Callable[[Array], Array]) -> _Marks:
         """`expand` turns an array with an entry for each of `marks` into one for each row."""
         id_of = {mark: at for at, mark in enumerate(dict.fromkeys(marks))}
         ids = expand(narrowed(np.array([id_of[mark] for mark in marks], np.intp), len(id_of)))
@@ -183,7 +183,7 @@ class OpenParts:
             self.mark = table.columns[-1]
             self.reader = label_reader([self.mark])
 
-    def round(self, names: Sequence[Part]) -> "OpenParts":
+    def round(self, names: Sequence[Part]) -> OpenParts:
         """One fold of the same table, which is marked or else holds the val of every fold."""
         parts = copy(self)
         parts.names, parts._whole = list(names), self

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -31,8 +31,6 @@ from splitcli.recipe import COLUMN_OPTIONS, Recipe
 from splitcli.reports.files import require_writable, write_report
 from splitcli.stored import OpenParts, StoredSplit
 
-Data = TypeVar("Data")
-Group = TypeVar("Group", bound=Options)
 Path = str | os.PathLike[str]
 
 
@@ -53,7 +51,7 @@ def _recipe(command: str | None, options: Mapping[str, Any]) -> Recipe:
     return Recipe.of({**named, "command": command})
 
 
-def _take_group(group: type[Group], options: dict[str, Any], command: str) -> Group:
+def _take_group[Group: Options](group: type[Group], options: dict[str, Any], command: str) -> Group:
     """Remove from `options` those of a group that the command takes, and return them as one."""
     names = [name for name, option in group.declared().items() if command in option.commands]
     return group.of({name: options.pop(name) for name in names if name in options})
@@ -130,7 +128,7 @@ def split(
     return outcome.with_every_warning().as_dict()
 
 
-def split_table(data: Data, command: str | None = None, **options: Any) -> Split[Data]:
+def split_table[Data](data: Data, command: str | None = None, **options: Any) -> Split[Data]:
     """Split a pandas, Polars or Arrow table. It gets the split that its file would.
 
     An option that names a column, such as `target`, may instead give a value for each row.

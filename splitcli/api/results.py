@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from html import escape
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import pyarrow as pa
 
@@ -23,8 +23,6 @@ from splitcli.reports.inspection import as_lines
 from splitcli.reports.summary import summary
 from splitcli.reports.text import Line, visible
 from splitcli.reports.verdict import headline
-
-Data = TypeVar("Data")
 
 NOTEBOOK_WIDTH = 100  # characters
 _CSS_BY_RICH_STYLE = {
@@ -55,7 +53,7 @@ def _warning_lines(warnings: Iterable[Notice]) -> list[Line]:
     return [[("warning: ", "bold yellow"), (warning.message, "")] for warning in warnings]
 
 
-class Split(Mapping[str, Data]):
+class Split[Data](Mapping[str, Data]):
     """The parts of a table by name. Each is taken from the table when it is asked for."""
 
     def __init__(

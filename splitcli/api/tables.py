@@ -92,7 +92,7 @@ def _from_pandas(series: pd.Series) -> pa.Array | pa.ChunkedArray:
         series = series.sparse.to_dense()
     try:
         return pa.array(series)
-    except (pa.ArrowException, OverflowError, TypeError, UnicodeError):
+    except pa.ArrowException, OverflowError, TypeError, UnicodeError:
         # Mixed objects compare by their text.
         return pa.array(series.astype(object).map(_as_text, na_action="ignore"))
 

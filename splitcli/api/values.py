@@ -74,7 +74,7 @@ def _columns_of(option: str, values: Any, data: Any) -> list[Values]:
         values = values.to_frame(index=False)
     if is_table(values):
         table = as_arrow(values)
-        return list(map(Values, table.column_names, table.columns))
+        return list(map(Values, table.column_names, table.columns, strict=True))
     if getattr(values, "ndim", 1) == 2:
         return [Values(None, as_column(column)) for column in np.asarray(values).T]
     name = getattr(values, "name", None)

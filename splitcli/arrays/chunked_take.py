@@ -114,7 +114,7 @@ class ChunkedTake:
     """
 
     def __init__(self, schema: pa.Schema, batches: Sequence[list[pa.Array]]) -> None:
-        columns = list(map(_concat_column, schema.types, zip(*batches, strict=True)))
+        columns = list(map(_concat_column, schema.types, zip(*batches, strict=True), strict=True))
         self.schema = pa.schema(
             field.with_type(column.type) if pa.types.is_dictionary(field.type) else field
             for field, column in zip(schema, columns, strict=True)

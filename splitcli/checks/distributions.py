@@ -6,6 +6,9 @@ from statistics import NormalDist
 from typing import NamedTuple
 
 import numpy as np
+lazy from sklearn.ensemble import HistGradientBoostingClassifier
+lazy from sklearn.inspection import permutation_importance
+lazy from sklearn.metrics import roc_auc_score
 
 from splitcli.arrays.types import Array, Floats, Mask
 from splitcli.checks.findings import Finding, NotChecked
@@ -178,7 +181,8 @@ def adversarial(view: SplitView) -> Iterator[Finding]:
         is_later, is_used = codes == part, (codes == part) | (codes == 0)
         fitted, scored = is_used & ~is_scored, is_used & is_scored
         counts = [len(np.unique(units[scored & side])) for side in (~is_later, is_later)]
-        if min(*counts, (fitted & is_later).sum(), (fitted & ~is_later).sum()) < _LEAST_MODEL_ROWS:
+        fitted_rows = [int((fitted & side).sum()) for side in (~is_later, is_later)]
+        if min(counts + fitted_rows) < _LEAST_MODEL_ROWS:
             continue
         has_fitted = True
         by_chance = np.sqrt((sum(counts) + 1) / (12 * counts[0] * counts[1]))
@@ -205,10 +209,6 @@ def _tell_apart(
     values: Floats, is_later: Mask, fitted: Mask, scored: Mask, least_auc: float
 ) -> tuple[float, Floats | None]:
     """A model's AUC on `values` of shape (rows, columns) and, if high, the columns' importances."""
-    from sklearn.ensemble import HistGradientBoostingClassifier
-    from sklearn.inspection import permutation_importance
-    from sklearn.metrics import roc_auc_score
-
     model = HistGradientBoostingClassifier(max_iter=60, early_stopping=False, random_state=0)
     model.fit(values[fitted], is_later[fitted])
     auc = float(roc_auc_score(is_later[scored], model.predict_proba(values[scored])[:, 1]))

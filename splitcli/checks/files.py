@@ -129,7 +129,7 @@ def _text_types(view: SplitView) -> Iterator[Finding]:
                     continue
                 message = (
                     f"{quote(name)} holds numbers in {view.names[numeric]}, but "
-                    f"{counted(words[wordy], 'text value')} in {view.names[wordy]}."
+                    f"{counted(int(words[wordy]), 'text value')} in {view.names[wordy]}."
                 )
                 examples = view.examples(view.sample[is_word & (codes == wordy)], [name])
                 fix = "Spell the column the same way in every part."

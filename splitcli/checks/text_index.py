@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+lazy from rapidfuzz.distance import LCSseq
 
 from splitcli.arrays.interop import from_strings, ranges, running_total
 from splitcli.arrays.sorting import distinct, run_starts, stable_order
@@ -130,8 +131,6 @@ class TextIndex:
 
     def _compare(self, words: Words, windows: _Windows) -> Mask:
         """Flag the windows that hold their pattern."""
-        from rapidfuzz.distance import LCSseq
-
         _, patterns, starts, ends = windows
         is_match: Mask = self.patterns.edits[patterns] > 0
         if not is_match.all():

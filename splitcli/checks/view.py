@@ -37,7 +37,7 @@ class Crossing(NamedTuple):
 
 class Check(NamedTuple):
     why: str  # why its findings matter
-    run: Callable[["SplitView"], Iterator[Finding]]
+    run: Callable[[SplitView], Iterator[Finding]]
     is_sampled: bool  # whether it judges by a sample of the rows and, of many folds, by a few
 
 

@@ -4,7 +4,7 @@ import sys
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cache, partial
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
@@ -14,9 +14,20 @@ from splitcli.errors import UsageError
 from splitcli.options import Depth, Join, Policy, Scaling, Settings
 from splitcli.recipe import Recipe
 from splitcli.version import VERSION
-
-if TYPE_CHECKING:
-    from splitcli.commit import Outcome
+lazy from splitcli.commands.apply import apply as apply_split
+lazy from splitcli.commands.check import check_files
+lazy from splitcli.commands.clean import clean as clean_split
+lazy from splitcli.commands.inspect import inspect_files
+lazy from splitcli.commands.replay import replay as replay_split
+lazy from splitcli.commands.scale import scale as scale_split
+lazy from splitcli.commands.split import split_files
+lazy from splitcli.commit import Outcome
+lazy from splitcli.reports.files import require_writable, write_report
+lazy from splitcli.reports.inspection import as_json as inspection_as_json
+lazy from splitcli.reports.inspection import as_lines
+lazy from splitcli.reports.summary import summary
+lazy from splitcli.reports.verdict import as_json as report_as_json
+lazy from splitcli.reports.verdict import verdict
 
 
 def _paths(metavar: str, help: str) -> Any:
@@ -39,13 +50,10 @@ def inspect(inputs: Inputs, recipe: Recipe, depth: Depth, settings: Settings) ->
     splitcli inspect data.csv --target label
     splitcli inspect visits.csv --target diagnosis --deep
     """
-    from splitcli.commands.inspect import inspect_files
-    from splitcli.reports.inspection import as_json, as_lines
-
     with console.progress_bar(settings.quiet) as progress:
         inspection = inspect_files(inputs, recipe, depth.deep, replace(settings, progress=progress))
     if settings.json:
-        console.emit(as_json(inspection).encode())
+        console.emit(inspection_as_json(inspection).encode())
     else:
         console.show(as_lines(inspection, console.width()), sys.stdout)
     console.warn(inspection.warnings)
@@ -110,10 +118,6 @@ def check(paths: SplitPaths, recipe: Recipe, policy: Policy, settings: Settings)
     splitcli check splits --strict --report audit.html
     splitcli check corpus.jsonl --against benchmark.jsonl --report rows.csv
     """
-    from splitcli.commands.check import check_files
-    from splitcli.reports.files import require_writable, write_report
-    from splitcli.reports.verdict import as_json, verdict
-
     for address in policy.report:
         require_writable(address, paths, policy.against)
     with console.progress_bar(settings.quiet) as progress:
@@ -121,7 +125,7 @@ def check(paths: SplitPaths, recipe: Recipe, policy: Policy, settings: Settings)
     for address in policy.report:
         write_report(report, address)
     if settings.json:
-        console.emit(as_json(report).encode())
+        console.emit(report_as_json(report).encode())
     elif not settings.quiet:
         console.show(verdict(report, console.width() if sys.stdout.isatty() else None), sys.stdout)
     console.warn(report.warnings)
@@ -135,13 +139,11 @@ def clean(paths: SplitPaths, recipe: Recipe, policy: Policy, settings: Settings)
     splitcli clean splits --group user_id -o cleaned --report dropped.csv
     splitcli clean corpus.jsonl --against benchmark.jsonl -o cleaned
     """
-    from splitcli.commands.clean import clean
-    from splitcli.reports.files import require_writable, write_report
 
-    def clean_and_report(settings: Settings) -> "Outcome":
+    def clean_and_report(settings: Settings) -> Outcome:
         for address in policy.report:
             require_writable(address, paths, policy.against)
-        outcome, dropped = clean(paths, recipe, policy, settings)
+        outcome, dropped = clean_split(paths, recipe, policy, settings)
         for address in policy.report:
             require_writable(address, [outcome.where] if outcome.where else paths)
             write_report(dropped, address)
@@ -157,9 +159,7 @@ def apply(paths: ApplyPaths, join: Join, recipe: Recipe, settings: Settings) -> 
     splitcli apply splits orders.csv --on id=customer_id -o order-splits
     splitcli apply marked.csv --mark split -o splits
     """
-    from splitcli.commands.apply import apply
-
-    return _write(partial(apply, paths[0], paths[1:], join.on, recipe), settings)
+    return _write(partial(apply_split, paths[0], paths[1:], join.on, recipe), settings)
 
 
 def replay(paths: ReplayPaths, settings: Settings) -> int:
@@ -168,9 +168,7 @@ def replay(paths: ReplayPaths, settings: Settings) -> int:
     splitcli replay splits/manifest.json
     splitcli replay manifest.json moved/data.csv -o splits
     """
-    from splitcli.commands.replay import replay
-
-    return _write(partial(replay, paths[0], paths[1:]), settings)
+    return _write(partial(replay_split, paths[0], paths[1:]), settings)
 
 
 def scale(paths: SplitPaths, scaling: Scaling, recipe: Recipe, settings: Settings) -> int:
@@ -179,9 +177,7 @@ def scale(paths: SplitPaths, scaling: Scaling, recipe: Recipe, settings: Setting
     splitcli scale splits -o scaled
     splitcli scale splits -o scaled --method minmax --impute median
     """
-    from splitcli.commands.scale import scale
-
-    return _write(partial(scale, paths, scaling, recipe), settings)
+    return _write(partial(scale_split, paths, scaling, recipe), settings)
 
 
 COMMANDS: tuple[Callable[..., int], ...] = (
@@ -200,15 +196,11 @@ COMMANDS: tuple[Callable[..., int], ...] = (
 
 
 def _split(command: str, inputs: list[str], recipe: Recipe, settings: Settings) -> int:
-    from splitcli.commands.split import split_files
-
     return _write(partial(split_files, inputs, replace(recipe, command=command)), settings)
 
 
-def _write(command: "Callable[[Settings], Outcome]", settings: Settings) -> int:
+def _write(command: Callable[[Settings], Outcome], settings: Settings) -> int:
     """Run a command that writes a split, and show what came of it."""
-    from splitcli.reports.summary import summary
-
     if settings.json and settings.out == "-":
         raise UsageError("--json and -o - would both write to stdout.")
     with console.progress_bar(settings.quiet) as progress:

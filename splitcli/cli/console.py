@@ -8,6 +8,10 @@ from contextlib import ExitStack, contextmanager
 from shutil import get_terminal_size
 from typing import Any, TextIO
 
+lazy from rich.console import Console
+lazy from rich.progress import Progress
+lazy from rich.text import Text
+
 from splitcli.errors import Notice, OutputError, without_secrets
 from splitcli.reports.text import Line, visible
 
@@ -39,9 +43,6 @@ def show(lines: Iterable[Line], stream: TextIO) -> None:
         for line in lines
     ]
     if stream.isatty() and not os.environ.get("NO_COLOR"):
-        from rich.console import Console
-        from rich.text import Text
-
         console = Console(file=stream, highlight=False)
         with console.capture() as capture:
             for line in lines:
@@ -97,9 +98,6 @@ def progress_bar(quiet: bool) -> Iterator[Any]:
 
         def advance(stage: str, done: int, total: int) -> None:
             if not bars and time.monotonic() - began > _PROGRESS_AFTER:
-                from rich.console import Console
-                from rich.progress import Progress
-
                 bar = Progress(console=Console(stderr=True), transient=True, redirect_stdout=False)
                 bars.extend([stack.enter_context(bar), bar.add_task(stage)])
             if bars:

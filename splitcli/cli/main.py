@@ -1,4 +1,7 @@
-"""The entry point, and the one place where a failure becomes an exit status."""
+"""The entry point, and the one place where a failure becomes an exit status.
+
+Libraries are imported lazily, so that one that can't be loaded is reported like any other failure.
+"""
 
 import gc
 import logging
@@ -10,8 +13,11 @@ import traceback
 from contextlib import suppress
 from typing import NoReturn
 
+lazy import typer
+
 from splitcli.cli import console
 from splitcli.errors import SplitError, UsageError, without_secrets
+lazy from splitcli.cli.app import COMMANDS, build_command
 
 # How Python and Arrow say that the system refused them a thread.
 _NO_THREAD = re.compile("can't start new thread|Failed to launch worker thread")
@@ -37,14 +43,6 @@ def run(arguments: list[str]) -> int:
 
 
 def _run_command(arguments: list[str]) -> int:
-    # Imported here, so that a library that can't be loaded is reported like any other failure.
-    if len(arguments) > 1 and not {"-h", "--help"} & set(arguments):
-        # After Typer it takes half as long again, since typing_extensions slows down `typing`.
-        import numpy  # noqa: F401
-    import typer
-
-    from splitcli.cli.app import COMMANDS, build_command
-
     names = [function.__name__ for function in COMMANDS]
     command = arguments[0] if arguments and arguments[0] in names else None
     try:
@@ -64,8 +62,6 @@ def _run_command(arguments: list[str]) -> int:
 
 def _usage_message(error: Exception, command: str | None) -> str:
     """Typer's complaint or, for another command's flag, where that flag belongs."""
-    from splitcli.cli.app import build_command
-
     message = getattr(error, "format_message", error.__str__)().rstrip(".")
     if command is None:
         return f"{message}. See: splitcli --help"

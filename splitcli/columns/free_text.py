@@ -12,6 +12,8 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+lazy from rapidfuzz import process
+lazy from rapidfuzz.distance import Indel
 
 from splitcli.arrays.hashing import first_bytes, hash_spans, hash_words, mix
 from splitcli.arrays.interop import (
@@ -132,7 +134,7 @@ def without_sentences(values: pa.Array, unwanted: Hashes) -> pa.Array:
     """The texts without the sentences whose hashes are `unwanted`."""
     data, offsets = offsets_of(values)
     lengths, hashes = _sentences(values)
-    is_kept = ~np.isin(hashes, unwanted, kind="sort")  # a table overflows in NumPy 2.0
+    is_kept = ~np.isin(hashes, unwanted)
     first_sentences = np.searchsorted(running_total(lengths), offsets)
     kept_offsets = running_total(lengths * is_kept)[first_sentences]
     return from_offsets(data[np.repeat(is_kept, lengths)], kept_offsets).view(pa.string())
@@ -207,9 +209,6 @@ def near_texts(
 
     `fetch` gives the `folded` texts of some rows, and is called for `block` pairs at a time.
     """
-    from rapidfuzz import process
-    from rapidfuzz.distance import Indel
-
     whole, minima = (np.concatenate(parts) for parts in zip(*sketches, strict=True))
     own = np.arange(len(whole), dtype=np.int32)
     component_ids = np.where(whole == 0, own, components_by_hash(whole[:, None]))

@@ -96,13 +96,13 @@ class KeyColumn:
             [name], partial(_hash_keys, name, algorithm, missing_words, may_link)
         )
 
-    def unread_copy(self) -> "KeyColumn":
+    def unread_copy(self) -> KeyColumn:
         """The same column, to be read from another table."""
         other = KeyColumn(self.name, family=self.family)
         other.reader = ColumnReducer(self.reader.columns, self.reader.reduce)
         return other
 
-    def read(self, empty_is_a_value: bool = False) -> "KeyColumn":
+    def read(self, empty_is_a_value: bool = False) -> KeyColumn:
         """Collect the scan's results. An empty cell ties no rows, unless `empty_is_a_value`."""
         self.hashes, self.is_distinctive = map(
             np.concatenate, zip(*self.reader.drain(), strict=True)

@@ -73,8 +73,8 @@ def _from_flags(names: Sequence[str], batch: Batch) -> Carried:
     cells = codes.reshape(len(names), batch.rows)
     unreadable = None
     if not (yes | no).all():
-        row, column = np.argwhere(~(yes | no)[cells.T])[0]
-        unreadable = int(row), names[column]
+        row, column = np.argwhere(~(yes | no)[cells.T])[0].tolist()
+        unreadable = row, names[column]
     rows, columns = np.nonzero(yes[cells].T)
     codes, used = encode(to_arrow(columns))
     labels = codes, take(from_strings(names), to_numpy(used))

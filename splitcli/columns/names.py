@@ -7,6 +7,7 @@ from fnmatch import fnmatchcase
 from functools import partial
 from typing import Any
 from unicodedata import normalize
+lazy from difflib import SequenceMatcher
 
 from splitcli.arrays.text import is_undecoded
 from splitcli.columns.times import time_expression
@@ -47,7 +48,6 @@ def find_columns(table: Table, asked: str, option: str) -> list[str]:
         return found
     if function_of(asked) or parse_path(asked, names):
         return [_checked_expression(table, asked, option)]
-    from difflib import SequenceMatcher
 
     def distance(name: str) -> float:
         return -SequenceMatcher(None, _folded(name)[:80], _folded(asked)[:80]).ratio()

@@ -147,7 +147,7 @@ def _is_json(cell: str) -> bool:
     """Unlike msgspec, this allows NaN and half of a surrogate pair, which Python writes."""
     try:
         json.loads(cell)
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return False
     return True
 

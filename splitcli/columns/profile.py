@@ -58,7 +58,7 @@ class Profile:
         self.distinct_share = len(self.values) / max(1, self.filled)
 
     @classmethod
-    def of(cls, name: str, cells: pa.Array, table_rows: int) -> "Profile":
+    def of(cls, name: str, cells: pa.Array, table_rows: int) -> Profile:
         return cls(name, trimmed(cells), table_rows)
 
     def _share(self, by_value: Array) -> float:

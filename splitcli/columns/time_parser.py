@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+lazy import pandas as pd
 
 from splitcli.arrays.interop import (
     encode,
@@ -134,7 +135,7 @@ def _days_since_epoch(dates: list[str], order: str, pivot: int = PIVOT) -> Array
         tokens = re.findall(r"\d+|[a-z]+|[^\s,./_-]", text)
         try:
             day = _date([token for token in tokens if not _FILLER.fullmatch(token)], order, pivot)
-        except (ValueError, OverflowError):
+        except ValueError, OverflowError:
             continue
         days[at] = day.toordinal() - _EPOCH
     return days
@@ -307,7 +308,7 @@ def try_parse_times(values: pa.Array) -> Times | None:
         times = parse_times(text, None)
     except AmbiguousOrder as ambiguity:
         return try_time_format(text, ambiguity.orders[0])
-    except (UnreadableTime, SplitError):
+    except UnreadableTime, SplitError:
         return None
     return times if times.time_format in ("iso", *ORDERS) else None
 
@@ -410,8 +411,6 @@ def _from_numbers(numbers: Numbers, time_format: str) -> Times:
 
 def _by_pattern(text: pa.Array, pattern: str) -> Times:
     """Parse with a `strptime` pattern."""
-    import pandas as pd
-
     try:
         parsed = pd.to_datetime(text.to_pandas(), format=pattern, errors="coerce", utc=True)
     except (ValueError, re.error) as error:

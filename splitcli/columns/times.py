@@ -7,7 +7,6 @@ from fractions import Fraction
 from functools import partial
 from itertools import permutations
 from math import ceil
-from typing import TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -33,7 +32,7 @@ from splitcli.formats.time_fields import CLOCK_FIELDS, DATE_FIELDS, TIME_FIELDS
 from splitcli.version import ALGORITHM_VERSION
 
 _ISO_TYPES = [pa.timestamp(unit, zone) for unit in ("s", "us", "ns") for zone in (None, "UTC")]
-TimeBatch: TypeAlias = "pa.Array | CodedBatch"
+type TimeBatch = pa.Array | CodedBatch
 # The first pattern that is among a name's words decides, so `day_of_month` is a day.
 _NAMES = {
     "weekday": "day ?of ?(the )?week|week ?day|dow|wday",

@@ -65,7 +65,7 @@ def check_files(
     return audit.finish(settings.strict)
 
 
-def _parts_of_one_table(stored: StoredSplit, audit: "Audit") -> list[Part]:
+def _parts_of_one_table(stored: StoredSplit, audit: Audit) -> list[Part]:
     """The parts to open, if one table can stand for every fold."""
     if stored.round_count == 1:
         return []
@@ -80,7 +80,7 @@ def _parts_of_one_table(stored: StoredSplit, audit: "Audit") -> list[Part]:
 
 
 def _examine_each_round(
-    audit: "Audit", stored: StoredSplit, given: Recipe, executor: Threads, is_damaged: bool
+    audit: Audit, stored: StoredSplit, given: Recipe, executor: Threads, is_damaged: bool
 ) -> None:
     for names in stored.rounds():
         readable = list(filter(stored.is_present, names)) if is_damaged else names

@@ -31,7 +31,9 @@ class ReadFile(NamedTuple):
 
 
 def files_read(table: Table, out: Location) -> list[ReadFile]:
-    return list(map(ReadFile, input_entries(table, out), (file.origin for file in table.files)))
+    return list(
+        map(ReadFile, input_entries(table, out), (file.origin for file in table.files), strict=True)
+    )
 
 
 def require_new_folder(command: str, settings: Settings) -> None:

@@ -9,6 +9,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import xxhash
+lazy from sklearn.impute import SimpleImputer
+lazy from sklearn.preprocessing import MinMaxScaler, StandardScaler
 
 from splitcli.arrays.interop import keep, map_columns, matches, present, to_arrow
 from splitcli.arrays.text import are_missing, as_written
@@ -78,7 +80,9 @@ def scale(
     stored = find_stored(addresses)
     _require_scalable(stored, settings)
     inputs = stored.locations
-    if recorded and (len(recorded) != len(inputs) or any(map(differs, inputs, recorded))):
+    if recorded and (
+        len(recorded) != len(inputs) or any(map(differs, inputs, recorded, strict=True))
+    ):
         raise InputError(f"{' '.join(addresses)} has changed since it was scaled. Run scale again.")
     with workspace(settings) as space:
         rounds = [_scale_round(stored, names, scaling, given, space) for names in stored.rounds()]
@@ -248,9 +252,6 @@ def _fit_block(values: Floats, scaling: Scaling) -> tuple[dict[str, Array], Mask
 
     Returns each field of `ColumnScaling`, and whether nothing overflowed, in the shape (columns,).
     """
-    from sklearn.impute import SimpleImputer
-    from sklearn.preprocessing import MinMaxScaler, StandardScaler
-
     fitted, is_finite = {}, np.ones(values.shape[1], bool)
     if scaling.impute:
         imputer = SimpleImputer(strategy=scaling.impute, copy=False).fit(values)
@@ -302,9 +303,9 @@ def _scaled(values: Floats, numbers: ColumnScaling) -> Floats:
     if numbers.fill is not None:
         values = np.where(np.isnan(values), numbers.fill, values)
     if numbers.mean is not None and numbers.std is not None:
-        return (values - numbers.mean) / numbers.std
+        return np.asarray((values - numbers.mean) / numbers.std)
     if numbers.min is not None and numbers.max is not None:
-        return (values - numbers.min) / (numbers.max - numbers.min or 1)
+        return np.asarray((values - numbers.min) / (numbers.max - numbers.min or 1))
     return values
 
 

@@ -30,21 +30,21 @@ class Strata(NamedTuple):
     parents: Codes | None = None  # (count,): each one's coarser stratum, which must be exact too
 
     @classmethod
-    def single(cls, rows: int) -> "Strata":
+    def single(cls, rows: int) -> Strata:
         return cls(1, np.zeros(rows, np.int8))
 
     def per_entry(self, per_row: Array) -> Array:
         """From shape (rows,) to shape (entries,)."""
         return per_row if self.rows is None else per_row[self.rows]
 
-    def subset(self, kept: Mask) -> "Strata":
+    def subset(self, kept: Mask) -> Strata:
         """The strata of the `kept` rows, which are numbered anew."""
         entries = self.per_entry(kept)
         renumbered = None if self.rows is None else (np.cumsum(kept) - 1)[self.rows[entries]]
         along = None if self.along is None else self.along[kept]
         return self._replace(ids=self.ids[entries], rows=renumbered, along=along)
 
-    def beside(self, other: "Strata") -> "Strata":
+    def beside(self, other: Strata) -> Strata:
         """These multi-label strata, with each row's stratum in `other` as one more label."""
         assert self.rows is not None
         rows = np.r_[self.rows, np.arange(len(other.ids), dtype=np.int32)]

@@ -33,7 +33,7 @@ class Rows(NamedTuple):
     pinned: Codes | None = None  # its part's code or its mark in a previous split, or UNPLACED
     key_hashes: Hashes | None = None  # the hash of its key
 
-    def subset(self, kept: Mask) -> "Rows":
+    def subset(self, kept: Mask) -> Rows:
         """The `kept` rows, which must hold whole components."""
         component_ids = None if self.component_ids is None else among(self.component_ids, kept)
         pinned = None if self.pinned is None else self.pinned[kept]

@@ -39,7 +39,7 @@ class Timeline:
     groups: RowIds | None = None
     copies: RowIds | None = None
 
-    def subset(self, kept: Mask) -> "Timeline":
+    def subset(self, kept: Mask) -> Timeline:
         columns = self.label_ends, self.series, self.groups, self.copies
         subsets = [None if column is None else column[kept] for column in columns]
         return Timeline(self.times._replace(values=self.times.values[kept]), self.cutoffs, *subsets)

@@ -58,15 +58,15 @@ class Plan:
     notices: list[Notice] = field(default_factory=list)
 
     @classmethod
-    def of(cls, rounds: Sequence[Round]) -> "Plan":
+    def of(cls, rounds: Sequence[Round]) -> Plan:
         return cls(lambda: iter(rounds), len(rounds))
 
     @classmethod
-    def hold_out(cls, codes: Codes, names: Iterable[str]) -> "Plan":
+    def hold_out(cls, codes: Codes, names: Iterable[str]) -> Plan:
         """A plan of one round. `codes` are those that `codes_for_parts` gives for the names."""
         return cls.of([Round(codes, codes_for_parts(names))])
 
-    def over(self, kept: Mask, others: Codes, other_marks: Codes) -> "Plan":
+    def over(self, kept: Mask, others: Codes, other_marks: Codes) -> Plan:
         """Widen a plan for the `kept` rows to all rows. The others take these codes and marks.
 
         All three arrays have shape (rows,).
@@ -87,7 +87,7 @@ class Plan:
             order=order,
         )
 
-    def sharing(self, parts: Mapping[str, int]) -> "Plan":
+    def sharing(self, parts: Mapping[str, int]) -> Plan:
         """Add parts, by name and code, that all rounds have. The last round writes them."""
 
         def rounds() -> Iterator[Round]:

@@ -66,7 +66,7 @@ class _MarginalValues:
 
 def _round_each_stratum(values: _MarginalValues, totals: Counts) -> Counts:
     """The best table with the strata's totals, whatever the parts' sizes come to."""
-    table = np.maximum(values.floor, values.least)
+    table: Counts = np.maximum(values.floor, values.least)
     spare = totals - table.sum(axis=1)
     parts = table.shape[1]
     # Ties go round the parts in turn, so that the sizes start out nearly right.

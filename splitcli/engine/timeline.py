@@ -29,7 +29,7 @@ class Times(NamedTuple):
     def show(self, value: float) -> str | float:
         """One value as ISO 8601 text, or as a plain number."""
         if self.per_second is None:
-            return np.asarray(value).item()  # type: ignore[no-any-return]
+            return np.asarray(value).item()
         seconds, ticks = divmod(int(value), self.per_second)
         digits = len(str(self.per_second)) - 1
         fraction = f".{ticks:0{digits}}".rstrip("0") if ticks else ""
@@ -38,7 +38,7 @@ class Times(NamedTuple):
             shown = shown.partition("T")[2]
         return shown + fraction + ("+00:00" if self.is_utc else "")
 
-    def in_ticks_of(self, other: "Times") -> Array:
+    def in_ticks_of(self, other: Times) -> Array:
         """The values in the other's ticks. Rounding down keeps comparisons with its instants."""
         if (self.per_second is None) != (other.per_second is None):
             raise UsageError("--label-end and --time must both be dates, or both plain numbers.")
@@ -71,7 +71,7 @@ class Times(NamedTuple):
             starts = np.array([float(Fraction(repr(at)) - ticks) for at in instants.tolist()])
             return starts if inclusive else np.nextafter(starts, np.inf)
         steps = min(floor(ticks) if inclusive else ceil(ticks) - 1, 2**62)
-        return np.maximum(instants, -(2**62)) - steps
+        return np.asarray(np.maximum(instants, -(2**62)) - steps)
 
     def _subtract_months(self, instants: Array, months: int) -> Array:
         """The same day of an earlier month. From a month's last day, that month's last day."""

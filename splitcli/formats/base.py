@@ -46,7 +46,7 @@ class Oddity(NamedTuple):
 class Batch(ABC):
     """Some rows in memory. Each column comes as an Arrow array of shape (rows,)."""
 
-    source: "Source"
+    source: Source
     rows: int
 
     @abstractmethod
@@ -108,7 +108,7 @@ class Batch(ABC):
 class Chunk(ABC):
     """A stretch of a file that one task can read on its own."""
 
-    source: "Source"
+    source: Source
     rows: int  # for text, 0 until the first scan
     size: int  # about how many bytes its rows take in memory
     reader_bytes = 0  # and how many more it takes to read them
@@ -138,12 +138,12 @@ class Chunk(ABC):
     def release(self) -> None:  # noqa: B027
         """Drop any rows that were kept in memory for the copy."""
 
-    def batch_with(self, others: Sequence["Chunk"], names: Sequence[str]) -> Batch | None:
+    def batch_with(self, others: Sequence[Chunk], names: Sequence[str]) -> Batch | None:
         """All rows of this and the following small chunks, if they can be read as one."""
         return None
 
     def rows_with(
-        self, others: Sequence["Chunk"], names: Sequence[str], rows: Sequence[RowIds]
+        self, others: Sequence[Chunk], names: Sequence[str], rows: Sequence[RowIds]
     ) -> Iterator[Batch]:
         """Read some ascending rows of this chunk, and of each of the `others` of its file."""
         for chunk, own in zip((self, *others), rows, strict=True):
@@ -158,11 +158,11 @@ class Chunk(ABC):
         """About that many of the first rows."""
         return next(self.batches(self.source.columns), None)
 
-    def follows(self, previous: "Chunk | None") -> bool:
+    def follows(self, previous: Chunk | None) -> bool:
         """Whether it starts where `previous` turned out to end. Cuts in text are guesses."""
         return True
 
-    def restarted(self, previous: "Chunk") -> "Chunk":
+    def restarted(self, previous: Chunk) -> Chunk:
         """A replacement for this chunk that starts where `previous` ends."""
         return self
 

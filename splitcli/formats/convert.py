@@ -156,7 +156,7 @@ class _KeyLimit(NamedTuple):
     most_cells: float
 
     @classmethod
-    def of(cls, table: Table) -> "_KeyLimit":
+    def of(cls, table: Table) -> _KeyLimit:
         first = table.sources[0]
         has_json = any(source.format in ("jsonl", "json") for source in table.sources)
         if not has_json or (isinstance(first, FileSource) and first.algorithm == 1):
@@ -249,7 +249,7 @@ def _json_fits(tokens: pa.Array, limit: _KeyLimit) -> list[Fit]:
                 "A nested JSON value holds half of a surrogate pair, so it can't be "
                 "converted. Leave out --format, or use csv."
             ) from None
-        except (pa.ArrowException, OverflowError):
+        except pa.ArrowException, OverflowError:
             kinds += [pa.string(), pa.list_(pa.null())]  # no type holds both
     (numbers,) = text_fits([starting_with(b"-0123456789NI")], are_numbers=True)
     return [*map(Fit, kinds), numbers._replace(listed_objects=objects)]

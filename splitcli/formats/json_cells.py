@@ -84,7 +84,7 @@ def are_objects_with(keys: tuple[str, ...], records: pa.Array) -> bool:
     try:
         decoder = _decoder_for(keys, closed=True)
         return all(len(_decode(text, decoder)) == rows for text, rows in _slices(records))
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return False
 
 

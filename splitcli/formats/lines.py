@@ -149,7 +149,7 @@ class LineChunk(TextChunk):
         self, others: Sequence[Chunk], names: Sequence[str], rows: Sequence[RowIds]
     ) -> Iterator[Batch]:
         chunks = [chunk for chunk in (self, *others) if isinstance(chunk, LineChunk)]
-        raw = b"".join(map(LineChunk._load_rows, chunks, rows))
+        raw = b"".join(map(LineChunk._load_rows, chunks, rows, strict=True))
         yield self.source.batch(self._index(raw), slice(None))
 
     def _load_rows(self, rows: RowIds) -> bytes:

@@ -52,7 +52,7 @@ def _child(values: pa.Array, step: str | int) -> pa.Array:
 def _decoded(cell: str | None) -> object:
     try:
         return json.loads(cell or "null")
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return None
 
 

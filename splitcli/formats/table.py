@@ -9,7 +9,7 @@ from contextlib import closing, contextmanager, suppress
 from functools import cached_property, partial
 from itertools import chain
 from operator import attrgetter
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -23,7 +23,6 @@ from splitcli.expressions import stored_columns
 from splitcli.formats.base import Batch, Chunk, Flaw, Source
 from splitcli.formats.files import File
 
-Reduced = TypeVar("Reduced")
 MOST_ROWS = 2**31 - 1
 HEAD_ROWS = 1 << 14
 _TASK_BYTES = 2 << 20
@@ -37,7 +36,7 @@ _ODDITIES = {
 }
 
 
-class ColumnReducer(Generic[Reduced]):
+class ColumnReducer[Reduced]:
     """A function to apply to each batch of a scan, and the `columns` that it reads.
 
     The scan appends to `results`, one for each batch, in the order of the rows.
@@ -163,7 +162,7 @@ class Table:
         self.chunks[at] = scanned.chunk
         return scanned
 
-    def read(
+    def read[Reduced](
         self, columns: Sequence[str], reduce: Callable[[Batch], Reduced], rows: RowIds | None = None
     ) -> list[Reduced]:
         """Scan with one function, and return its result for each batch."""

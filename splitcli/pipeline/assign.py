@@ -20,6 +20,7 @@ from splitcli.pipeline.scan import KeyColumns
 from splitcli.recipe import DEFAULT_FOLDS, Recipe
 from splitcli.sizes import codes_for_parts
 from splitcli.write.order import Listed, Order, Shuffled
+lazy from splitcli.pipeline.like_sklearn import like_sklearn
 
 
 class Units(NamedTuple):
@@ -41,8 +42,6 @@ def assign_parts(
 ) -> Plan:
     """Give each row a part. `pinned` has the part that a row must keep, or a negative number."""
     if recipe.like_sklearn:
-        from splitcli.pipeline.like_sklearn import like_sklearn  # scikit-learn is slow to import
-
         return like_sklearn(table, recipe)
     if keys.key_hashes is not None:
         _require_usable_keys(table, recipe, keys.key_hashes, units.component_ids)
@@ -116,7 +115,7 @@ def _with_held_parts(
     code_of = codes_for_parts(recipe.part_names)
     parts = {name: code_of[name] for name in recipe.held_parts}
     codes = np.where(drops < 0, drops, np.array(list(parts.values()), np.int8)[held])
-    marks = codes
+    marks: Codes = codes
     if plan.marks is not None:
         held_marks = np.array(_held_marks(recipe, plan.count), np.int16)
         marks = np.where(drops < 0, drops, held_marks[held])

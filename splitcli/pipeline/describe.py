@@ -65,7 +65,9 @@ class _ClassCounter:
 
     def by_name(self, counts: Counts, rows: int) -> dict[str, ClassCount]:
         shares = np.round(counts / rows, 6).tolist()
-        return dict(zip(self.names, map(ClassCount, counts.tolist(), shares), strict=True))
+        return dict(
+            zip(self.names, map(ClassCount, counts.tolist(), shares, strict=True), strict=True)
+        )
 
     def notices(self, at_least: int | None, disjoint_parts: int) -> list[Notice]:
         notices = []
@@ -244,4 +246,5 @@ def why_sizes_give_way(
     largest = f"the set of repeats of {table.locate(row, short=True)}"
     if keys.group_columns:
         largest = f"group {quote(table.cell(keys.group_columns[0].name, row))}"
-    return f"Rows that belong together stay so, and {largest} has {counted(sizes[row], 'row')}."
+    rows = counted(int(sizes[row]), "row")
+    return f"Rows that belong together stay so, and {largest} has {rows}."

@@ -52,7 +52,7 @@ class KeyColumns:
     inferred: Inferred  # what was known, and how these columns were read
     notices: Sequence[Notice]
 
-    def grouped_by(self, entities: Sequence[KeyColumn]) -> "KeyColumns":
+    def grouped_by(self, entities: Sequence[KeyColumn]) -> KeyColumns:
         """With the entities that the survey found, where the options name no group."""
         if not entities:
             return self

@@ -38,12 +38,12 @@ class RowHashes:
     key: RowKey = field(default_factory=RowKey)
 
     @classmethod
-    def of_values(cls, value: Hashes) -> "RowHashes":
+    def of_values(cls, value: Hashes) -> RowHashes:
         """For things that have only one hash."""
         return cls(value, value, np.zeros_like(value), np.full_like(value, NO_VALUE))
 
     @classmethod
-    def concatenate(cls, tables: Sequence["RowHashes"]) -> "RowHashes":
+    def concatenate(cls, tables: Sequence[RowHashes]) -> RowHashes:
         """Their rows in order. Only the first may have hashes that were put off."""
         arrays = map(np.concatenate, zip(*(table.arrays() for table in tables), strict=True))
         exact, value, cells, ids = arrays
@@ -55,13 +55,13 @@ class RowHashes:
     def arrays(self) -> list[Hashes]:
         return [self.exact, self.value, self.cells, self.id]
 
-    def take(self, rows: RowIds) -> "RowHashes":
+    def take(self, rows: RowIds) -> RowHashes:
         """Some rows, with none of their hashes put off."""
         if len(rows):
             self.hash_values()
         return RowHashes(self.exact[rows], self.value[rows], self.cells[rows], self.id[rows])
 
-    def borrow_values(self, other: "RowHashes", twins: RowIds) -> None:
+    def borrow_values(self, other: RowHashes, twins: RowIds) -> None:
         """Fill in hashes by value from `twins`: each row's like among the others, or -1."""
         rows = self._unhashed()
         rows = rows[twins[rows] >= 0]

@@ -35,12 +35,12 @@ class Ledger(NamedTuple):
     keys: list[RowKey]  # the newest first
 
     @classmethod
-    def under(cls, key: RowKey, hashes: RowHashes, parts: Codes, kinds: Codes) -> "Ledger":
+    def under(cls, key: RowKey, hashes: RowHashes, parts: Codes, kinds: Codes) -> Ledger:
         """Entries that were all hashed under one key."""
         key_numbers = np.zeros(len(parts), np.uint16)
         return cls(hashes, parts.astype(np.int16), kinds.astype(np.uint8), key_numbers, [key])
 
-    def take(self, entries: RowIds) -> "Ledger":
+    def take(self, entries: RowIds) -> Ledger:
         return Ledger(
             self.hashes.take(entries),
             self.parts[entries],
@@ -49,7 +49,7 @@ class Ledger(NamedTuple):
             self.keys,
         )
 
-    def history(self) -> "Ledger":
+    def history(self) -> Ledger:
         """The entries that the parts can't show: groups, and rows that were removed."""
         return self.take(np.flatnonzero((self.kinds == REMOVED) | (self.kinds == GROUP)))
 

@@ -19,6 +19,8 @@ from splitcli.parts import part_of_file
 from splitcli.storage.checksums import Digest
 from splitcli.storage.locations import Location, blaming
 from splitcli.version import ALGORITHM_VERSION
+lazy from splitcli.storage.remote import OBJECT_STORES, FileServer, Remote, ZipMember
+lazy from splitcli.storage.urls import Web
 
 STDIN = "-"
 MANIFEST = "manifest.json"
@@ -54,10 +56,7 @@ def location_of(address: str | os.PathLike[str]) -> Location:
         return Location(address)
     protocol, _, rest = address.partition("://")
     if protocol.lower() in ("http", "https"):
-        from splitcli.storage.urls import Web
-
         return Web(address)
-    from splitcli.storage.remote import OBJECT_STORES, FileServer, Remote, ZipMember
 
     if protocol in ("ftp", "sftp", "ssh"):
         return FileServer(address)
@@ -246,7 +245,7 @@ def _part_names(folder: Location) -> Collection[str] | None:
         if not (folder / MANIFEST).exists():
             return None
         return list(json.loads((folder / MANIFEST).read())["parts"])
-    except (ValueError, KeyError, TypeError, RecursionError):  # it is another program's
+    except ValueError, KeyError, TypeError, RecursionError:  # it is another program's
         return []
     except OSError:  # a folder above the input need not be readable
         return None

@@ -56,7 +56,7 @@ class Location:
     def __str__(self) -> str:
         return without_secrets(self.address)
 
-    def __truediv__(self, name: str) -> "Location":
+    def __truediv__(self, name: str) -> Location:
         return type(self)(f"{self.address.rstrip('/')}/{name}", f"{self.path}/{name}")
 
     @property
@@ -64,7 +64,7 @@ class Location:
         return posixpath.basename(str(self).replace(os.sep, "/").rstrip("/"))
 
     @property
-    def parent(self) -> "Location":
+    def parent(self) -> Location:
         return type(self)(os.path.dirname(self.address) or ".", os.path.dirname(self.path))
 
     @cached_property
@@ -72,7 +72,7 @@ class Location:
         """A string that is the same for every name of one location."""
         return os.path.realpath(self.path).replace(os.sep, "/")
 
-    def relative_to(self, folder: "Location") -> str:
+    def relative_to(self, folder: Location) -> str:
         """Return how a manifest in `folder` refers to this location."""
         if folder.remote:
             return self.name
@@ -81,7 +81,7 @@ class Location:
         except ValueError:  # on another drive
             return self.name
 
-    def join_relative(self, relative: str) -> "Location":
+    def join_relative(self, relative: str) -> Location:
         """Return the location at a path from this folder, which may go up with `..`."""
         found = os.path.normpath(os.path.join(self.identity, relative))
         with suppress(ValueError):
@@ -118,13 +118,13 @@ class Location:
             for name in names
         ]
 
-    def glob(self) -> list["Location"]:
+    def glob(self) -> list[Location]:
         return [Location(match) for match in glob(self.address, recursive=True)]
 
     def make_folder(self) -> None:
         os.makedirs(self.path, exist_ok=True)
 
-    def move_to(self, target: "Location") -> None:
+    def move_to(self, target: Location) -> None:
         target.parent.make_folder()
         try:
             os.replace(self.path, target.path)
@@ -205,7 +205,7 @@ def _may_write(descriptor: int, path: str) -> bool:
     try:
         # The last holder removes the file, and a lock on a removed file keeps nobody out.
         return os.path.samestat(os.fstat(descriptor), os.stat(path))
-    except (FileNotFoundError, PermissionError):
+    except FileNotFoundError, PermissionError:
         return False
 
 

@@ -23,7 +23,7 @@ class Target(NamedTuple):
     known: Array
 
     @classmethod
-    def of(cls, column: Profile) -> "Target":
+    def of(cls, column: Profile) -> Target:
         numbers = column.numbers
         if numbers is None:
             return cls(column.name, column.codes, False, ~column.missing)

@@ -214,7 +214,7 @@ def confirmed(
         if repeated < LEAST_REPEATED_VALUES:
             continue
         if groups is not None:
-            largest_before, largest = np.bincount(groups).max(), np.bincount(both).max()
+            largest_before, largest = int(np.bincount(groups).max()), int(np.bincount(both).max())
             if np.array_equal(both, groups) or largest > max(largest_before, len(both) // 20):
                 continue
         kept.append((entity._replace(values=repeated), key))

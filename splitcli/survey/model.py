@@ -12,6 +12,8 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 import pyarrow.compute as pc
+lazy from sklearn.ensemble import ExtraTreesClassifier, ExtraTreesRegressor
+lazy from sklearn.feature_extraction.text import HashingVectorizer
 
 from splitcli.arrays.hashing import mix
 from splitcli.arrays.types import Array, Floats, Mask, RowIds
@@ -45,7 +47,7 @@ class Estimate(NamedTuple):
     score: float
     noise: float  # two standard errors
 
-    def exceeds(self, other: "Estimate", errors: float = 2) -> bool:
+    def exceeds(self, other: Estimate, errors: float = 2) -> bool:
         """Whether it is higher by more than so many standard errors of the difference."""
         return self.score - other.score > errors * hypot(self.noise, other.noise) / 2
 
@@ -62,8 +64,6 @@ class Dataset(NamedTuple):
 
     def predict(self, fitted: Mask, scored: Mask) -> Array:
         """Fit on some rows, and predict others. The result has shape (scored rows,)."""
-        from sklearn.ensemble import ExtraTreesClassifier, ExtraTreesRegressor
-
         count = self.features.shape[1]
         forest = ExtraTreesRegressor if self.metric == "r2" else ExtraTreesClassifier
         model = forest(
@@ -197,8 +197,6 @@ def _ordinal(column: Profile, is_time: bool) -> Array:
 
 def _words(column: Profile, buckets: int) -> Array:
     """Of shape (rows, buckets): whether a text has a word of each hash. Nothing is fitted."""
-    from sklearn.feature_extraction.text import HashingVectorizer
-
     # In scripts that use no spaces, each character counts as a word.
     words = HashingVectorizer(
         n_features=buckets,

@@ -56,19 +56,19 @@ class TextHashes(NamedTuple):
     batch_rows: int
 
     @classmethod
-    def of(cls, texts: Texts, batch_rows: int) -> "TextHashes":
+    def of(cls, texts: Texts, batch_rows: int) -> TextHashes:
         rows, columns = texts.rows.astype(np.int32), texts.columns.astype(np.int16)
         lengths = np.diff(offsets_of(texts.values)[1])
         return cls(rows, columns, hash_values(texts.values)[0], lengths, batch_rows)
 
-    def within(self, is_wanted: Mask) -> "TextHashes":
+    def within(self, is_wanted: Mask) -> TextHashes:
         """Those of some columns. `is_wanted` has shape (columns,)."""
         kept = is_wanted[self.columns]
         arrays = self.rows[kept], self.columns[kept], self.hashes[kept], self.lengths[kept]
         return TextHashes(*arrays, self.batch_rows)
 
     @classmethod
-    def concatenate(cls, batches: Sequence["TextHashes"]) -> "TextHashes":
+    def concatenate(cls, batches: Sequence[TextHashes]) -> TextHashes:
         """Consecutive batches as one."""
         starts = running_total(np.array([batch.batch_rows for batch in batches]))
         return cls(

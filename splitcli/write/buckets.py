@@ -121,7 +121,7 @@ class _Dictionaries(NamedTuple):
     values: dict[int, pa.Array]  # by the column's position
 
     @classmethod
-    def of(cls, run: pa.RecordBatch) -> "_Dictionaries":
+    def of(cls, run: pa.RecordBatch) -> _Dictionaries:
         values = {
             position: column.dictionary
             for position, column in enumerate(run.columns)

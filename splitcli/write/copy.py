@@ -55,7 +55,7 @@ class Edits:
             columns[self.mark.column] = take(self.mark.values, codes)
         return columns
 
-    def within(self, rows: slice) -> "Edits":
+    def within(self, rows: slice) -> Edits:
         """Return the edits for a range of the rows alone, which number them from 0."""
         if self.mark is None:
             return self
@@ -107,7 +107,7 @@ class Copy:
         destination = Destination(self.output, self.folder, self.first_shard, shard_rows)
         return write_selections(self._route(scratch, threads), selections, destination, threads)
 
-    def preload(self, threads: Threads, stop: Event, has_plan: Event) -> "Copy":
+    def preload(self, threads: Threads, stop: Event, has_plan: Event) -> Copy:
         """Return a copy that has read ahead for a reordering, which needs no plan.
 
         Rows are read whole if they fit in memory, unless `stop` is set. Blocks of columns are

@@ -24,7 +24,7 @@ class Order(Protocol):
     def sorted_keys(self, count: int) -> Array:
         """Return the keys of all `count` rows in ascending order, as uint32."""
 
-    def within(self, rows: slice) -> "Order":
+    def within(self, rows: slice) -> Order:
         """Return an order for a range of the rows alone, which numbers them from 0."""
 
 

@@ -1,6 +1,6 @@
 """`check --against` beside AllenAI's decon, on 193 MB of text made from GSM8K's problems.
 
-decon needs Python 3.12 or later, so it has its own environment. SPLITCLI_BENCH_DECON may name
+decon has no build for Python 3.15, so it has its own environment. SPLITCLI_BENCH_DECON may name
 the Python of another one.
 """
 
@@ -91,7 +91,7 @@ def build(folder):
     for shard in range(SHARDS):
         write_lines(folder / f"corpus/{shard}.jsonl", map(document, range(shard, count, SHARDS)))
     write_lines(folder / "benchmark.jsonl", ({"question": question} for question in questions))
-    write_lines(folder / "evals/items.jsonl", map(decon_item, range(ITEMS), questions))
+    write_lines(folder / "evals/items.jsonl", map(decon_item, range(ITEMS), questions, strict=True))
     return {(f"{row % SHARDS}.jsonl", row // SHARDS + 1) for row in rows[:PLANTED]}
 
 

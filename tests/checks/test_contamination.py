@@ -225,7 +225,7 @@ def test_an_answer_is_short_without_its_template():
 @pytest.mark.parametrize("layout", ["{}?\nA. {}\nB. {}\nAnswer:", "Question: {}? Answer: {} {}"])
 def test_a_question_counts_without_the_rest_of_its_cell(layout):
     questions, first, second = (sentences(10, 9, seed) for seed in (22, 23, 24))
-    items = {"text": list(map(layout.format, questions, first, second))}
+    items = {"text": list(map(layout.format, questions, first, second, strict=True))}
     assert search([inside(first[4]), inside(questions[4])], items) == [(1, 4)]
 
 

@@ -74,7 +74,7 @@ class Sample:
     def _is_title(self, record: int, following: int) -> bool:
         """Whether a record is a title or comment above the table, given the next one."""
         line = self.lines[record]
-        width = self.index.widths[record]
+        width = int(self.index.widths[record])
         cells = line.split(None if self.index.syntax.aligned else self.delimiter, MOST_COLUMNS)
         filled = min(width, sum(bool(cell.strip(b' "\r\n')) for cell in cells))
         gap_below = following > record + 1

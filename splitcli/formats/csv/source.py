@@ -103,9 +103,10 @@ class Delimited(LineSource):
         _refuse_extra_cells(self, index, uneven[index.widths[uneven] > len(self.names)])
         short = uneven[index.widths[uneven] < len(self.names)]
         if self.syntax.aligned and len(short):
+            cells = int(index.widths[short[0]])
             raise Flaw(
-                index.line_of(short[0]),
-                f"the row has {counted(index.widths[short[0]], 'cell')} for {len(self.names):,} "
+                index.line_of(int(short[0])),
+                f"the row has {counted(cells, 'cell')} for {len(self.names):,} "
                 "columns, and spaces don't show which is missing. Fill it, as with NA, or give "
                 "--delimiter tab if each line is one cell.",
             )

@@ -2,13 +2,6 @@
 
 `source` is the entry point. It joins `reader` to `writer`, and `metadata` says what a part's
 key-value metadata is. Only `footer` and `thrift` know the bytes of the format.
+
+`pyarrow.parquet` loads the clients of three clouds, so it is imported lazily.
 """
-
-from typing import Any
-
-
-def arrow_parquet() -> Any:
-    """Return `pyarrow.parquet`. It loads the clients of three clouds, so text does without it."""
-    import pyarrow.parquet
-
-    return pyarrow.parquet

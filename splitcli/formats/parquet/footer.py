@@ -10,14 +10,12 @@ https://github.com/apache/parquet-format/blob/master/src/main/thrift/parquet.thr
 """
 
 from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import pyarrow as pa
+lazy import pyarrow.parquet as pq
 
-from splitcli.formats.parquet import arrow_parquet, thrift
-
-if TYPE_CHECKING:
-    import pyarrow.parquet as pq
+from splitcli.formats.parquet import thrift
 
 MAGIC = b"PAR1"
 _TRAILER_BYTES = 8  # a file ends with its footer's length, and the magic number
@@ -58,7 +56,7 @@ class ColumnChunks(NamedTuple):
     def moved_to(self, start: int) -> bytes:
         """Return the encoded entries, for pages that begin at byte `start` of a file."""
         offsets = [thrift.integer(start + offset) for offset in self.offsets]
-        return b"".join(map(bytes.__add__, self.fragments, [*offsets, b""]))
+        return b"".join(map(bytes.__add__, self.fragments, [*offsets, b""], strict=True))
 
 
 def split_file(file: pa.Buffer) -> tuple[pa.Buffer, ColumnChunks]:
@@ -178,9 +176,9 @@ def _annotation_kind(element: thrift.Struct) -> str | None:
     return None
 
 
-def read_annotations(footer: "pq.FileMetaData", with_timestamps: bool = False) -> Annotations:
+def read_annotations(footer: pq.FileMetaData, with_timestamps: bool = False) -> Annotations:
     """Return a file's ENUM, BSON and VARIANT annotations and, if asked, its TIMESTAMP ones."""
-    described = str(arrow_parquet().ParquetSchema(footer))
+    described = str(pq.ParquetSchema(footer))
     if not with_timestamps and not any(kind in described for kind in ("Enum", "BSON", "Variant")):
         return {}
     stream = pa.BufferOutputStream()

@@ -3,11 +3,12 @@
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import accumulate
-from typing import TYPE_CHECKING, NamedTuple
+from itertools import accumulate, pairwise, starmap
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+lazy import pyarrow.parquet as pq
 
 from splitcli.arrays.interop import encode, present, to_numpy
 from splitcli.arrays.types import Array, RowIds
@@ -17,13 +18,9 @@ from splitcli.formats.arrow import ArrowBatch, leaf_count, leaves, selected, tak
 from splitcli.formats.base import Batch, Chunk, Source, distinct_names
 from splitcli.formats.file_source import FileSource, limit_columns
 from splitcli.formats.files import File
-from splitcli.formats.parquet import arrow_parquet
 from splitcli.formats.table import MOST_ROWS
 from splitcli.limits import LIMITS
 from splitcli.recipe import Dialect
-
-if TYPE_CHECKING:
-    import pyarrow.parquet as pq
 
 CACHE_BYTES = 640 << 20
 _LEAST_CACHED_ROW_BYTES = 256
@@ -53,7 +50,7 @@ class SchemaLayout:
         self.joins_groups = not any(kind.num_fields and "dictionary" in str(kind) for kind in kinds)
         # The positions of each column's leaves in the file. A nested column has several.
         ends = list(accumulate(map(leaf_count, kinds), initial=0))
-        self.leaf_positions = dict(zip(self.names, map(range, ends, ends[1:]), strict=True))
+        self.leaf_positions = dict(zip(self.names, starmap(range, pairwise(ends)), strict=True))
 
 
 @dataclass
@@ -69,7 +66,7 @@ class ParquetSource(FileSource):
     """An opened Parquet file. `like` is its table's first file, whose findings it reuses."""
 
     layout: SchemaLayout
-    _footer: "pq.FileMetaData | None" = None
+    _footer: pq.FileMetaData | None = None
     int96_unit = "ns"
     dictionary_columns: Sequence[str] = ()  # text of few values, which is cheaper to move as codes
     widths: Sequence[int] = ()  # each column's decoded bytes per row
@@ -91,9 +88,7 @@ class ParquetSource(FileSource):
         self.metadata: dict[bytes, bytes] = (self.schema.metadata or {}) | (footer.metadata or {})
         if first and first.metadata == self.metadata:
             self.metadata = first.metadata  # one copy serves a thousand shards
-        stored = arrow_parquet().ParquetSchema(
-            footer
-        )  # `footer.schema` makes a cycle, which keeps it in memory
+        stored = pq.ParquetSchema(footer)  # `footer.schema` makes a cycle, which keeps it in memory
         self.geometry_types = _geometry_types(stored)
         self.int96 = [at for at in range(len(stored)) if stored.column(at).physical_type == "INT96"]
         if self.int96:
@@ -108,7 +103,7 @@ class ParquetSource(FileSource):
             if self._totals.column_chunks > LIMITS.most_kept_column_chunks:
                 self._footer = None
 
-    def _set_layout(self, first: "ParquetSource | None") -> None:
+    def _set_layout(self, first: ParquetSource | None) -> None:
         if first and first.schema == self.schema:
             self.layout = first.layout
             self.positions = first.positions
@@ -158,7 +153,7 @@ class ParquetSource(FileSource):
             "nanoseconds nor microseconds. Write the file again with INT64 timestamps."
         )
 
-    def _measure_columns(self, chunk: "ParquetChunk") -> None:
+    def _measure_columns(self, chunk: ParquetChunk) -> None:
         """Set `dictionary_columns` and `widths` from the first rows."""
         varied = [name for name, kind in self.types.items() if not pa.types.is_primitive(kind)]
         head = chunk.head(_SAMPLE_ROWS)
@@ -178,7 +173,7 @@ class ParquetSource(FileSource):
         ]
 
     @property
-    def footer(self) -> "pq.FileMetaData":
+    def footer(self) -> pq.FileMetaData:
         if self._footer is not None:
             return self._footer
         with self.reader(is_head=True) as reader:
@@ -192,10 +187,10 @@ class ParquetSource(FileSource):
     @contextmanager
     def reader(
         self, int96_unit: str | None = None, is_head: bool = False
-    ) -> "Iterator[pq.ParquetReader]":
+    ) -> Iterator[pq.ParquetReader]:
         """Open the file. `is_head` says that little will be read, so little is buffered."""
         place = self.file.plain
-        reader = arrow_parquet().ParquetReader()
+        reader = pq.ParquetReader()
         try:
             with place.open() if place.remote else pa.OSFile(place.path) as stream:
                 reader.open(
@@ -233,7 +228,7 @@ class ParquetSource(FileSource):
         row_bytes = sum(self.widths)
         return [max(group.size, group.rows * row_bytes, 1) for group in self.groups]
 
-    def chunks(self) -> Sequence["ParquetChunk"]:
+    def chunks(self) -> Sequence[ParquetChunk]:
         chunks: list[ParquetChunk] = []
         first_row = 0
         for number, size in enumerate(self._decoded_sizes()):
@@ -246,7 +241,7 @@ class ParquetSource(FileSource):
         return [chunk for chunk in chunks if chunk.rows]
 
 
-def _geometry_types(stored: "pq.ParquetSchema") -> dict[str, str]:
+def _geometry_types(stored: pq.ParquetSchema) -> dict[str, str]:
     """Return the geometry columns' logical types, with their reference systems, by path."""
     if "(Geo" not in str(stored):
         return {}
@@ -289,7 +284,7 @@ class ParquetChunk(Chunk):
         return {**vars(self), "_cache": None, "_head": None}
 
     @classmethod
-    def concatenate(cls, chunks: Sequence["ParquetChunk"]) -> "ParquetChunk":
+    def concatenate(cls, chunks: Sequence[ParquetChunk]) -> ParquetChunk:
         """Join consecutive chunks of one file, to read them with one reader."""
         whole = cls(chunks[0].source, chunks[0].first_row)
         whole.groups = [group for chunk in chunks for group in chunk.groups]

@@ -215,6 +215,6 @@ class _Geometry(pa.ExtensionType):  # type: ignore[misc]
         return json.dumps(self.parameters).encode()
 
     @classmethod
-    def __arrow_ext_deserialize__(cls, storage: pa.DataType, serialized: bytes) -> "_Geometry":
+    def __arrow_ext_deserialize__(cls, storage: pa.DataType, serialized: bytes) -> _Geometry:
         read = json.loads(serialized)
         return cls(storage, {"Type": "Geography" if "edges" in read else "Geometry", **read})

@@ -9,10 +9,11 @@ from concurrent.futures import Future
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from itertools import groupby
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
+lazy import pyarrow.parquet as pq
 
 from splitcli.arrays.chunked_take import ChunkedTake, as_views, is_text
 from splitcli.arrays.hashing import hash_values
@@ -23,16 +24,12 @@ from splitcli.errors import InputError
 from splitcli.executors import Threads, in_background
 from splitcli.formats.arrow import leaf_count, leaves
 from splitcli.formats.base import Chunk
-from splitcli.formats.parquet import arrow_parquet
 from splitcli.formats.parquet.footer import MAGIC, Annotations, Footer, annotate, split_file
 from splitcli.formats.parquet.metadata import range_index
 from splitcli.formats.parquet.reader import ParquetChunk, compact
 from splitcli.formats.writing import Block, Decoded, Edit, Encode, Encoded, Output, Writer
 from splitcli.limits import LIMITS
 from splitcli.storage.checksums import HashingWriter
-
-if TYPE_CHECKING:
-    import pyarrow.parquet as pq
 
 _USUAL_BLOCK_BYTES = 16 << 20
 _LEAST_STREAMED_CHUNKS = 4
@@ -65,13 +62,13 @@ class WriterOptions:
         """Return a file with this schema and the metadata, and no rows."""
         file = pa.BufferOutputStream()
         arguments = {**_FIXED_ARGUMENTS, **self.arguments}
-        with arrow_parquet().ParquetWriter(file, self.cast_schema(schema), **arguments) as writer:
+        with pq.ParquetWriter(file, self.cast_schema(schema), **arguments) as writer:
             writer.add_key_value_metadata(self.metadata)
         return file.getvalue()
 
-    def leaf_columns(self, schema: pa.Schema) -> "list[pq.ColumnSchema]":
+    def leaf_columns(self, schema: pa.Schema) -> list[pq.ColumnSchema]:
         """Return the columns that Parquet would store for an Arrow schema."""
-        return list(arrow_parquet().read_metadata(self.empty_file(schema)).schema)
+        return list(pq.read_metadata(self.empty_file(schema)).schema)
 
 
 class ParquetOutput(Output):
@@ -305,7 +302,7 @@ class _Encoder:
         batch_rows = max(1, min(len(rows) * _PAGE_BYTES // (heaviest + 1), _PAGE_ROWS))
         arguments = {**self.arguments, "write_batch_size": batch_rows}
         file = pa.BufferOutputStream()
-        with arrow_parquet().ParquetWriter(file, rows.schema, **arguments) as writer:
+        with pq.ParquetWriter(file, rows.schema, **arguments) as writer:
             writer.write_table(rows, row_group_size=len(rows))
         pages, metadata = split_file(file.getvalue())
         # The pages may have to wait, and the stream took up to twice the memory that they need.
