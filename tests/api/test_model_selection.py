@@ -349,7 +349,8 @@ from sklearn.model_selection import KFold, train_test_split
 X, y = load_iris(return_X_y=True, as_frame=True)
 X_train, X_test, y_train, y_test = train_test_split(X, y, test_size=0.2, random_state=0, stratify=y)
 cv = KFold(n_splits=3, shuffle=True, random_state=0)
-search = GridSearchCV(LogisticRegression(max_iter=500), {"alpha": [1, 0.1]}, cv=cv).fit(X_train, y_train)
+search = GridSearchCV(LogisticRegression(max_iter=500), {"alpha": [1, 0.1]}, cv=cv)
+search.fit(X_train, y_train)
 score = search.score(X_test, y_test)
 shapes = [X_train.iloc[test].shape for _, test in cv.split(X_train)], list(y_test.value_counts())
 """
