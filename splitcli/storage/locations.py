@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cached_property
 from glob import glob
-from tempfile import TemporaryDirectory
+from tempfile import mkdtemp
 from typing import IO, NamedTuple
 
 from splitcli.errors import SplitError, without_secrets
@@ -176,8 +176,13 @@ def blaming(where: object, fault: type[SplitError], verb: str) -> Iterator[None]
 
 @contextmanager
 def temporary_folder() -> Iterator[Location]:
-    with TemporaryDirectory(prefix="splitcli-", ignore_cleanup_errors=True) as path:
+    # A `TemporaryDirectory` that is made before fsspec loads would put off every finalizer until
+    # fsspec's thread has stopped, and Azure's client then ends the run with a traceback.
+    path = mkdtemp(prefix="splitcli-")
+    try:
         yield Location(path)
+    finally:
+        shutil.rmtree(path, ignore_errors=True)
 
 
 def _open_lock_file(folder: Location, path: str) -> int:

@@ -7,9 +7,11 @@ import zipfile
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, NamedTuple
+from urllib.parse import urlsplit
 
 import fsspec
 import pytest
+lazy import paramiko
 
 from splitcli.storage.inputs import location_of
 from tests.helpers import manifest, records, snapshot, spawn, write
@@ -49,9 +51,25 @@ def server(request, tmp_path_factory):
         yield Store(ACCOUNT_URL if scheme == "abfss" else f"{scheme}://lake", files, "lake")
 
 
+def host_key(url):
+    address = urlsplit(url)
+    with paramiko.Transport((address.hostname, address.port)) as transport:
+        transport.start_client()
+        return transport.get_remote_server_key()
+
+
+def remember_host(url, key):
+    """Write the test's own known_hosts file."""
+    address, file = urlsplit(url), Path.home() / ".ssh" / "known_hosts"
+    file.parent.mkdir(exist_ok=True)
+    file.write_text(f"[{address.hostname}]:{address.port} {key.get_name()} {key.get_base64()}\n")
+
+
 @pytest.fixture
-def store(server, tmp_path):
+def store(server, tmp_path, no_ssh_keys):
     """A folder on the server, for one test."""
+    if server.url.startswith("sftp"):
+        remember_host(server.url, host_key(server.url))
     return Store(f"{server.url}/{tmp_path.name}", server.files, f"{server.root}/{tmp_path.name}")
 
 
@@ -132,6 +150,17 @@ def test_a_server_that_cannot_rename_keeps_the_earlier_split(cli, tmp_path, sche
     assert "Can't write to" in error and "Authentication failed" in refused
     assert "hush" not in error + refused
     assert snapshot() == before and sorted(os.listdir("splits")) == sorted(before)
+
+
+def test_an_unknown_sftp_host_is_a_warning_and_a_changed_one_an_error(tmp_path):
+    write("data.csv", records())
+    with file_server("sftp", tmp_path) as url, file_server("sftp", tmp_path) as other:
+        unknown = spawn("random", f"{url}/data.csv", text=True)
+        remember_host(url, host_key(other))
+        changed = spawn("random", f"{url}/data.csv", "-o", "refused", text=True)
+    assert unknown.returncode == 0 and "Unknown host key" in unknown.stderr
+    assert changed.returncode == 2 and "host key" in changed.stderr
+    assert "hush" not in unknown.stderr + changed.stderr and not Path("refused").exists()
 
 
 @pytest.mark.parametrize("scheme", ["ftp", "sftp"])
