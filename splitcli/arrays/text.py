@@ -34,6 +34,7 @@ from splitcli.errors import InputError, quote
 
 MISSING = r"(?i:|na|n/a|nan|null|none|<na>|-|\?|#n/a|\\n)"
 _LONGEST_MISSING = 4
+_BEGINS_MISSING = np.isin(np.arange(256), tuple(b"nN<-?#\\"))
 _ESCAPED_BYTE = re.compile(r"\\x[89a-f][0-9a-f]")
 _FIRST_ACCENT_BYTE = 0xCC  # with which U+0300 begins in UTF-8
 _PLAIN_FLOATS = 1e-4, 1e10  # in between, neither Arrow nor Python gives an exponent
@@ -56,8 +57,20 @@ def is_ascii(array: pa.Array) -> bool:
 
 
 def are_missing(text: pa.Array) -> Mask:
-    """Flag the strings that are empty, or a word for a missing value such as `NA`."""
-    return matches(text, MISSING, among=np.diff(offsets_of(text)[1]) <= _LONGEST_MISSING)
+    """Flag the cells that are null, empty, or a word for a missing value such as `NA`.
+
+    `text` holds strings or bytes, which are not trimmed here. Returns bool of shape (cells,).
+    """
+    data, offsets = offsets_of(text)
+    lengths = np.diff(offsets)
+    is_missing: Mask = lengths == 0
+    # The pattern is slow, so a cell's length and first byte rule out most, and negative numbers.
+    short = np.flatnonzero((lengths <= _LONGEST_MISSING) & ~is_missing)
+    first = data.take(offsets.take(short))
+    maybe = short[_BEGINS_MISSING.take(first) & ((first != ord("-")) | (lengths.take(short) == 1))]
+    if len(maybe):
+        is_missing[maybe] = matches(take(text, maybe), MISSING)
+    return is_missing | ~present(text) if text.null_count else is_missing
 
 
 def as_text(array: pa.Array) -> pa.Array:

@@ -28,7 +28,7 @@ from splitcli.arrays.interop import (
     to_numpy,
 )
 from splitcli.arrays.sorting import components_by_hash, run_starts, shared_hashes, tied_rows
-from splitcli.arrays.text import MISSING, as_text, has_any, is_ascii, plain, without_spaces
+from splitcli.arrays.text import are_missing, as_text, has_any, is_ascii, plain, without_spaces
 from splitcli.arrays.types import Array, Hashes, Mask, RowIds
 from splitcli.formats.base import Batch
 from splitcli.formats.file_source import FileSource
@@ -40,7 +40,6 @@ _LONGEST_NUMBER = 40  # characters; a date or a time is no longer
 _MISSING_HASH = np.uint64(0x082EFA98EC4E6C89)
 _BEGINS_NUMBER = np.isin(np.arange(256), tuple(b"+-.0123456789iInN"))
 _BEGINS_FLAG = np.isin(np.arange(256), tuple(b"tTfF"))
-_BEGINS_MISSING = np.isin(np.arange(256), tuple(b"nN<-?#\\"))
 _FOUR_DIGIT_YEARS = range(-30_610_224_000, 253_402_300_800)  # in seconds since 1970
 _FLAG_RULES = (("^true$", "true"), ("^false$", "false"))
 _TIME = r"(?i)\d{4}-\d\d-\d\d[t ]\d\d:\d\d:\d\d.*"
@@ -77,26 +76,13 @@ def _are_codes(text: pa.Array, numbers: Array, loose: bool) -> Mask:
     return matches(text, r"-?\d+", among=maybe)
 
 
-def _are_missing(text: pa.Array) -> Mask:
-    """Flag the cells that are null, empty or a word for a missing value, with no spaces around."""
-    data, offsets = offsets_of(text)
-    lengths = np.diff(offsets)
-    is_missing: Mask = lengths == 0
-    short = np.flatnonzero((lengths < 5) ^ is_missing)
-    first = data.take(offsets.take(short))
-    maybe = short[_BEGINS_MISSING.take(first) & ((first != ord("-")) | (lengths.take(short) == 1))]
-    if len(maybe):
-        is_missing[maybe] = matches(take(text, maybe), MISSING)
-    return is_missing | ~present(text) if text.null_count else is_missing
-
-
 def _as_numbers(cells: pa.Array, loose: bool) -> Array | None:
     """The cells as floats, NaN where missing. None unless all the others are plain numbers."""
     # A failed cast is slow on many values, so a few are tried first.
     few = take(cells, np.arange(0, len(cells), len(cells) // 16 + 1))
     try:
-        keep(few, ~_are_missing(few)).cast(pa.float64())
-        is_missing = _are_missing(cells)
+        keep(few, ~are_missing(few)).cast(pa.float64())
+        is_missing = are_missing(cells)
         filled = keep(cells, ~is_missing) if is_missing.any() else cells
         numbers = to_numpy(filled.cast(pa.float64()))
     except pa.ArrowInvalid:
@@ -161,7 +147,7 @@ def _hash_text(text: pa.Array, lanes: int, loose: bool) -> Hashes:
     is_flag = matches(text, "(?i)true|false", among=(lengths < 7) & _BEGINS_FLAG.take(first))
     hashes = hash_values(_respelled(spelled, is_flag, _FLAG_RULES), lanes)
     hashes[:, is_number] = _hash_numbers(numbers, lanes)
-    hashes[:, _are_missing(text)] = _MISSING_HASH
+    hashes[:, are_missing(text)] = _MISSING_HASH
     return hashes
 
 

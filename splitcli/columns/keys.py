@@ -23,7 +23,15 @@ from splitcli.arrays.interop import (
     to_numpy,
 )
 from splitcli.arrays.sorting import components_by_hash, merge_components, union_find
-from splitcli.arrays.text import MISSING, as_text, as_written, has_any, is_ascii, trimmed
+from splitcli.arrays.text import (
+    MISSING,
+    are_missing,
+    as_text,
+    as_written,
+    has_any,
+    is_ascii,
+    trimmed,
+)
 from splitcli.arrays.types import Hashes, Mask, RowIds
 from splitcli.errors import InputError, Notice, quote
 from splitcli.expressions import parse_call
@@ -122,7 +130,7 @@ def _hash_keys(
     text = _literal_text(values) if algorithm == 1 else normalised_text(values)
     lengths = np.diff(offsets_of(text)[1])
     hashes = hash_values(text)[0]
-    hashes[matches(text, MISSING, among=lengths < 5) if missing_words else lengths == 0] = NO_VALUE
+    hashes[are_missing(text) if missing_words else lengths == 0] = NO_VALUE
     if not may_link:
         return hashes, np.zeros(0, bool)
     return hashes, ~matches(text, f"{_SMALL_NUMBER}|{MISSING}", among=lengths < 16)
