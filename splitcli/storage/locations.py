@@ -176,13 +176,14 @@ def blaming(where: object, fault: type[SplitError], verb: str) -> Iterator[None]
 
 @contextmanager
 def temporary_folder() -> Iterator[Location]:
-    # A `TemporaryDirectory` that is made before fsspec loads would put off every finalizer until
-    # fsspec's thread has stopped, and Azure's client then ends the run with a traceback.
-    path = mkdtemp(prefix="splitcli-")
+    """Yield a new local folder, and remove it afterwards."""
+    # Not `TemporaryDirectory`: it registers weakref's exit hook before fsspec registers its own.
+    # Hooks run in reverse, so adlfs would close its client too late, and print a traceback.
+    folder = Location(mkdtemp(prefix="splitcli-"))
     try:
-        yield Location(path)
+        yield folder
     finally:
-        shutil.rmtree(path, ignore_errors=True)
+        folder.remove_tree()
 
 
 def _open_lock_file(folder: Location, path: str) -> int:
